@@ -1,0 +1,1 @@
+"""The Dagster assets: each calls a service and reports metadata."""

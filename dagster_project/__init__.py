@@ -1,0 +1,1 @@
+"""What Dagster loads: definitions, jobs, sensors and instance settings."""

@@ -1,0 +1,1 @@
+"""The rules, as pure functions and frozen models: no I/O, no clock."""

@@ -1,0 +1,17 @@
+"""The errors that Paddock explains to people. Anything else is a bug."""
+
+
+class PaddockError(Exception):
+    """Its message names the thing, the cause and the way out, and is shown without a traceback."""
+
+
+class Refused(PaddockError):
+    """The input or the request is wrong. Trying again will not help."""
+
+
+class NotFound(Refused):
+    """Nothing has this name."""
+
+
+class PlatformFault(PaddockError):
+    """The platform failed. The work is retried, and it never counts against a submitter."""

@@ -1,0 +1,1 @@
+"""Open competitions on LLM serving."""

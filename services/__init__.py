@@ -1,0 +1,1 @@
+"""What the platform does, for assets and front doors alike."""
