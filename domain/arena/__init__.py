@@ -1,0 +1,1 @@
+"""The rules of the arena, where the model that people prefer leads."""
