@@ -1,0 +1,1 @@
+"""The contest's assets, one module for each step."""

@@ -1,0 +1,21 @@
+import dagster as dg
+
+from assets.contest.round_draw import round_draw
+from assets.partitions import ACCELERATOR, rounds
+from assets.step import PlatformResource, Results, report, step
+from services.contest.rounds import prepare_baseline
+
+
+@step("contest/baseline_engine", rounds, deps=[round_draw], kinds=["vllm"], pool=ACCELERATOR)
+def baseline_engine(context: dg.AssetExecutionContext, platform: PlatformResource) -> Results:
+    """Unpatched vLLM, and its own reply to each prompt. It waits, frozen, for the round's seats."""
+    if prepared := prepare_baseline(platform, context.partition_key):
+        reference, engine = prepared
+        metadata = {
+            "digest": engine and engine.lease.image_digest,
+            "start_seconds": engine and engine.lease.start_seconds,
+            "reply_tokens": sum(len(question.reply_tokens) for question in reference.questions),
+            "truncated_prompts": sum(question.truncated for question in reference.questions),
+            "stop_prompts": len(reference.stop_questions),
+        }
+        yield from report(context, [], metadata)

@@ -1,0 +1,8 @@
+"""The partition sets, and the pool of steps that use the device."""
+
+import dagster as dg
+
+patches = dg.DynamicPartitionsDefinition(name="patches")
+rounds = dg.DynamicPartitionsDefinition(name="rounds")
+
+ACCELERATOR = "accelerator"

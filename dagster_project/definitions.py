@@ -1,0 +1,16 @@
+"""The code location."""
+
+import dagster as dg
+
+from dagster_project.claims import platform_resource
+from dagster_project.jobs import ASSETS, JOBS
+from dagster_project.sensors import inbox_files, planned_work
+
+defs = dg.Definitions(
+    assets=ASSETS,
+    jobs=JOBS,
+    sensors=[inbox_files, planned_work],
+    resources={"platform": platform_resource},
+    # A process for each step would cost more than most steps take, and a run holds one claim throughout.
+    executor=dg.in_process_executor,
+)

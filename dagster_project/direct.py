@@ -1,0 +1,93 @@
+"""Works off the plan with no daemon: the same jobs as the sensor launches, in this process."""
+
+import logging
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import dagster as dg
+from filelock import FileLock
+
+from dagster_project.claims import INTERRUPTED, release_abandoned_run, step_failure, tags_for
+from dagster_project.definitions import defs
+from dagster_project.instance import instance_folder
+from dagster_project.jobs import partition_set
+from domain.errors import PlatformFault
+from domain.plan import Work
+from resources.ledger.claims import Claim
+from services import work
+from services.contest import inbox
+from services.platform import Platform
+from services.warehouse.query import ensure_catalog
+
+log = logging.getLogger("paddock")
+
+TRIES = 3
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def work_off(platform: Platform, until: Callable[[], bool] = lambda: False) -> list[Work]:
+    """Returns what was done. Work that fails is tried again, and then left for a later run."""
+    done: list[Work] = []
+    failures: Counter[Work] = Counter()
+    ensure_catalog(platform)
+    with open_instance(platform) as instance:
+        try:
+            while inbox.waiting_files(platform) or any(failures[each] < TRIES for each in work.planned(platform)):
+                if until():
+                    return done
+                inbox.collect(platform)
+                release_abandoned_run(platform, instance)
+                claim = work.claim_next(platform, lambda each, _: failures[each] < TRIES, here=True)
+                if claim is None:
+                    time.sleep(0.5)
+                elif error := execute(platform, instance, claim):
+                    failures[claim.work] += 1
+                    log.warning("%s failed (try %d of %d): %s", claim.work, failures[claim.work], TRIES, error)
+                    time.sleep(1)
+                else:
+                    done.append(claim.work)
+        finally:
+            work.stop_engines(platform)
+    if left := {each: fault for each, fault in work.planned(platform).items() if fault and failures[each]}:
+        causes = "\n".join(f"{each}: {fault.error}" for each, fault in left.items())
+        raise PlatformFault(f"Some work failed, and counts against no submitter. `paddock run` tries again.\n{causes}")
+    return done
+
+
+def execute(platform: Platform, instance: dg.DagsterInstance, claim: Claim) -> str | None:
+    """Runs the claim's job, and returns its error."""
+    error: str | None = INTERRUPTED
+    try:
+        if partitions := partition_set(claim.work.job):
+            instance.add_dynamic_partitions(str(partitions.name), [claim.work.partition])
+        result = defs.resolve_job_def(claim.work.job).execute_in_process(
+            run_config=_QUIET,
+            instance=instance,
+            partition_key=claim.work.partition or None,
+            tags=tags_for(claim),
+            raise_on_error=False,
+        )
+        error = None if result.success else step_failure(instance, result.run_id) or "The run could not start."
+        # Dagster turns Ctrl-C into a failed step, which must not be tried again.
+        if error == INTERRUPTED:
+            raise KeyboardInterrupt
+    except dg.DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
+    finally:
+        # The run releases the claim itself, unless it failed before it could adopt it.
+        work.release(platform, claim, error)
+    return error
+
+
+@contextmanager
+def open_instance(platform: Platform) -> Iterator[dg.DagsterInstance]:
+    # A run's resource finds its home as it does under the daemon.
+    os.environ.update(platform.home.environment())
+    folder = instance_folder(platform.home)
+    with FileLock(folder / ".lock"):
+        instance = dg.DagsterInstance.from_config(str(folder))
+    with instance:
+        yield instance

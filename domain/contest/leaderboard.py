@@ -1,0 +1,60 @@
+"""A campaign's standings."""
+
+from collections.abc import Mapping, Sequence
+
+from pydantic import Field
+
+from domain.contest.records import Campaign, Patch, Seat
+from domain.frozen import Frozen
+
+
+class ContestRow(Frozen):
+    """One row for each patch: the leader first, then the others by their latest score."""
+
+    campaign: str = Field(description="The campaign's name.")
+    rank: int | None = Field(description="1 for the first row. Null unless the status is scored.")
+    submission_id: str = Field(description="Joins to submissions.")
+    name: str = Field(description="The name of the submitted file.")
+    submitter: str = Field(description="Who sent it.")
+    status: str = Field(description="pending, scored, rejected, disqualified or cancelled.")
+    leader: bool = Field(description="Whether it leads the campaign now.")
+    score: float | None = Field(description="Median over prompts of (baseline - candidate) / baseline.")
+    score_low: float | None = Field(description="Lower end of the score's 95% interval.")
+    score_high: float | None = Field(description="Upper end of the score's 95% interval.")
+    covers_launch_variation: bool | None = Field(description="Whether the interval covers variation between launches.")
+    round_id: str | None = Field(description="The round of its latest verdict.")
+    p99_ttft_ms: float | None = Field(description="p99 time to first token in that round.")
+    p99_itl_ms: float | None = Field(description="p99 inter-token latency in that round.")
+    reason: str | None = Field(description="Why it was rejected, disqualified or cancelled.")
+
+
+def leaderboard(campaign: Campaign, patches: Sequence[Patch], latest: Mapping[str, Seat]) -> list[ContestRow]:
+    """`latest` holds each submission's last seat with a verdict."""
+    rows = [_row(campaign, patch, latest.get(patch.id)) for patch in patches]
+    rows.sort(key=lambda row: (not row.leader, row.status != "scored", row.score is None, -(row.score or 0)))
+    return [
+        row.model_copy(update={"rank": rank}) if row.status == "scored" else row
+        for rank, row in enumerate(rows, start=1)
+    ]
+
+
+def _row(campaign: Campaign, patch: Patch, seat: Seat | None) -> ContestRow:
+    verdict = seat.verdict if seat else None
+    score = verdict.score if verdict else None
+    return ContestRow(
+        campaign=campaign.name,
+        rank=None,
+        submission_id=patch.id,
+        name=patch.name,
+        submitter=patch.submitter,
+        status=patch.status,
+        leader=patch.id == campaign.leader_id,
+        score=score.value if score else None,
+        score_low=score.low if score else None,
+        score_high=score.high if score else None,
+        covers_launch_variation=score.covers_launch_variation if score else None,
+        round_id=seat.round_id if seat else None,
+        p99_ttft_ms=verdict.p99_ttft_ms if verdict else None,
+        p99_itl_ms=verdict.p99_itl_ms if verdict else None,
+        reason=patch.reason,
+    )

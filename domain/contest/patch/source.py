@@ -1,0 +1,89 @@
+"""The patched files: their syntax, and the fingerprint that is their identity."""
+
+import ast
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from domain.errors import Refused
+from domain.frozen import Frozen, sha256
+
+
+@dataclass(frozen=True)
+class Change:
+    """One file's text in the baseline and after the patch; None where it does not exist."""
+
+    path: str
+    before: str | None
+    after: str | None
+
+
+class PatchedFiles(Frozen):
+    """What an image's top layer holds. None deletes a file."""
+
+    files: Mapping[str, str | None]
+
+
+def check_syntax(changes: Sequence[Change]) -> None:
+    for change in changes:
+        if change.after is None:
+            continue
+        try:
+            if change.path.endswith(".py"):
+                # Compiling runs nothing, and finds what parsing does not, such as a return outside a function.
+                _compile(change.after, flags=0)
+            _meaning(change.path, change.after)
+        except SyntaxError as error:
+            raise Refused(f"{change.path} line {error.lineno} is not valid Python: {error.msg}.") from None
+        except json.JSONDecodeError as error:
+            raise Refused(f"{change.path} line {error.lineno} is not valid JSON: {error.msg}.") from None
+        except (RecursionError, MemoryError):
+            raise Refused(f"{change.path} is nested too deeply to be parsed.") from None
+        except ValueError as error:
+            raise Refused(f"{change.path} cannot be parsed: {error}.") from None
+
+
+def fingerprint(changes: Sequence[Change]) -> str:
+    """Hashes the files whose meaning changed, so that a comment added to one more file makes no new patch."""
+    meanings = {}
+    for change in changes:
+        if (after := _meaning(change.path, change.after)) != _meaning(change.path, change.before):
+            meanings[change.path] = after
+    return sha256(json.dumps(meanings, sort_keys=True).encode())
+
+
+def parse(source: str) -> ast.Module:
+    tree = _compile(source, flags=ast.PyCF_ONLY_AST)
+    assert isinstance(tree, ast.Module)
+    return tree
+
+
+def _compile(source: str, flags: int) -> object:
+    with warnings.catch_warnings(action="ignore"):
+        # From bytes, so that a coding comment has the effect that it will have in the engine.
+        return compile(source.encode(), "<patched>", "exec", flags=flags, dont_inherit=True)
+
+
+def _meaning(path: str, text: str | None) -> str | None:
+    if text is not None and path.endswith(".py"):
+        return _spell(parse(text))
+    if text is not None and path.endswith(".json"):
+        return json.dumps(json.loads(text), sort_keys=True)
+    return text
+
+
+def _spell(node: object) -> str:
+    """Like `ast.dump`, less docstrings, and less the empty fields that differ between versions of Python."""
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.AST):
+        fields = ((name, _spell(value)) for name, value in ast.iter_fields(node) if value is not None)
+        return f"{type(node).__name__}({','.join(f'{name}={text}' for name, text in fields if text != '[]')})"
+    if isinstance(node, list):
+        return f"[{','.join(_spell(item) for item in node if not _is_docstring(item))}]"
+    return ascii(node)
+
+
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

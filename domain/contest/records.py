@@ -1,0 +1,101 @@
+"""What the ledger knows about a contest."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from domain.contest.manifest import Manifest
+from domain.contest.score import Score
+from domain.contest.stages import Check, Status
+from domain.frozen import Frozen
+
+
+class Campaign(Frozen):
+    name: str
+    manifest: Manifest
+    manifest_hash: str
+    baseline_image: str
+    opened_at: datetime
+    closed_at: datetime | None = None
+    leader_id: str | None = None
+
+    def is_open(self, at: datetime) -> bool:
+        return all(end is None or at <= end for end in (self.closed_at, self.manifest.deadline))
+
+
+class Patch(Frozen):
+    """`stage` is the last one passed."""
+
+    id: str
+    campaign: str
+    number: int
+    submitter: str
+    name: str
+    status: Status
+    stage: str
+    reason: str | None = None
+    committed_at: datetime
+    updated_at: datetime
+    settled_at: datetime | None = None
+    patch_hash: str
+    size: int
+    fingerprint: str | None = None
+    patched_files: str | None = None
+    image_digest: str | None = None
+
+
+class StageEvent(Frozen):
+    submission_id: str
+    stage: str
+    passed: bool
+    at: datetime
+    round_id: str | None
+    reason: str | None
+    evidence: dict[str, Any]
+
+
+class Round(Frozen):
+    """`draw` and `reference` are hashes in the object store."""
+
+    id: str
+    campaign: str
+    number: int
+    opened_at: datetime
+    closed_at: datetime | None = None
+    draw: str
+    reference: str | None = None
+    leader_id: str | None = None
+    reason: str | None = None
+
+
+class Verdict(Frozen):
+    checks: tuple[Check, ...]
+    score: Score | None = None
+    p99_ttft_ms: float | None = None
+    p99_itl_ms: float | None = None
+
+    @property
+    def reason(self) -> str | None:
+        return next((check.reason for check in self.checks if not check.passed), None)
+
+    @property
+    def status(self) -> Literal["scored", "disqualified"]:
+        return "scored" if all(check.passed for check in self.checks) else "disqualified"
+
+
+class Seat(Frozen):
+    round_id: str
+    submission_id: str
+    position: int
+    role: Literal["leader", "challenger"]
+    status: Literal["pending", "scored", "disqualified", "cancelled"] = "pending"
+    verdict: Verdict | None = None
+    forcing: str | None = None
+    settled_at: datetime | None = None
+
+
+def round_id(campaign: str, number: int) -> str:
+    return f"{campaign}-r{number}"
+
+
+def patch_id(campaign: str, number: int) -> str:
+    return f"{campaign}-p{number}"

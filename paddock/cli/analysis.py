@@ -1,0 +1,75 @@
+"""An analyst's commands."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from paddock.cli.options import Csv, Json
+from paddock.cli.output import print_csv, print_json_rows, print_table, say
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+app = typer.Typer()
+leaderboard = typer.Typer(help="Show the current standings.", no_args_is_help=True)
+app.add_typer(leaderboard, name="leaderboard")
+
+SHOWN_ROWS = 1000
+
+
+@leaderboard.command()
+def contest(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: the newest campaign.")] = None,
+    csv: Csv = False,
+    json: Json = False,
+) -> None:
+    """A campaign's patches: the leader, then the rest by score."""
+    from domain.contest.leaderboard import ContestRow
+    from paddock.cli.contest_text import print_leaderboard
+    from services.contest.campaigns import list_campaigns
+    from services.contest.standings import contest_leaderboard
+    from services.platform import Platform
+
+    _one_form(csv, json)
+    platform = Platform(create=False)
+    if name is None:
+        name = next((campaign.name for campaign in reversed(list_campaigns(platform))), None)
+    rows = [] if name is None else contest_leaderboard(platform, name)
+    if csv or json:
+        _print_models(ContestRow, rows, csv)
+    else:
+        print_leaderboard(rows)
+
+
+@app.command()
+def sql(query: Annotated[str, typer.Argument(metavar="QUERY")], csv: Csv = False, json: Json = False) -> None:
+    """Query the warehouse with DuckDB. It can change nothing."""
+    from services.platform import Platform
+    from services.warehouse.query import run_query
+
+    _one_form(csv, json)
+    with run_query(Platform(create=False), query) as result:
+        columns = [column[0] for column in result.description]
+
+        def rows() -> Iterator[tuple[Any, ...]]:
+            while batch := result.fetchmany(10_000):
+                yield from batch
+
+        if csv or json:
+            (print_csv if csv else print_json_rows)(columns, rows())
+            return
+        first = list(islice(rows(), SHOWN_ROWS + 1))
+    print_table(columns, first[:SHOWN_ROWS])
+    if len(first) > SHOWN_ROWS:
+        say("", f"These are the first {SHOWN_ROWS} rows. --csv and --json give all.")
+
+
+def _one_form(csv: bool, json: bool) -> None:
+    if csv and json:
+        raise typer.BadParameter("Give --csv or --json, not both.")
+
+
+def _print_models(model: "type[BaseModel]", rows: "Sequence[BaseModel]", csv: bool) -> None:
+    (print_csv if csv else print_json_rows)(list(model.model_fields), [[*row.model_dump().values()] for row in rows])

@@ -1,0 +1,57 @@
+"""The `paddock` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import os
+import signal
+import sys
+import time
+
+import typer
+
+from domain.errors import PaddockError
+from domain.text import printable
+from paddock.cli import analysis, campaigns, operation, submissions
+
+app = typer.Typer(
+    help="Open competitions on LLM serving, run by Dagster on real vLLM. Start with `paddock demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(operation.app)
+app.add_typer(submissions.app)
+app.add_typer(analysis.app)
+app.add_typer(campaigns.app, name="campaign")
+
+
+class _Progress(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = time.time()
+
+    def format(self, record: logging.LogRecord) -> str:
+        minutes, seconds = divmod(int(record.created - self._started), 60)
+        return f"[{minutes:2}:{seconds:02}] {printable(record.getMessage())}"
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Progress())
+    log = logging.getLogger("paddock")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    # A shell starts a background job with Ctrl-C ignored. Dagster swaps that handler in a run, and SIGTERM follows it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, lambda *_: signal.raise_signal(signal.SIGINT))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="paddock")
+    except PaddockError as error:
+        sys.exit(printable(str(error)))
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes | os.PathLike) else ""
+        sys.exit(printable(f"{where}{error.strerror or error}. `paddock doctor` checks this machine."))

@@ -1,0 +1,99 @@
+"""Results on stdout: as text, JSON or CSV. In each form, users' text stays text."""
+
+import csv
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+from domain.text import printable
+
+Rows = Iterable[Sequence[Any]]
+
+# A spreadsheet set to split at semicolons or tabs would start a cell after one of those too.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+
+
+def say(*lines: str) -> None:
+    print(printable("\n".join(lines)))
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(_plain(result), indent=2))
+
+
+def print_json_rows(columns: Sequence[str], rows: Rows) -> None:
+    """A list of objects, written as the rows arrive."""
+    names, opening = _distinct(columns), "["
+    for row in rows:
+        print(opening, json.dumps(_plain(dict(zip(names, row, strict=True)))), sep="\n  ", end="")
+        opening = ","
+    print("[]" if opening == "[" else "\n]")
+
+
+def print_csv(columns: Sequence[str], rows: Rows) -> None:
+    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    writer = csv.writer(sys.stdout)
+    writer.writerow(map(_csv_cell, columns))
+    writer.writerows(map(_csv_cell, row) for row in rows)
+
+
+def print_table(columns: Sequence[str], rows: Rows) -> None:
+    """One line for each row, however narrow the terminal."""
+    from rich.cells import cell_len
+
+    cells = [[_table_cell(value) for value in row] for row in [columns, *rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * (width if at < len(widths) - 1 else len(columns[-1])) for at, width in enumerate(widths)])
+    for row in cells:
+        print(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
+
+
+def _table_cell(value: Any) -> str:
+    text = f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e6 else _text(value)
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def _csv_cell(value: Any) -> str:
+    return _text(value) if isinstance(value, int | float | Decimal) else _FORMULA.sub(r"\1'", _text(value))
+
+
+def _text(value: Any) -> str:
+    if value is None or (isinstance(value, int | float | Decimal) and not isinstance(value, bool)):
+        return "" if value is None else str(value)
+    plain = _plain(value)
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "model_dump"):
+        return _plain(value.model_dump())
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _distinct(columns: Sequence[str]) -> list[str]:
+    """A join can give two columns one name, and an object would keep only the last."""
+    names: list[str] = []
+    for column in columns:
+        name, copy = column, 0
+        while name in names or (copy and name in columns):
+            copy += 1
+            name = f"{column}_{copy}"
+        names.append(name)
+    return names

@@ -1,0 +1,74 @@
+"""Builds a baseline once, in the cache."""
+
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from domain.contest.manifest import Baseline
+from resources.baseline.kernels import compile_kernels
+from resources.baseline.runtime import Runtime
+from resources.baseline.source import source_folder, source_tree
+from resources.cache import is_done, once
+from resources.images.layers import Entry, Symlink, write_layer
+
+# vLLM imports one of these by what the processor has. All three are the AVX2 build.
+_KERNELS, *_OTHER_NAMES = ("_C_AVX2.abi3.so", "_C_AVX512.abi3.so", "_C.abi3.so")
+
+
+class BaselineBuild:
+    def __init__(self, cache: Path, baseline: Baseline) -> None:
+        self._cache, self._baseline = cache, baseline
+        self._runtime = Runtime(cache, baseline)
+        self._folder = cache / "baselines" / f"{source_folder(cache, baseline).name}-torch-{baseline.torch}"
+        self.vllm_cache = self._folder / "vllm-cache"
+
+    @property
+    def is_ready(self) -> bool:
+        return self._runtime.is_ready and is_done(self._folder / "layer.tar")
+
+    def source(self) -> Path:
+        return source_tree(self._cache, self._baseline)
+
+    def runtime(self) -> Path:
+        self._runtime.install(self.source())
+        return self._runtime.folder
+
+    def layer(self) -> Path:
+        """The image's base layer: the vllm package, with its kernels and its metadata."""
+        return once(self._folder / "layer.tar", self._build_layer)
+
+    def bytecode(self) -> Path:
+        """The baseline's `__pycache__` folders. Each file checks its source's hash, so a patched file ignores it."""
+        folder = self.runtime() / "vllm-bytecode"
+
+        def build() -> None:
+            shutil.copytree(self.source() / "vllm", folder / "vllm", dirs_exist_ok=True)
+            self._runtime.compile_bytecode(folder, "--invalidation-mode", "checked-hash")
+            for file in list(folder.rglob("*")):
+                if file.is_file() and file.suffix != ".pyc":
+                    file.unlink()
+
+        return once(folder, build)
+
+    def _build_layer(self) -> None:
+        source = self.source()
+        self._runtime.install_torch()
+        # The kernels need only torch's headers, so the rest of the environment is installed meanwhile.
+        with ThreadPoolExecutor(1) as pool:
+            environment = pool.submit(self.bytecode)
+            kernels = compile_kernels(source, self._runtime, self._folder)
+            environment.result()
+        write_layer(dict(self._entries(source, kernels)), self._folder / "layer.tar")
+
+    def _entries(self, source: Path, kernels: Path) -> Iterator[tuple[str, Entry]]:
+        for file in (source / "vllm").rglob("*"):
+            if file.is_file():
+                yield file.relative_to(source).as_posix(), file
+        yield f"vllm/{_KERNELS}", kernels
+        for name in _OTHER_NAMES:
+            yield f"vllm/{name}", Symlink(_KERNELS)
+        # vLLM chooses its CPU platform by the "+cpu" in its version.
+        version = f"{self._baseline.vllm}+cpu"
+        yield f"vllm-{version}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: vllm\nVersion: {version}\n".encode()
+        yield f"vllm-{version}.dist-info/LICENSE", source / "LICENSE"

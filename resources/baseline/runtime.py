@@ -1,0 +1,69 @@
+"""The engine's own Python environment: torch, and what the archive requires."""
+
+import logging
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from domain.contest.manifest import Baseline
+from domain.frozen import sha256
+from resources.baseline.source import pinned_version
+from resources.cache import is_done, once
+from resources.processes import run_tool
+
+log = logging.getLogger("paddock")
+
+INTERPRETER = Path(sys.executable).resolve()
+CONSTRAINTS = Path(__file__).with_name("constraints.txt")
+
+
+class Runtime:
+    def __init__(self, cache: Path, baseline: Baseline) -> None:
+        self._baseline = baseline
+        interpreter = sha256(f"{INTERPRETER} {sys.version}".encode())[:8]
+        self.folder = cache / "runtimes" / f"vllm-{baseline.vllm}-torch-{baseline.torch}-{interpreter}"
+        self.python = self.folder / "bin" / "python"
+        self.packages = self.folder / "lib" / f"python3.{sys.version_info.minor}" / "site-packages"
+
+    @property
+    def is_ready(self) -> bool:
+        return is_done(self.folder / "lib")
+
+    def install_torch(self) -> None:
+        def install() -> None:
+            log.info("Installing torch %s", self._baseline.torch)
+            run_tool("Creating the engine's environment", [INTERPRETER, "-m", "venv", "--clear", self.folder])
+            # pip, not uv: only pip reads the settings by which a machine offers torch's small CPU build.
+            pip = [self.python, "-I", "-m", "pip", "install", "--no-compile", f"torch=={self._baseline.torch}"]
+            run_tool("Installing torch", pip)
+
+        once(self.folder, install)
+
+    def install(self, source: Path) -> None:
+        self.install_torch()
+        once(self.folder / "lib", lambda: self._install_requirements(source))
+
+    def compile_bytecode(self, folder: Path, *options: str) -> None:
+        """The sandbox is read-only, so without this each start would compile every import again."""
+        # Its exit code is ignored: some packages ship files that are not meant to compile.
+        command = [self.python, "-I", "-W", "ignore", "-m", "compileall", "-qq", "-j0", *options, folder]
+        subprocess.run(command, stdin=subprocess.DEVNULL, check=False)
+
+    def _install_requirements(self, source: Path) -> None:
+        from uv import find_uv_bin
+
+        log.info("Installing vLLM's requirements")
+        # A dependency asks for a gigabyte of Triton, which the CPU backend does without.
+        (self.folder / "excluded.txt").write_text("triton\n")
+        command: list[str | Path] = [find_uv_bin(), "pip", "install", "--no-config", "--python", self.python]
+        command += ["--excludes", "excluded.txt", f"torch=={self._baseline.torch}"]
+        # uv splits these paths at spaces, so they are given from the working folder.
+        (self.folder / "requirements.txt").write_bytes((source / "requirements" / "common.txt").read_bytes())
+        tested = self._baseline.vllm == pinned_version("vllm")
+        (self.folder / "constraints.txt").write_bytes(CONSTRAINTS.read_bytes() if tested else b"")
+        command += ["-r", "requirements.txt", "-c", "constraints.txt"]
+        index = {"UV_DEFAULT_INDEX": os.environ["PIP_INDEX_URL"]} if os.environ.get("PIP_INDEX_URL") else {}
+        run_tool("Installing vLLM's requirements", command, cwd=self.folder, env=index)
+        log.info("Compiling the engine's Python packages")
+        self.compile_bytecode(self.packages, "-x", r"site-packages/(pip|.*/tests?)/")

@@ -1,0 +1,111 @@
+"""One running engine."""
+
+import os
+import secrets
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from domain.errors import PaddockError, PlatformFault
+from domain.stream import Reply, parse_stream
+from domain.text import printable
+from resources import processes
+from resources.engines import keeper, tree
+from resources.ledger.leases import Lease
+from resources.load import timed_stream
+
+SOCKET = "engine.sock"
+MODEL_NAME = "model"
+_KEPT_LOG_BYTES = 2_000_000
+
+
+class EngineFailure(PaddockError):
+    """The engine itself crashed, hung or passed a limit."""
+
+
+class Engine:
+    def __init__(self, lease: Lease, folder: Path, request_timeout_s: float) -> None:
+        self.lease, self.folder, self.request_timeout_s = lease, folder, request_timeout_s
+
+    @contextmanager
+    def socket(self) -> Iterator[str]:
+        """A short path to the socket. The engine can write there, so a link to some other socket is not followed."""
+        descriptor = os.open(self.folder / keeper.RUN / SOCKET, os.O_PATH | os.O_NOFOLLOW)
+        try:
+            if not stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                raise ConnectionRefusedError("its socket was replaced by something else")
+            yield f"/proc/self/fd/{descriptor}"
+        finally:
+            os.close(descriptor)
+
+    def stream(self, prompt: Sequence[int] | str, max_tokens: int, *, ignore_eos: bool = True) -> Reply:
+        """One greedy, timed completion. A failure is in the reply's `error`."""
+        request = {
+            "model": MODEL_NAME,
+            "prompt": prompt,
+            "max_tokens": max_tokens,
+            "ignore_eos": ignore_eos,
+            "temperature": 0,
+            "stream": True,
+            "return_token_ids": True,
+            # With a salt of its own, a request finds nothing in the prefix cache.
+            "cache_salt": secrets.token_hex(16),
+        }
+        try:
+            with self.socket() as socket:
+                return parse_stream(*timed_stream(socket, "/v1/completions", request, self.request_timeout_s))
+        except OSError as error:
+            return Reply(error=f"cannot connect: {error.strerror or error}")
+
+    def complete(self, prompt: Sequence[int] | str, max_tokens: int, *, ignore_eos: bool = True) -> Reply:
+        """As `stream`, but a failure is raised, as the engine's own or as the platform's."""
+        reply = self.stream(prompt, max_tokens, ignore_eos=ignore_eos)
+        if reply.error:
+            # The keeper looks once a second, and it may know the real cause.
+            time.sleep(1.5)
+            self.raise_if_ended()
+            raise EngineFailure(f"a request failed: {reply.error}")
+        return reply
+
+    def raise_if_ended(self) -> None:
+        alive, file = processes.find(self.lease.keeper), self.folder / keeper.ENDING
+        if file.exists():
+            ending = keeper.Ending.model_validate_json(file.read_bytes())
+            if not ending.by_platform:
+                raise EngineFailure(ending.cause)
+            raise PlatformFault(f"The engine of {self.lease.owner} ended early: {ending.cause}.")
+        if not alive:
+            raise PlatformFault(f"The engine of {self.lease.owner} ended early: its keeper was killed.")
+
+    @property
+    def is_ready(self) -> bool:
+        ended = (self.folder / keeper.ENDING).exists() or not processes.find(self.lease.keeper)
+        return self.lease.start_seconds is not None and not ended
+
+    def freeze(self) -> None:
+        # An idle vLLM worker spins, and would slow the engine being timed.
+        if root := processes.find(self.lease.keeper):
+            tree.freeze(root)
+
+    @contextmanager
+    def thawed(self) -> Iterator[None]:
+        if root := processes.find(self.lease.keeper):
+            tree.thaw(root)
+        try:
+            yield
+        finally:
+            self.freeze()
+
+    def log(self) -> str:
+        try:
+            with (self.folder / keeper.LOG).open("rb") as file:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - _KEPT_LOG_BYTES))
+                return printable(file.read(_KEPT_LOG_BYTES).decode(errors="replace").replace("\r", "\n"))
+        except FileNotFoundError:
+            return ""
+
+
+def log_tail(log: str, lines: int = 20) -> str:
+    return "\n".join([line[:240] for line in log.split("\n") if line.strip()][-lines:])

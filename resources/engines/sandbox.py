@@ -1,0 +1,94 @@
+"""The command that starts an engine, inside bubblewrap or without it."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from resources.baseline.runtime import INTERPRETER
+
+SCRATCH_BYTES = 2**30
+LARGEST_FILE = 2**30
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives", "/sys/devices/system")
+_ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL"),
+    *("--hostname", "localhost", "--die-with-parent", "--new-session"),
+)
+
+
+@dataclass(frozen=True)
+class Folders:
+    """What an engine is given. It can write to `run` alone, which holds its socket."""
+
+    tree: Path
+    runtime: Path
+    model: Path
+    run: Path
+
+
+INSIDE = Folders(tree=Path("/opt/vllm"), runtime=Path("/runtime"), model=Path("/model"), run=Path("/run/engine"))
+
+
+@cache
+def sandbox_problem() -> str | None:
+    """Why no sandbox can be had on this machine, or None."""
+    if not (bwrap := shutil.which("bwrap")):
+        return "bubblewrap is not installed"
+    trial = subprocess.run([bwrap, *_confinement(), "prlimit", "--core=0", "true"], capture_output=True, text=True)
+    return f"bubblewrap does not work here: {trial.stderr.strip()}" if trial.returncode else None
+
+
+def sandboxed(command: Sequence[str], outside: Folders, memory_bytes: int, max_threads: int) -> list[str]:
+    """`command` sees the folders at `INSIDE`, and nothing else of this machine but its system programs."""
+    python = str(INTERPRETER.parent.parent)
+    mounts = [] if python == "/usr" else ["--ro-bind", python, python]
+    for name in ("tree", "runtime", "model"):
+        mounts += ["--ro-bind", str(getattr(outside, name)), str(getattr(INSIDE, name))]
+    mounts += ["--bind", str(outside.run), str(INSIDE.run), "--remount-ro", "/dev", "--remount-ro", "/"]
+    # These bound each process at once. The keeper bounds their sum, which no rlimit can.
+    limits = [f"--data={memory_bytes}", f"--nproc={2 * max_threads}", f"--fsize={LARGEST_FILE}", "--core=0"]
+    return [str(shutil.which("bwrap")), *_confinement(), *mounts, "--chdir", "/tmp", "prlimit", *limits, *command]
+
+
+def environment(folders: Folders, scratch: Path, kv_cache_gib: int) -> Mapping[str, str]:
+    """All that an engine's environment holds. Nothing is inherited, so no secret is."""
+    return {
+        "PATH": "/usr/bin:/bin",
+        "HOME": str(scratch),
+        "USER": "engine",
+        "LANG": "C.UTF-8",
+        "PYTHONPATH": str(folders.tree),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONSAFEPATH": "1",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "NO_COLOR": "1",
+        "HF_HUB_OFFLINE": "1",
+        "DO_NOT_TRACK": "1",
+        "VLLM_NO_USAGE_STATS": "1",
+        "VLLM_CACHE_ROOT": str(folders.run / "cache"),
+        "VLLM_CPU_KVCACHE_SPACE": str(kv_cache_gib),
+        "VLLM_HOST_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+        # The model then runs in the scheduler's process, which saves one of the slow imports at each start.
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+        # One core is left to the API server and the platform's clock.
+        "OMP_NUM_THREADS": str(min(16, max(1, len(os.sched_getaffinity(0)) - 1))),
+    }
+
+
+@cache
+def _confinement() -> tuple[str, ...]:
+    known = subprocess.run(["bwrap", "--help"], capture_output=True, text=True).stdout
+    options = [*_ISOLATION, *(["--disable-userns"] if "--disable-userns" in known else [])]
+    for path in map(Path, _SYSTEM):
+        if path.is_symlink():
+            options += ["--symlink", str(path.readlink()), str(path)]
+        elif path.exists():
+            options += ["--ro-bind", str(path), str(path)]
+    options += ["--proc", "/proc", "--dev", "/dev"]
+    for scratch in ("/tmp", "/dev/shm"):
+        options += [*(["--size", str(SCRATCH_BYTES)] if "--size" in known else []), "--tmpfs", scratch]
+    return tuple(options)

@@ -1,0 +1,40 @@
+"""Where state lives, and the operator's settings."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from pydantic import Field
+
+from domain.frozen import Frozen
+from domain.settings_file import read_toml, validate
+
+
+class Settings(Frozen):
+    """The content of `paddock.toml`."""
+
+    unsandboxed_campaigns: tuple[str, ...] = ()
+    warehouse_grace_s: float = Field(default=3600, ge=0)
+
+
+@dataclass(frozen=True)
+class Home:
+    """`root` holds all state. `cache` holds what can be rebuilt, and homes may share it."""
+
+    root: Path
+    cache: Path
+
+    @classmethod
+    def from_environment(cls) -> "Home":
+        root = os.environ.get("PADDOCK_HOME") or ".paddock"
+        cache = os.environ.get("PADDOCK_CACHE") or platformdirs.user_cache_dir("paddock")
+        return cls(Path(root).expanduser().resolve(), Path(cache).expanduser().resolve())
+
+    def environment(self) -> dict[str, str]:
+        """For a child process that is to find the same home from any folder."""
+        return {"PADDOCK_HOME": str(self.root), "PADDOCK_CACHE": str(self.cache)}
+
+    def settings(self) -> Settings:
+        file = self.root / "paddock.toml"
+        return validate(Settings, read_toml(file.read_bytes(), str(file)), str(file)) if file.exists() else Settings()

@@ -1,0 +1,1 @@
+"""Engine images, written as OCI without a container daemon."""

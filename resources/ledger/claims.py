@@ -1,0 +1,63 @@
+"""Claims on work. One row for each piece of work holds its latest attempt."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from domain.plan import Fault, Work
+from resources.ledger.schema import claims
+
+
+@dataclass(frozen=True)
+class Claim:
+    """`holder` identifies the process that does the work. It is None while a run waits to be launched."""
+
+    work: Work
+    attempt: int
+    expires_at: datetime
+    holder: str | None = None
+    run_id: str | None = None
+
+
+def add(db: sa.Connection, work: Work, device: str, expires_at: datetime, holder: str | None) -> Claim:
+    previous = db.scalar(sa.select(claims.c.attempt).where(*_of(work)))
+    claim = Claim(work, (previous or 0) + 1, expires_at, holder)
+    values = {"attempt": claim.attempt, "device": device, "expires_at": expires_at, "holder": holder}
+    if previous:
+        db.execute(claims.update().where(*_of(work)).values(**values, run_id=None, ended_at=None))
+    else:
+        db.execute(claims.insert().values(**values, job=work.job, partition=work.partition, failures=0))
+    return claim
+
+
+def holding(db: sa.Connection, device: str) -> Claim | None:
+    row = db.execute(claims.select().where(claims.c.ended_at.is_(None), claims.c.device == device)).first()
+    return Claim(Work(row.job, row.partition), row.attempt, row.expires_at, row.holder, row.run_id) if row else None
+
+
+def update(db: sa.Connection, claim: Claim, **values: Any) -> None:
+    """Does nothing once the attempt has ended."""
+    live = (*_of(claim.work), claims.c.attempt == claim.attempt, claims.c.ended_at.is_(None))
+    db.execute(claims.update().where(*live).values(values))
+
+
+def end(db: sa.Connection, claim: Claim, at: datetime, error: str | None) -> None:
+    update(db, claim, ended_at=at, error=error, failures=claims.c.failures + 1 if error else 0)
+
+
+def faults(db: sa.Connection) -> dict[Work, Fault]:
+    rows = db.execute(claims.select().where(claims.c.failures > 0))
+    return {
+        Work(row.job, row.partition): Fault(row.failures, row.ended_at or row.expires_at, row.error) for row in rows
+    }
+
+
+def last_job(db: sa.Connection) -> str | None:
+    ended = sa.select(claims.c.job).where(claims.c.ended_at.is_not(None))
+    return db.scalar(ended.order_by(claims.c.ended_at.desc()).limit(1))
+
+
+def _of(work: Work) -> tuple[sa.ColumnElement[bool], ...]:
+    return claims.c.job == work.job, claims.c.partition == work.partition

@@ -1,0 +1,168 @@
+"""The ledger's tables. A change here needs a migration, and a test checks that the two agree."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """Stored in UTC without a zone, which is all that SQLite can do."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value.astimezone(UTC).replace(tzinfo=None) if value else None
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value.replace(tzinfo=UTC) if value else None
+
+
+def required(name: str, *args: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, *args, nullable=False, **options)
+
+
+def key(name: str, *args: Any) -> sa.Column[Any]:
+    return sa.Column(name, *args, primary_key=True)
+
+
+metadata = sa.MetaData()
+
+campaigns = sa.Table(
+    "campaigns",
+    metadata,
+    key("name", sa.Text),
+    required("manifest", sa.JSON),
+    required("manifest_hash", sa.Text),
+    required("baseline_image", sa.Text),
+    required("opened_at", Moment),
+    sa.Column("closed_at", Moment),
+    sa.Column("leader_id", sa.Text),
+)
+
+submissions = sa.Table(
+    "submissions",
+    metadata,
+    key("id", sa.Text),
+    required("track", sa.Text),
+    required("submitter", sa.Text),
+    required("name", sa.Text),
+    required("status", sa.Text, index=True),
+    required("stage", sa.Text),
+    sa.Column("reason", sa.Text),
+    required("committed_at", Moment),
+    required("updated_at", Moment),
+    sa.Column("settled_at", Moment),
+)
+
+patches = sa.Table(
+    "patches",
+    metadata,
+    key("submission_id", sa.Text, sa.ForeignKey("submissions.id")),
+    required("campaign", sa.Text, sa.ForeignKey("campaigns.name")),
+    required("number", sa.Integer),
+    required("patch_hash", sa.Text, index=True),
+    required("size", sa.BigInteger),
+    sa.Column("fingerprint", sa.Text),
+    sa.Column("patched_files", sa.Text),
+    sa.Column("image_digest", sa.Text),
+    sa.UniqueConstraint("campaign", "number", name="one_patch_a_number"),
+    sa.UniqueConstraint("campaign", "fingerprint", name="one_owner_a_fingerprint"),
+)
+
+stage_events = sa.Table(
+    "stage_events",
+    metadata,
+    key("id", sa.Integer),
+    required("submission_id", sa.Text, sa.ForeignKey("submissions.id"), index=True),
+    required("stage", sa.Text),
+    required("passed", sa.Boolean),
+    required("at", Moment),
+    sa.Column("round_id", sa.Text),
+    sa.Column("reason", sa.Text),
+    required("evidence", sa.JSON),
+)
+
+rounds = sa.Table(
+    "rounds",
+    metadata,
+    key("id", sa.Text),
+    required("campaign", sa.Text, sa.ForeignKey("campaigns.name")),
+    required("number", sa.Integer),
+    required("opened_at", Moment),
+    sa.Column("closed_at", Moment, index=True),
+    required("draw", sa.Text),
+    sa.Column("reference", sa.Text),
+    sa.Column("leader_id", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.UniqueConstraint("campaign", "number", name="one_round_a_number"),
+)
+
+seats = sa.Table(
+    "seats",
+    metadata,
+    key("round_id", sa.Text, sa.ForeignKey("rounds.id")),
+    sa.Column("submission_id", sa.Text, sa.ForeignKey("submissions.id"), primary_key=True, index=True),
+    required("position", sa.Integer),
+    required("role", sa.Text),
+    required("status", sa.Text),
+    sa.Column("verdict", sa.JSON(none_as_null=True)),
+    sa.Column("forcing", sa.Text),
+    sa.Column("settled_at", Moment),
+)
+
+launches = sa.Table(
+    "launches",
+    metadata,
+    key("round_id", sa.Text, sa.ForeignKey("rounds.id")),
+    key("submission_id", sa.Text, sa.ForeignKey("submissions.id")),
+    key("attempt", sa.Integer),
+    required("evidence", sa.Text),
+)
+
+leases = sa.Table(
+    "leases",
+    metadata,
+    key("owner", sa.Text),
+    required("engine_id", sa.Text),
+    required("device", sa.Text),
+    required("image_digest", sa.Text),
+    required("expires_at", Moment),
+    sa.Column("keeper", sa.Text),
+    sa.Column("start_seconds", sa.Float),
+)
+
+claims = sa.Table(
+    "claims",
+    metadata,
+    key("job", sa.Text),
+    key("partition", sa.Text),
+    required("attempt", sa.Integer),
+    required("device", sa.Text),
+    required("expires_at", Moment),
+    sa.Column("ended_at", Moment, index=True),
+    sa.Column("holder", sa.Text),
+    sa.Column("run_id", sa.Text),
+    required("failures", sa.Integer, index=True),
+    sa.Column("error", sa.Text),
+)
+
+warehouse_partitions = sa.Table(
+    "warehouse_partitions",
+    metadata,
+    key("table_name", sa.Text),
+    key("partition", sa.Text),
+    required("revision", sa.Integer),
+    required("stale", sa.Boolean, index=True),
+)
+
+warehouse_files = sa.Table(
+    "warehouse_files",
+    metadata,
+    key("path", sa.Text),
+    required("table_name", sa.Text),
+    required("partition", sa.Text),
+    required("rows", sa.BigInteger),
+    sa.Column("retired_at", Moment),
+)

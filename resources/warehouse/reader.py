@@ -1,0 +1,66 @@
+"""Runs an analyst's query. It can read the warehouse, and change nothing."""
+
+import glob
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from domain.errors import Refused
+from resources.warehouse.duck import connect, literal
+
+
+def catalog_stamp(catalog: Path) -> str | None:
+    """None if the catalog cannot be used."""
+    try:
+        with connect() as db:
+            stamp, files = _attach(db, catalog)
+    except duckdb.Error:
+        return None
+    return stamp if all(Path(file).exists() for file in files) else None
+
+
+@contextmanager
+def answer(catalog: Path, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection on which the query has run, for the caller to fetch from."""
+    with connect() as db:
+        files = _attach(db, catalog)[1]
+        allowed = ", ".join(map(literal, {*files, *map(glob.escape, files)}))
+        db.execute(
+            f"SET allowed_paths = [{allowed}]; SET enable_external_access = false; SET lock_configuration = true"
+        )
+        try:
+            _check_reads_only(db, query)
+            yield db.execute(query)
+        except duckdb.PermissionException:
+            raise Refused(f"A query reads the warehouse only. To join other files, open {catalog} in DuckDB.") from None
+        except duckdb.Error as error:
+            raise Refused(str(error)) from None
+        except UnicodeError:
+            raise Refused("The query is not valid UTF-8.") from None
+
+
+def _attach(db: duckdb.DuckDBPyConnection, catalog: Path) -> tuple[str, list[str]]:
+    db.execute(f"ATTACH {literal(catalog)} AS warehouse (TYPE duckdb, READ_ONLY); USE warehouse")
+    [(stamp, files)] = db.execute("SELECT stamp, files FROM paddock.catalog").fetchall()
+    return stamp, files
+
+
+def _check_reads_only(db: duckdb.DuckDBPyConnection, query: str) -> None:
+    statements = db.extract_statements(query)
+    if not statements:
+        raise Refused('The query is empty. Try "show tables".')
+    for statement in statements:
+        explained = re.match(r"\s*explain\s+(analy[sz]e\s+)?(.*)", statement.query, re.IGNORECASE | re.DOTALL)
+        # DuckDB expands a query with PIVOT into several statements.
+        from_pivot = statement.type.name == "MULTI" and re.match(
+            r"(?i)[\s(]*(pivot|with|from|select)\b", statement.query
+        )
+        if explained:
+            _check_reads_only(db, explained[2])
+        elif statement.type != duckdb.StatementType.SELECT and not from_pivot:
+            raise Refused(
+                f"A query can only read, and this one is {statement.type.name}. Use SELECT, or --csv to export."
+            )

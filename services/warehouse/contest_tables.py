@@ -1,0 +1,117 @@
+"""Each contest table's rows for one partition, from the ledger and the object store."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+from domain.contest.ceilings import percentile
+from domain.contest.measurements import Launch, Reference, Side, turn_order
+from resources.ledger import patches, rounds
+from services.contest.seats import stored_launches
+from services.platform import Platform
+from services.warehouse.contest_rows import (
+    RoundEntryRow,
+    StageEventRow,
+    StressMetricsRow,
+    StressRequestRow,
+    SubmissionRow,
+)
+
+
+def submissions(platform: Platform, campaign: str) -> Iterator[SubmissionRow]:
+    with platform.ledger.read() as db:
+        found = patches.of_campaign(db, campaign)
+    for patch in found:
+        yield SubmissionRow(
+            submission_id=patch.id, track="contest", **patch.model_dump(include={*SubmissionRow.model_fields})
+        )
+
+
+def stage_events(platform: Platform, campaign: str) -> Iterator[StageEventRow]:
+    with platform.ledger.read() as db:
+        events = patches.campaign_events(db, campaign)
+    seen: Counter[str] = Counter()
+    for event in events:
+        seen[event.submission_id] += 1
+        same = event.model_dump(exclude={"at", "evidence"})
+        evidence = json.dumps(event.evidence)
+        yield StageEventRow(**same, sequence=seen[event.submission_id], occurred_at=event.at, evidence=evidence)
+
+
+def round_entries(platform: Platform, round_id: str) -> Iterator[RoundEntryRow]:
+    with platform.ledger.read() as db:
+        round_, seats = rounds.get(db, round_id), rounds.seats_of_round(db, round_id)
+    for seat in seats:
+        verdict = seat.verdict
+        score = verdict.score if verdict else None
+        found = {key: value for check in verdict.checks for key, value in check.evidence.items()} if verdict else {}
+        yield RoundEntryRow(
+            submission_id=seat.submission_id,
+            round_id=round_id,
+            campaign=round_.campaign,
+            round_number=round_.number,
+            seat=seat.position,
+            role=seat.role,
+            status=seat.status,
+            reason=verdict.reason if verdict else None,
+            leads=seat.submission_id == round_.leader_id,
+            settled_at=seat.settled_at,
+            score=score.value if score else None,
+            score_low=score.low if score else None,
+            score_high=score.high if score else None,
+            total_speedup=score.total_speedup if score else None,
+            p99_ttft_ms=verdict.p99_ttft_ms if verdict else None,
+            p99_itl_ms=verdict.p99_itl_ms if verdict else None,
+            mean_logprob=found.get("mean_logprob"),
+            quantile_logprob=found.get("quantile_logprob"),
+            baseline_mean_logprob=found.get("baseline_mean_logprob"),
+            mean_logit_gap=found.get("mean_logit_gap"),
+            max_logit_gap=found.get("max_logit_gap"),
+        )
+
+
+def stress_requests(platform: Platform, round_id: str) -> Iterator[StressRequestRow]:
+    with platform.ledger.read() as db:
+        reference = rounds.get(db, round_id).reference
+    questions = platform.objects.load(Reference, reference).questions if reference else ()
+    for key, launch, side in _sides(platform, round_id):
+        for position, (question, pair) in enumerate(zip(questions, launch.pairs, strict=False), start=1):
+            reply = getattr(pair, side)
+            yield StressRequestRow(
+                **key,
+                position=position,
+                prompt_line=question.line,
+                went_first=pair.first == side,
+                prompt_tokens=len(question.prompt_tokens),
+                output_tokens=len(reply.token_ids),
+                ttft_ms=reply.ttft_ms,
+                **reply.model_dump(include={"e2e_ms", "token_ids", "token_ms", "text"}),
+            )
+
+
+def stress_metrics(platform: Platform, round_id: str) -> Iterator[StressMetricsRow]:
+    for key, launch, side in _sides(platform, round_id):
+        yield StressMetricsRow(**key, **launch_metrics(launch, side))
+
+
+def launch_metrics(launch: Launch, side: Side) -> dict[str, Any]:
+    replies = [getattr(pair, side) for pair in launch.pairs]
+    return {
+        "requests": len(replies),
+        "failure": launch.failure if side == "candidate" else None,
+        "start_seconds": launch.start_seconds if side == "candidate" else None,
+        "mean_e2e_ms": fmean(reply.e2e_ms for reply in replies) if replies else None,
+        **{f"p{p}_{name}": percentile(replies, f"p99_{name}", p) for name in ("ttft_ms", "itl_ms") for p in (50, 99)},
+    }
+
+
+def _sides(platform: Platform, round_id: str) -> Iterator[tuple[dict[str, Any], Launch, Side]]:
+    with platform.ledger.read() as db:
+        seats = rounds.seats_of_round(db, round_id)
+    for seat in seats:
+        for launch in stored_launches(platform, seat):
+            for side in turn_order(0):
+                key = {"submission_id": seat.submission_id, "round_id": round_id, "attempt": launch.attempt}
+                yield {**key, "side": side}, launch, side
