@@ -1,6 +1,6 @@
 load_from:
-  - python_module:
+  - python_file:
       location_name: paddock
-      module_name: dagster_project.definitions
-      # Pinned, so that a folder named resources or assets elsewhere cannot shadow ours.
+      relative_path: dagster_project/definitions.py
+      # For a file, this counts from here. So a folder named resources or assets elsewhere cannot shadow ours.
       working_directory: .

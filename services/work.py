@@ -68,7 +68,7 @@ def claim_next(platform: Platform, is_due: Callable[[Work, Fault | None], bool],
         leases.renew_all(db)
         state = backlog(db)
         work = next((work for work in plan(state) if is_due(work, state.faults.get(work))), None)
-        return work and claims.add(db, work, DEVICE, now() + LAUNCH_TERM, _this_process() if here else None)
+        return claims.add(db, work, DEVICE, now() + LAUNCH_TERM, _this_process() if here else None) if work else None
 
 
 def release_if_abandoned(platform: Platform) -> Claim | None:

@@ -56,7 +56,7 @@ def print_status(status: PatchStatus) -> None:
     for stage in status.stages:
         if stage.phase != phase:
             say("", phase := stage.phase)
-        say(_stage_line(stage))
+        say(_stage_line(stage).rstrip())
     if status.log_tail:
         say("", "The end of the engine's log:", status.log_tail)
     if status.log:

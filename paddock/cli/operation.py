@@ -41,7 +41,7 @@ def up(
     dagster_port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The UI's port.")] = 3000,
     json: Json = False,
 ) -> None:
-    """Serve the Dagster UI, and judge each submission as it arrives."""
+    """Serve the Dagster UI, and judge unattended."""
     from dagster_project.server import serving
     from services.contest.following import Follower
     from services.platform import Platform

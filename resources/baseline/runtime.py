@@ -35,7 +35,7 @@ class Runtime:
             log.info("Installing torch %s", self._baseline.torch)
             run_tool("Creating the engine's environment", [INTERPRETER, "-m", "venv", "--clear", self.folder])
             # pip, not uv: only pip reads the settings by which a machine offers torch's small CPU build.
-            pip = [self.python, "-I", "-m", "pip", "install", "--no-compile", f"torch=={self._baseline.torch}"]
+            pip = [str(self.python), "-I", "-m", "pip", "install", "--no-compile", f"torch=={self._baseline.torch}"]
             run_tool("Installing torch", pip)
 
         once(self.folder, install)
@@ -47,7 +47,7 @@ class Runtime:
     def compile_bytecode(self, folder: Path, *options: str) -> None:
         """The sandbox is read-only, so without this each start would compile every import again."""
         # Its exit code is ignored: some packages ship files that are not meant to compile.
-        command = [self.python, "-I", "-W", "ignore", "-m", "compileall", "-qq", "-j0", *options, folder]
+        command = [str(self.python), "-I", "-W", "ignore", "-m", "compileall", "-qq", "-j0", *options, str(folder)]
         subprocess.run(command, stdin=subprocess.DEVNULL, check=False)
 
     def _install_requirements(self, source: Path) -> None:

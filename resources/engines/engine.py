@@ -102,7 +102,9 @@ class Engine:
         try:
             with (self.folder / keeper.LOG).open("rb") as file:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - _KEPT_LOG_BYTES))
-                return printable(file.read(_KEPT_LOG_BYTES).decode(errors="replace").replace("\r", "\n"))
+                return printable(
+                    file.read(_KEPT_LOG_BYTES).decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+                )
         except FileNotFoundError:
             return ""
 

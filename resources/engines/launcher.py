@@ -28,7 +28,7 @@ DEVICE = "cpu"
 
 @dataclass(frozen=True)
 class EngineSpec:
-    """`vllm_cache` is where vLLM's notes on model classes are kept between starts. Only a `trusted` engine adds to it."""
+    """`vllm_cache` keeps vLLM's notes on model classes between starts. Only a `trusted` engine adds to it."""
 
     owner: str
     image_digest: str

@@ -56,7 +56,8 @@ def faults(db: sa.Connection) -> dict[Work, Fault]:
 
 def last_job(db: sa.Connection) -> str | None:
     ended = sa.select(claims.c.job).where(claims.c.ended_at.is_not(None))
-    return db.scalar(ended.order_by(claims.c.ended_at.desc()).limit(1))
+    job: str | None = db.scalar(ended.order_by(claims.c.ended_at.desc()).limit(1))
+    return job
 
 
 def _of(work: Work) -> tuple[sa.ColumnElement[bool], ...]:

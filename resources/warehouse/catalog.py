@@ -25,7 +25,7 @@ def write_catalog(
     statements += [
         f"CREATE VIEW paddock.catalog AS SELECT {literal(stamp)} AS stamp, [{listed}]::VARCHAR[] AS files",
         "COMMENT ON VIEW paddock.catalog IS 'What this catalog was built from. For Paddock itself.'",
-        "COMMENT ON COLUMN paddock.catalog.stamp IS 'A hash of the definitions and of the folder that holds the files.'",
+        "COMMENT ON COLUMN paddock.catalog.stamp IS 'A hash of the definitions and of the folder of files.'",
         "COMMENT ON COLUMN paddock.catalog.files IS 'Every Parquet file that the views read.'",
     ]
     with replacing(target) as draft:

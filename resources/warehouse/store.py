@@ -64,7 +64,7 @@ class Warehouse:
             self._delete([file for file in files if file.retired_at and file.retired_at + self._grace <= now()])
 
     def _forget_missing_files(self) -> None:
-        """A partition that lost a file is dropped and marked stale, so the next run rebuilds it from the other stores."""
+        """A partition that lost a file is dropped and marked stale, so that the next run rebuilds it."""
         with self._ledger.write() as db:
             live = [file for file in publication.every_file(db) if file.retired_at is None]
             lost = {(file.table_name, file.partition) for file in live if not (self.folder / file.path).exists()}

@@ -31,7 +31,7 @@ def waiting_files(platform: Platform) -> list[Path]:
 
 
 def collect(platform: Platform) -> list[Patch]:
-    """Takes each file that has stopped changing, oldest first. One that cannot be stored is set aside with the cause."""
+    """Takes each file that has stopped changing, oldest first. One that is refused is set aside with the cause."""
     taken = []
     with FileLock(platform.objects.root / ".inbox.lock"):
         # The time of the last change, which a sender cannot set back as it can the time of the last write.

@@ -1,0 +1,25 @@
+"""A server that a test's patch runs in vLLM's place. It answers `answers` requests, and hangs on the next."""
+
+import json
+import socketserver
+import sys
+import time
+from http.server import BaseHTTPRequestHandler
+
+
+def serve(answers):
+    turns = iter(range(answers))
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if next(turns, None) is None:
+                print("stuck in a loop", flush=True)
+                time.sleep(3600)
+            self.send_response_only(200)
+            self.end_headers()
+            choice = {"token_ids": [7] * asked["max_tokens"], "text": "", "finish_reason": "length"}
+            self.wfile.write(f"data: {json.dumps({'choices': [choice]})}\n\n".encode())
+
+    arguments = sys.orig_argv
+    socketserver.UnixStreamServer(arguments[arguments.index("--uds") + 1], Handler).serve_forever()

@@ -1,0 +1,13 @@
+"""What some tests need from the machine. A user's run skips them without it, and CI does not."""
+
+import os
+import shutil
+
+import pytest
+
+from resources.engines.sandbox import sandbox_problem
+
+_CI = bool(os.environ.get("CI"))
+
+sandbox = pytest.mark.skipif(not _CI and sandbox_problem() is not None, reason=str(sandbox_problem()))
+skopeo = pytest.mark.skipif(not _CI and not shutil.which("skopeo"), reason="skopeo is not installed")

@@ -1,0 +1,130 @@
+import json
+import os
+import socket
+from datetime import timedelta
+
+import psutil
+import pytest
+
+from domain.contest.manifest import Engine
+from domain.errors import PlatformFault
+from resources import processes
+from resources.clock import now
+from resources.engines.engine import EngineFailure
+from resources.engines.launcher import EngineSpec, FailedStart
+from resources.images.layers import write_layer
+from resources.ledger import leases
+from services.contest.campaigns import choose_campaign
+from tests import needs
+from tests.command_line import eventually, living, processes_of
+from tests.sample_patches import FAULTY_ENGINE
+
+pytestmark = needs.sandbox
+
+
+@pytest.fixture
+def spec(platform, demo_template, tmp_path):
+    """Makes the spec of an engine whose whole image is one script, in the real runtime and sandbox."""
+    build = demo_template.baseline(choose_campaign(demo_template, "demo").manifest)
+    for folder in ("model", "bytecode"):
+        (tmp_path / folder).mkdir()
+
+    def make(code="serve(100)", sandboxed=True, **settings):
+        write_layer({"vllm/__init__.py": f"{FAULTY_ENGINE}\n{code}\n".encode()}, tmp_path / "layer.tar")
+        digest = platform.registry.push_base(tmp_path / "layer.tar", {}, "test")
+        folders = (tmp_path / name for name in ("bytecode", "no-cache", "model"))
+        return EngineSpec("owner", digest, build.runtime(), *folders, Engine(**settings), sandboxed)
+
+    yield make
+    platform.engines.reap(keep=())
+    assert not living(processes_of(platform.home))
+
+
+def below(engine):
+    return processes.find(engine.lease.keeper).children(recursive=True)
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
+def test_an_engine_starts_once_waits_frozen_and_leaves_nothing_behind(platform, spec, sandboxed):
+    escapes = (
+        "import os\nif not os.fork():\n    os.setsid()\n    os.fork() and os._exit(0)\n    time.sleep(600)\nserve(9)"
+    )
+    engine = platform.engines.start(wanted := spec(escapes, sandboxed))
+    started = living(below(engine))
+    assert {process.status() for process in started} == {psutil.STATUS_STOPPED}
+    assert platform.engines.start(wanted).lease.engine_id == engine.lease.engine_id
+    with engine.thawed():
+        assert engine.complete([1], 3).token_ids == (7, 7, 7)
+
+    platform.engines.stop("owner")
+
+    assert not living(started) and not engine.folder.exists()
+    with platform.ledger.read() as db:
+        assert leases.every(db) == []
+
+
+def test_the_sandbox_has_no_network_no_secrets_and_nothing_to_write_to(platform, spec, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_TOKEN", "hf_secret")
+    (secret := tmp_path / "secret").write_text("secret")
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        attempts = {
+            "network": f"socket.create_connection({ours.getsockname()}, 2)",
+            "environment": "os.environ['HF_TOKEN']",
+            "host file": f"open({str(secret)!r})",
+            "ledger": f"open({str(platform.ledger.path)!r})",
+            "host process": f"os.kill({os.getpid()}, 0)",
+            "image": "open(__file__, 'a')",
+            "weights": "open(sys.orig_argv[4] + '/new', 'w')",
+        }
+        code = f"import os, socket\nworked = []\nfor name, attempt in {attempts!r}.items():\n"
+        code += "    try:\n        eval(attempt)\n        worked.append(name)\n"
+        code += "    except (OSError, KeyError):\n        pass\n"
+        code += "print(json.dumps(worked))\nserve(1)"
+        inside = json.loads(platform.engines.start(spec(code)).log())
+        platform.engines.stop("owner")
+        outside = json.loads(platform.engines.start(spec(code, sandboxed=False)).log())
+    assert inside == []
+    assert set(outside) == attempts.keys() - {"environment"}
+
+
+@pytest.mark.parametrize(
+    ("code", "settings", "cause"),
+    [
+        ("sys.exit(3)", {}, "exited with code 3"),
+        ("time.sleep(600)", {"start_timeout_s": 2}, "no completion within 2 s"),
+        ("serve(0)", {"request_timeout_s": 1}, "its first request failed: no whole reply within 1 s"),
+        ("import os\nos.fork()\nos.fork()\nheld = b'x' * 10**8\ntime.sleep(600)", {"memory_gib": 0.25}, "of memory"),
+        (
+            "import os\nfor _ in range(80):\n    os.fork() or time.sleep(600)\ntime.sleep(600)",
+            {"max_threads": 64},
+            "64 pro",
+        ),
+        ("print('x' * 7 * 10**7)\ntime.sleep(600)", {}, "64 MB of output"),
+    ],
+)
+def test_an_engine_that_fails_or_passes_a_limit_is_ended_with_the_cause(platform, spec, code, settings, cause):
+    with pytest.raises(FailedStart, match=cause):
+        platform.engines.start(spec(code, **settings))
+    assert not living(processes_of(platform.home))
+
+
+def test_a_hang_is_the_engines_failure_but_a_lost_lease_is_the_platforms(platform, spec):
+    engine = platform.engines.start(spec("serve(1)", request_timeout_s=1))
+    with engine.thawed(), pytest.raises(EngineFailure, match="no whole reply"):
+        engine.complete([1], 2)
+    started = below(engine)
+
+    with platform.ledger.write() as db:
+        leases.update(db, engine.lease.engine_id, expires_at=now() - timedelta(seconds=1))
+
+    eventually(lambda: not living(started))
+    with pytest.raises(PlatformFault, match="its lease ran out"):
+        engine.complete([1], 2)
+
+
+def test_no_engine_starts_from_an_image_that_was_altered(platform, spec):
+    wanted = spec()
+    layer = platform.registry.verify(wanted.image_digest)[-1]
+    layer.write_bytes(layer.read_bytes().replace(b"serve(100)", b"serve(101)"))
+    with pytest.raises(PlatformFault, match="does not match its digest"):
+        platform.engines.start(wanted)
