@@ -15,6 +15,8 @@ _GIT_FIELD = re.compile(
     r"(old mode|new mode|new file mode|deleted file mode|rename from|rename to|copy from|copy to"
     r"|similarity index|dissimilarity index|index) (.*)"
 )
+_COMMIT = re.compile(r"From [0-9a-f]{40,64} ")
+_ONLY_IN = re.compile(r"Only in (.+): (.+\.py)")
 _BINARY = re.compile(r"Binary files (.{1,1000}?) and (.{1,1000}) differ")
 
 
@@ -33,7 +35,7 @@ class Hunk:
 
 @dataclass(frozen=True)
 class FileDiff:
-    """`old` is None for a new file, and `new` for a deleted one."""
+    """`old` is None for a new file, and `new` for a deleted one. `commit` numbers the commits of a series."""
 
     old: str | None
     new: str | None
@@ -44,6 +46,7 @@ class FileDiff:
     binary: bool = False
     old_mode: str | None = None
     new_mode: str | None = None
+    commit: int = 0
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -71,6 +74,7 @@ class _Reader:
     def __init__(self, lines: list[str]) -> None:
         self.lines = lines
         self.at = 0
+        self.commit = 0
 
     def peek(self, ahead: int = 0) -> str:
         return self.lines[self.at + ahead] if self.at + ahead < len(self.lines) else ""
@@ -89,7 +93,10 @@ class _Reader:
                 self.at += 1
             elif _HUNK.match(line):
                 raise Refused(f"Line {self.at + 1} of the patch starts a hunk that belongs to no file. {HOW_TO_WRITE}")
+            elif only := _ONLY_IN.fullmatch(line):
+                raise Refused(f"The patch leaves out {only[1]}/{only[2]}. Write it with `diff -ruN`.")
             else:
+                self.commit += bool(_COMMIT.match(line))
                 self.at += 1
             if len(found) > MAX_FILES:
                 raise Refused(f"The patch changes more than {MAX_FILES} files.")
@@ -99,7 +106,9 @@ class _Reader:
         return self.peek().startswith("--- ") and self.peek(1).startswith("+++ ")
 
     def names(self) -> tuple[str | None, str | None]:
-        old, new = _side(self.peek()[4:]), _side(self.peek(1)[4:])
+        header = _HUNK.match(self.peek(2))
+        old = _side(self.peek()[4:], is_empty=bool(header and header.group(1, 2) == ("0", "0")))
+        new = _side(self.peek(1)[4:], is_empty=bool(header and header.group(3, 4) == ("0", "0")))
         if old is None and new is None:
             raise Refused(f"Line {self.at + 1} of the patch names no file.")
         self.at += 2
@@ -141,6 +150,7 @@ class _Reader:
             binary=binary,
             old_mode=fields.get("old mode") or fields.get("deleted file mode") or kept_mode,
             new_mode=fields.get("new mode") or fields.get("new file mode") or kept_mode,
+            commit=self.commit,
         )
 
     def hunks(self, name: str | None) -> tuple[Hunk, ...]:
@@ -163,16 +173,20 @@ class _Reader:
                 raise Refused(f"{which} breaks off at line {where} of the patch. Was it cut short or edited?")
             lines.append(line)
             self.at += 1
+        # A change beyond the header's count would be dropped without a word, also behind more context.
+        while self.peek().startswith(" "):
+            self.at += 1
         # "-- " is the signature line of `git format-patch`.
         if self.peek().startswith(("+", "-")) and self.peek().rstrip() != "--" and not self.at_names():
             raise Refused(f"{which} has more lines than its header says, at line {self.at + 1} of the patch.")
         return Hunk(int(header[1]), int(header[3]), tuple(lines))
 
 
-def _side(text: str) -> str | None:
+def _side(text: str, *, is_empty: bool) -> str | None:
     name, _, stamp = text.partition("\t")
-    # `diff -N` dates a file that does not exist at the epoch, in the local time zone.
-    if name.strip() == "/dev/null" or re.match(r"(1970-01-01|1969-12-31) \d\d:\d\d:00\S* [+-]\d{4}", stamp):
+    # `diff -N` dates a file that does not exist at the epoch, in local time. A real one may have that date too.
+    at_epoch = re.match(r"(1970-01-01|1969-12-31) \d\d:\d\d:00\S* [+-]\d{4}", stamp)
+    if name.strip() == "/dev/null" or (at_epoch and is_empty):
         return None
     return _unquote(name.strip())
 

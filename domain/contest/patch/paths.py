@@ -23,8 +23,9 @@ def place(file: FileDiff, exists: Exists) -> FileDiff:
     """Rewrites a file's names to start at the root of the baseline. A name that leaves the tree stays as it is."""
     if file.from_git:
         old, new = (name and _PREFIX.sub("", name) for name in (file.old, file.new))
-        two_folders = old and new and old.split("/")[0] != new.split("/")[0]
-        if file.renamed or file.copied or not two_folders or any(_leaves_tree(name) for name in (old, new) if name):
+        names = {name for name in (old, new) if name}
+        # Two names with no move are from `git diff --no-index`, which names files as `diff -u` does.
+        if file.renamed or file.copied or len(names) == 1 or any(map(_leaves_tree, names)):
             return replace(file, old=old, new=new)
     old, new = (name and _from_root(name, exists) for name in (file.old, file.new))
     if old and new and not _leaves_tree(new):
@@ -88,5 +89,7 @@ def _from_root(name: str, exists: Exists) -> str:
     def depth(tail: list[str]) -> int:
         return sum(_is_in("/".join(tail[: end + 1]), exists) for end in range(len(tail)))
 
-    best = max((parts[start:] for start in range(len(parts))), key=depth)
+    # A checkout is usually named as the package inside it is, so in a tie vllm/vllm/new.py is vllm/new.py.
+    tails = (parts[start:] for start in range(len(parts)))
+    best = max(tails, key=lambda tail: (depth(tail), tail[:1] != tail[1:2]))
     return "/".join(best) if depth(best) else _PREFIX.sub("", name)
