@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +59,15 @@ class Gates:
     def changes(self) -> list[Change]:
         before: dict[str, str | None] = {}
         after: dict[str, str | None] = {}
+        for path in dict.fromkeys(path for file in self._files for path in file.paths):
+            if (self._tree / path).is_dir():
+                raise Refused(f"{path} does not apply: in the baseline it is a folder.")
+            before[path] = after[path] = self._read(path)
         # A series from `git format-patch` may change one file several times.
-        for file in self._files:
-            for path in file.paths:
-                if path not in before:
-                    before[path] = after[path] = self._read(path)
-            self._apply(file, after)
+        for _, files in groupby(self._files, key=lambda file: file.commit):
+            parent = dict(after)
+            for file in files:
+                self._apply(file, after, parent)
         for path in (path for path, text in after.items() if text is not None):
             for folder in map(str, Path(path).parents):
                 if after.get(folder) is not None or (self._tree / folder).is_file():
@@ -110,7 +114,7 @@ class Gates:
         return {"files_parsed": sum(c.after is not None and c.path.endswith((".py", ".json")) for c in self.changes)}
 
     def _surface(self) -> Evidence:
-        check_surface(self.changes, self._exists)
+        check_surface(self.changes, self._read)
         return {"modules_compared": sum(change.path.endswith(".py") for change in self.changes)}
 
     def _unique(self) -> Evidence:
@@ -136,13 +140,13 @@ class Gates:
         return os.path.lexists(self._tree / path)
 
     def _read(self, path: str) -> str | None:
-        if (self._tree / path).is_dir():
-            raise Refused(f"{path} does not apply: in the baseline it is a folder.")
-        return decode((self._tree / path).read_bytes(), path) if self._exists(path) else None
+        file = self._tree / path
+        return decode(file.read_bytes(), path) if self._exists(path) and file.is_file() else None
 
     @staticmethod
-    def _apply(file: FileDiff, tree: dict[str, str | None]) -> None:
-        old = "" if file.old is None else tree[file.old]
+    def _apply(file: FileDiff, tree: dict[str, str | None], parent: dict[str, str | None]) -> None:
+        # git copies a file as it was before the commit, even if that commit changes it too.
+        old = "" if file.old is None else (parent if file.copied else tree)[file.old]
         if old is None:
             raise Refused(f"{file.old} does not apply: the baseline has no such file.")
         if file.new is not None and file.new != file.old and tree[file.new] is not None:

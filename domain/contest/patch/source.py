@@ -5,6 +5,7 @@ import json
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from domain.errors import Refused
 from domain.frozen import Frozen, sha256
@@ -17,6 +18,11 @@ class Change:
     path: str
     before: str | None
     after: str | None
+
+    @cached_property
+    def meaning(self) -> str | None:
+        """The patched text, less comments and layout."""
+        return _meaning(self.path, self.after)
 
 
 class PatchedFiles(Frozen):
@@ -33,9 +39,10 @@ def check_syntax(changes: Sequence[Change]) -> None:
             if change.path.endswith(".py"):
                 # Compiling runs nothing, and finds what parsing does not, such as a return outside a function.
                 _compile(change.after, flags=0)
-            _meaning(change.path, change.after)
+            _ = change.meaning
         except SyntaxError as error:
-            raise Refused(f"{change.path} line {error.lineno} is not valid Python: {error.msg}.") from None
+            where = f"{change.path} line {error.lineno}" if error.lineno else change.path
+            raise Refused(f"{where} is not valid Python: {error.msg}.") from None
         except json.JSONDecodeError as error:
             raise Refused(f"{change.path} line {error.lineno} is not valid JSON: {error.msg}.") from None
         except (RecursionError, MemoryError):
@@ -46,10 +53,7 @@ def check_syntax(changes: Sequence[Change]) -> None:
 
 def fingerprint(changes: Sequence[Change]) -> str:
     """Hashes the files whose meaning changed, so that a comment added to one more file makes no new patch."""
-    meanings = {}
-    for change in changes:
-        if (after := _meaning(change.path, change.after)) != _meaning(change.path, change.before):
-            meanings[change.path] = after
+    meanings = {c.path: c.meaning for c in changes if c.meaning != _meaning(c.path, c.before)}
     return sha256(json.dumps(meanings, sort_keys=True).encode())
 
 
@@ -82,7 +86,8 @@ def _spell(node: object) -> str:
         return f"{type(node).__name__}({','.join(f'{name}={text}' for name, text in fields if text != '[]')})"
     if isinstance(node, list):
         return f"[{','.join(_spell(item) for item in node if not _is_docstring(item))}]"
-    return ascii(node)
+    # In a list, None marks an absent default or key, which is not the constant None.
+    return "_" if node is None else ascii(node)
 
 
 def _is_docstring(node: object) -> bool:

@@ -1,0 +1,180 @@
+"""Patches that the real tools wrote, judged against vLLM's real source."""
+
+import ast
+import hashlib
+import os
+import shutil
+import subprocess
+from io import BytesIO
+
+import pytest
+
+from domain.contest.manifest import Paths
+from domain.contest.stages import GATES
+from paddock import demo
+from services.contest.campaigns import choose_campaign
+from services.contest.gates import Gates, check_patch
+from services.contest.intake import patch_source, verify_artifact
+from services.contest.submissions import receive, submit
+
+MATH, LOGGER, DENIED = "vllm/utils/math_utils.py", "vllm/logger.py", "vllm/sampling_params.py"
+FLAGS, ROUTES = "vllm/engine/arg_utils.py", "vllm/entrypoints/serve/tokenize/api_router.py"
+CRLF, WORKER = "vllm/config/fault_tolerance.py", "vllm/v1/worker/cpu_worker.py"
+STAGED = "git add -A && git diff --cached"
+COMMIT = "git add -A && git commit -qm 'Go faster' -m '- a reason'"
+TUNE = f"echo '_TUNED = \"é\"' >> {MATH} && echo 'x = 1' > vllm/new.py"
+
+
+@pytest.fixture(scope="module")
+def rules(demo_template):
+    return choose_campaign(demo_template, "demo")
+
+
+@pytest.fixture
+def check(demo_template, rules):
+    return lambda data, rules=rules: check_patch(demo_template, rules, receive(BytesIO(data), "my.patch"))
+
+
+@pytest.fixture
+def sh(demo_template, rules, tmp_path):
+    """Runs commands in vllm/, a checkout of a few of the baseline's files. clean/ is a copy of it."""
+    source = demo_template.baseline(rules.manifest).source()
+    for path in (MATH, LOGGER, DENIED, FLAGS, ROUTES, CRLF, WORKER, "setup.py"):
+        for copy in (tmp_path / "clean" / path, tmp_path / "vllm" / path):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source / path, copy)
+    (tmp_path / "config").write_text("[user]\nname = Ann\nemail = ann@example.com\n")
+    env = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": str(tmp_path / "config"), "GIT_CONFIG_NOSYSTEM": "1"}
+
+    def run(*commands):
+        result = subprocess.run(" && ".join(commands), shell=True, cwd=tmp_path / "vllm", env=env, capture_output=True)
+        assert not result.stderr
+        return result.stdout
+
+    run("git init -qb main", COMMIT, "git tag base")
+    return run
+
+
+def test_a_patch_saved_on_windows_is_judged_like_the_clean_one(sh, check):
+    text = sh(TUNE, f"sed -i '1i _TUNED = 1' {CRLF}", STAGED).decode()
+    windows, clean = text.replace("\n", "\r\n"), check(text.encode())
+    saved = [windows.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16")]
+    for data in [*saved, text.encode("utf-8-sig"), text.rstrip().encode(), windows.rstrip().encode("utf-16")]:
+        report = check(data)
+        assert (report.ok, report.fingerprint) == (True, clean.fingerprint)
+        assert report.patch_hash == hashlib.sha256(data).hexdigest() != clean.patch_hash
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git diff --cached -U0 --no-prefix",
+        f"{COMMIT} && git show",
+        f"{COMMIT} && git format-patch -1 --stdout",
+        f"echo y=2 >> vllm/new.py && {COMMIT} && sed -i 2d vllm/new.py && {COMMIT} && git format-patch base --stdout",
+        f"diff -u ../clean/{MATH} {MATH}; diff -u /dev/null vllm/new.py",
+        f"cp ../clean/{MATH} {MATH}.orig && diff -u {MATH}.orig $PWD/{MATH}; diff -uN vllm/none.py vllm/new.py",
+        "cd .. && diff -ruN -x .git clean vllm",
+        f"touch -d @0 ../clean/{MATH} && cd .. && TZ=EST5 diff -ruN -x .git clean vllm",
+    ],
+)
+def test_each_tools_form_of_a_patch_has_one_fingerprint(sh, check, command):
+    clean = check(sh(TUNE, STAGED))
+    report = check(sh(command))
+    assert (report.reason, report.fingerprint) == (None, clean.fingerprint)
+
+
+def test_the_patched_files_are_those_of_the_submitters_checkout(sh, demo_template, rules, tmp_path):
+    moves = f"cp {MATH} vllm/copy.py && git mv {LOGGER} 'vllm/é b.py' && rm {WORKER} && : > {FLAGS}"
+    data = sh(moves, TUNE, "touch vllm/empty.py && printf x > vllm/open.txt", f"{STAGED} -C")
+    assert b"copy from" in data and b"rename from" in data
+    changes = Gates(demo_template, rules, receive(BytesIO(data), "my.patch")).changes
+    assert len(changes) == 9
+    for change in changes:
+        file = tmp_path / "vllm" / change.path
+        assert change.after == (file.read_bytes().decode() if file.exists() else None)
+
+
+@pytest.mark.parametrize(
+    ("data", "stage", "cause"),
+    [
+        pytest.param(b"", "fetched", "The patch is empty", id="empty"),
+        pytest.param(b"x" * 5_000_001, "fetched", "5,000,001 bytes, over the limit of 5 MB", id="large"),
+        pytest.param(b"Please go faster.\n", "verified", "is not a patch", id="prose"),
+        pytest.param(b"\x89PNG\r\n", "verified", "is not UTF-8", id="picture"),
+    ],
+)
+def test_a_file_that_is_no_patch_is_rejected_under_its_hash(check, data, stage, cause):
+    report = check(data)
+    assert (report.ok, report.stage, report.fingerprint) == (False, stage, None)
+    assert cause in report.reason and report.patch_hash == hashlib.sha256(data).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("command", "gate", "cause"),
+    [
+        (f"ln -s logger.py vllm/link.py && {STAGED}", "file_kinds", "vllm/link.py is a symbolic link"),
+        (f"git update-index --add --cacheinfo 160000,{'1' * 40},vllm/sub && git diff --cached", "file_kinds", "submod"),
+        (f"printf 'a\\0' > vllm/x.bin && {STAGED}", "file_kinds", "vllm/x.bin is binary"),
+        (f"printf 'a\\0' > vllm/x.bin && {STAGED} --binary", "file_kinds", "vllm/x.bin is binary"),
+        ("printf 'a\\0' > vllm/x.bin && cd .. && diff -ruN -x .git clean vllm", "file_kinds", "vllm/x.bin is binary"),
+        (f"chmod +x {MATH} && git diff", "file_kinds", f"{MATH} has a mode change, from 100644 to 100755"),
+        (f"{TUNE} && {STAGED} | sed s,vllm/new,vllm/../../new,g", "file_kinds", "leaves the source tree"),
+        (f"git mv {DENIED} vllm/free.py && {STAGED}", "paths", f"{DENIED} is a denied path"),
+        (f"git mv {MATH} vllm/entrypoints/x.py && {STAGED}", "paths", "vllm/entrypoints/x.py is a denied path"),
+        ("echo x=1 >> setup.py && git diff", "paths", "setup.py is outside the allowed paths"),
+        (f"echo a=1 >> {MATH} && {COMMIT} && sed -i '1d;$d' {MATH} && git diff", "applies", f"{MATH}: hunk 2 (@@ -"),
+        (f"{TUNE} && {COMMIT} && echo y=1 >> vllm/new.py && git diff", "applies", "the baseline has no such file"),
+        (f"echo x=1 > vllm/envs.py && {STAGED}", "applies", "it exists already"),
+        (f"echo x=1 > vllm/v1/core && {STAGED}", "applies", "it is a folder"),
+        (f"mkdir vllm/envs.py && echo x > vllm/envs.py/x && {STAGED}", "applies", "cannot be a folder too"),
+        (f"{TUNE} && {STAGED} && git diff --cached -R", "applies", "leaves every file as it was"),
+        (f"sed -i '1i def (' {MATH} && git diff", "syntax", f"{MATH} line 1 is not valid Python"),
+        (f"sed -i 's/def cdiv/def _cdiv/' {MATH} && git diff", "surface", "math_utils.cdiv: public object was removed"),
+        (f"sed -i 's/def cdiv(a/def cdiv(z/' {MATH} && git diff", "surface", "cdiv(a): parameter was removed"),
+        (f"sed -i '/add_argument(.--seed/d' {FLAGS} && git diff", "surface", "the flag --seed was removed"),
+        (
+            f"mkdir {DENIED[:-3]} && touch {DENIED[:-3]}/__init__.py && {STAGED}",
+            "surface",
+            f"hides the module {DENIED}",
+        ),
+    ],
+)
+def test_a_patch_is_rejected_by_its_gate_with_the_cause(sh, check, command, gate, cause):
+    report = check(sh(command))
+    assert (report.ok, report.checks[-1].name) == (False, gate)
+    assert gate in GATES[report.stage] and cause in report.reason
+
+
+def test_a_removed_route_is_rejected_even_where_its_path_is_allowed(sh, check, rules):
+    manifest = rules.manifest.model_copy(update={"paths": Paths()})
+    data = sh(f"sed -i s,/detokenize,/undo, {ROUTES}", "git diff")
+    report = check(data, rules.model_copy(update={"manifest": manifest}))
+    assert report.reason == "The public surface changed: the route POST /detokenize was removed."
+
+
+def test_a_function_may_move_if_its_old_name_still_imports(sh, check):
+    move = f"cp {MATH} vllm/fast.py && sed -i 's/def cdiv/def _slow/;$a from vllm.fast import cdiv' {MATH}"
+    assert check(sh(move, STAGED)).reason is None
+
+
+def test_an_override_may_give_way_to_the_method_that_it_inherits(sh, check, tmp_path):
+    tree = ast.parse((tmp_path / "vllm" / WORKER).read_bytes())
+    method = next(node for node in ast.walk(tree) if getattr(node, "name", None) == "determine_available_memory")
+    start = min(node.lineno for node in [method, *method.decorator_list])
+    assert check(sh(f"sed -i {start},{method.end_lineno}d {WORKER}", "git diff")).reason is None
+
+
+def test_the_bundled_patches_meet_the_gates_as_they_say(check):
+    reports = {file.stem: check(file.read_bytes()) for file in (demo.CAMPAIGN.parent / "patches").iterdir()}
+    assert [reports[name].ok for name in ("fp16-weights", "skip-a-layer", "edit-the-api")] == [True, True, False]
+
+
+def test_a_fingerprint_is_owned_by_a_submission_and_not_by_a_check(sh, contest, campaign):
+    first = receive(BytesIO(sh(TUNE, STAGED)), "first.patch")
+    copy = receive(BytesIO(sh(f"echo '# Mine.' | tee -a {MATH} >> {LOGGER}", STAGED)), "copy.patch")
+    assert check_patch(contest, campaign, first).ok and check_patch(contest, campaign, copy).ok
+    patch, _ = submit(contest, first, "demo", "ann")
+    verify_artifact(contest, patch.id)
+    patch_source(contest, patch.id)
+    assert f"duplicate of {patch.id}" in check_patch(contest, campaign, copy).reason
