@@ -46,6 +46,7 @@ def apply_hunks(path: str, text: str, hunks: Sequence[Hunk]) -> str:
 
 def make_checkout(source: Path, target: Path, message: str) -> None:
     shutil.copytree(source, target, dirs_exist_ok=True)
-    author = ("-c", "user.name=Paddock", "-c", "user.email=paddock@localhost")
-    for command in (("init", "-b", "main"), ("add", "--force", "."), (*author, "commit", "-qm", message)):
+    # A commit of this many files would leave `git gc` running in the background.
+    settings = ("-c", "user.name=Paddock", "-c", "user.email=paddock@localhost", "-c", "gc.auto=0")
+    for command in (("init", "-b", "main"), ("add", "--force", "."), (*settings, "commit", "-qm", message)):
         run_tool("Making the checkout", ["git", *command], cwd=target, env=_NO_CONFIG)

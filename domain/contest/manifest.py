@@ -1,5 +1,6 @@
 """A campaign's rules. They are frozen and hashed when it opens."""
 
+import re
 from datetime import UTC, date, datetime, time
 from typing import Annotated, Any, Literal, Self
 
@@ -34,6 +35,15 @@ class Paths(Frozen):
     allowed: tuple[str, ...] = Field(default=("vllm/**",), min_length=1)
     denied: tuple[str, ...] = ()
 
+    @field_validator("allowed", "denied")
+    @classmethod
+    def _can_match(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        # A denial that matched nothing would leave its path open, and nobody would notice.
+        for pattern in patterns:
+            if re.search(r"^[\s#]|^!?\s*$|\\|//|(^|/)\.\.?(/|$)", pattern):
+                raise ValueError(f"{pattern!r} can match no path. Write it as in vllm/entrypoints/**")
+        return patterns
+
     @field_validator("allowed")
     @classmethod
     def _inside_the_package(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
@@ -62,6 +72,8 @@ class Engine(Frozen):
     @classmethod
     def _not_reserved(cls, flags: tuple[str, ...]) -> tuple[str, ...]:
         for flag in flags:
+            if re.match(r"-[\w.-]+\s", flag):
+                raise ValueError('Give a flag and its value as two items, as in ["--dtype", "float32"]')
             if flag.split("=")[0].replace("_", "-") in RESERVED_FLAGS:
                 raise ValueError(f"A campaign cannot set {flag}")
         return flags
@@ -102,8 +114,11 @@ class Manifest(Frozen):
     @field_validator("deadline", mode="before")
     @classmethod
     def _a_date_includes_its_day(cls, value: Any) -> Any:
-        if isinstance(value, str) and len(value) == len("2030-01-01"):
-            value = date.fromisoformat(value)
+        if isinstance(value, str) and re.fullmatch(r"\s*\d{4}-\d\d-\d\d\s*", value):
+            value = date.fromisoformat(value.strip())
+        elif value is not None and not re.match(r"\d{4}-\d\d-\d\d", str(value)):
+            # pydantic would take a number such as 20300131 for seconds since 1970.
+            raise ValueError("Write it as in 2030-01-31 or 2030-01-31T18:00:00Z")
         return datetime.combine(value, time(23, 59, 59), UTC) if type(value) is date else value
 
     @field_validator("deadline")
@@ -111,7 +126,10 @@ class Manifest(Frozen):
     def _in_utc(cls, value: datetime | None) -> datetime | None:
         if value and value.tzinfo is None:
             raise ValueError("Give its time zone, as in 2030-01-31T18:00:00Z")
-        return value.astimezone(UTC) if value else None
+        try:
+            return value.astimezone(UTC) if value else None
+        except OverflowError:
+            raise ValueError("It is out of range. Leave it out for a campaign with no deadline") from None
 
     @model_validator(mode="after")
     def _room_for_a_prompt(self) -> Self:

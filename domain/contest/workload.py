@@ -1,6 +1,7 @@
 """A campaign's pool of prompts, and a round's draw from it."""
 
 import json
+import re
 from typing import Any
 
 from domain.errors import Refused
@@ -39,7 +40,8 @@ def read_workload(data: bytes, source: str) -> Pool:
             prompts.setdefault(_messages(json.loads(line)), number)
         except json.JSONDecodeError as error:
             raise Refused(
-                f"{source} line {number} is not JSON: {error.msg}, at column {error.colno}. Put one object on each line."
+                f"{source} line {number} is not JSON: {error.msg}, at column {error.colno}. "
+                "Put one object on each line."
             ) from None
         except RecursionError:
             raise Refused(f"{source} line {number} is nested too deeply.") from None
@@ -93,6 +95,6 @@ def _fields(value: Any, otherwise: str) -> dict[str, Any]:
 def _text(value: Any, what: str) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ValueError(f"{what} is {json.dumps(value)[:60]}. It must be text, and not empty")
-    if any("\ud800" <= character <= "\udfff" for character in value):
+    if re.search("[\ud800-\udfff]", value):
         raise ValueError(f"{what} holds half of a Unicode surrogate pair")
     return value

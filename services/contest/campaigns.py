@@ -31,10 +31,13 @@ def read_manifest(file: Path, workload: Path | None = None, name: str | None = N
             raise Refused(f"{file}: workload.file is missing. Name a JSON Lines file there, or give --workload.")
         workload = file.parent / listed
     pool = read_workload(read_given(workload, MAX_WORKLOAD_BYTES), str(workload))
-    values["workload"] = {**section, "sha256": sha256(pool.canonical())}
+    pool_hash = sha256(pool.canonical())
+    if section.get("sha256", pool_hash) != pool_hash:
+        raise Refused(f"{file}: workload.sha256 is not that of the prompts in {workload}, which is {pool_hash}.")
+    values["workload"] = {**section, "sha256": pool_hash}
     pins = {package: pinned_version(package) for package in ("vllm", "torch")}
     values["baseline"] = {**pins, **_section(values, "baseline", file)}
-    manifest = validate(Manifest, {**values, "name": name} if name else values, str(file))
+    manifest = validate(Manifest, values if name is None else {**values, "name": name}, str(file))
     if len(pool.prompts) < (needed := manifest.workload.prompts_per_round):
         raise Refused(
             f"{workload} holds {len(pool.prompts)} different prompts, and a round draws {needed}. "
@@ -122,8 +125,8 @@ def _pinned(platform: Platform, manifest: Manifest) -> Manifest:
 def _if_same(existing: Campaign, manifest_hash: str) -> Campaign:
     if existing.manifest_hash != manifest_hash:
         raise Refused(f"A campaign named {existing.name} exists, and its rules are frozen. Give another --name.")
-    if existing.closed_at:
-        raise Refused(f"The campaign {existing.name} was closed, and cannot be opened again. Give another --name.")
+    if not existing.is_open(now()):
+        raise Refused(f"The campaign {existing.name} has ended, and cannot be opened again. Give another --name.")
     return existing
 
 

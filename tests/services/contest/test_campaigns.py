@@ -1,0 +1,93 @@
+import subprocess
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import pytest
+
+from domain.contest.workload import Pool
+from domain.errors import NotFound, Refused
+from domain.frozen import sha256
+from paddock import demo
+from services.contest import campaigns
+from services.contest.campaigns import check_out_source, choose_campaign, close_campaign, open_campaign, read_manifest
+
+PROMPTS = "".join(f'{{"turns": ["Count to {n}.", "Again."]}}\n' for n in range(30))
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads the demo's manifest with one edit, beside a workload of its own."""
+
+    def read(old="", new="", prompts=PROMPTS, **options):
+        (tmp_path / "prompts.jsonl").write_text(prompts)
+        (tmp_path / "c.toml").write_text(demo.CAMPAIGN.read_text().replace(old, new, 1))
+        return read_manifest(tmp_path / "c.toml", **options)
+
+    return read
+
+
+def test_an_open_campaign_keeps_its_rules_and_prompts_under_their_hashes(contest, campaign):
+    assert campaign.manifest_hash == sha256(campaign.manifest.canonical())
+    assert contest.objects.load(Pool, campaign.manifest.workload.sha256) == read_manifest(demo.CAMPAIGN)[1]
+
+
+def test_opening_again_changes_nothing_and_other_rules_are_refused(contest, campaign, read):
+    same = read("", "# A comment.\n", workload=demo.CAMPAIGN.with_name("prompts.jsonl"))
+    assert open_campaign(contest, *same) == campaign
+    with pytest.raises(Refused, match="its rules are frozen"):
+        open_campaign(contest, *read())
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"old": "\nfile =", "new": "\n# file ="}, "workload.file is missing"),
+        ({"old": "prompts.jsonl", "new": "none.jsonl"}, "Cannot read .*none.jsonl"),
+        ({"old": "[workload]", "new": "[[workload]]"}, "workload must be a table"),
+        ({"old": "[workload]", "new": f'[workload]\nsha256 = "{"0" * 64}"'}, "workload.sha256 is not that of"),
+        ({"new": "deadline = 2001-01-01\n"}, "2001-01-01 23:59 UTC, has passed"),
+        ({"name": ""}, "name is ''"),
+        ({"prompts": ""}, "holds no prompts"),
+        ({"prompts": '{"prompt": "Hi"}\n' * 30}, "holds 1 different prompts, and a round draws"),
+        ({"prompts": PROMPTS + f'{{"prompt": "{"word " * 1000}"}}'}, "line 31 .* there is room for"),
+    ],
+)
+def test_a_campaign_that_could_not_run_is_never_opened(contest, read, change, cause):
+    with pytest.raises(Refused, match=cause):
+        open_campaign(contest, *read(**{"name": "cup", **change}))
+    assert [campaign.name for campaign in campaigns.list_campaigns(contest)] == ["demo"]
+
+
+def test_a_closed_campaign_stays_closed(contest):
+    closed = close_campaign(contest, "demo")
+    assert closed.closed_at and close_campaign(contest, "demo") == closed
+    with pytest.raises(Refused, match="cannot be opened again"):
+        open_campaign(contest, *read_manifest(demo.CAMPAIGN))
+    with pytest.raises(Refused, match="No campaign is open"):
+        choose_campaign(contest, None)
+    with pytest.raises(NotFound):
+        close_campaign(contest, "other")
+
+
+def test_a_campaign_ends_at_its_deadline(contest, read, monkeypatch):
+    rules = read("", "deadline = 2999-01-01\n", name="cup")
+    open_campaign(contest, *rules)
+    with pytest.raises(Refused, match="Several campaigns are open"):
+        choose_campaign(contest, None)
+    monkeypatch.setattr(campaigns, "now", lambda: datetime(2999, 1, 2, tzinfo=UTC))
+    assert choose_campaign(contest, None).name == "demo"
+    with pytest.raises(Refused, match="has ended"):
+        open_campaign(contest, *rules)
+
+
+def test_the_source_is_a_checkout_that_tracks_every_file(contest, tmp_path, monkeypatch):
+    # Committing all of vLLM takes seconds, and would show nothing more.
+    source, folder = tmp_path / "source", tmp_path / "new" / "checkout"
+    source.mkdir()
+    (source / ".gitignore").write_text("*\n")
+    monkeypatch.setattr(contest, "baseline", lambda _: SimpleNamespace(source=lambda: source))
+    check_out_source(contest, "demo", folder)
+    (folder / ".gitignore").write_text("edited\n")
+    assert b"-*\n+edited\n" in subprocess.check_output(["git", "diff", "--no-color", "HEAD"], cwd=folder)
+    with pytest.raises(Refused, match="exists already"):
+        check_out_source(contest, "demo", folder)
