@@ -34,7 +34,7 @@ def decode(data: bytes, what: str) -> str:
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
         raise Refused(f"{what} is not UTF-8 or UTF-16 text (line {line}). Save it as UTF-8.") from None
     if "\n" not in text:
         return text.replace("\r", "\n")

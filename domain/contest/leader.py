@@ -32,4 +32,4 @@ def decide_leader(entries: Sequence[Entry], margin: float) -> Decision:
         reason = f"its interval starts at {best.score.low:+.1%}, above the {bar:+.1%} needed to beat {rival}"
         return Decision(best.submission_id, f"{best.submission_id} takes the lead: {reason}")
     outcome = f"{leader.submission_id} keeps the lead" if leader else "nobody leads"
-    return Decision(leader and leader.submission_id, f"{outcome}: no challenger clearly beat {bar:+.1%}")
+    return Decision(leader.submission_id if leader else None, f"{outcome}: no challenger clearly beat {bar:+.1%}")

@@ -1,0 +1,43 @@
+import pytest
+
+from domain.contest.correctness import check_logit_gap, check_logprobs, check_stops
+from domain.contest.manifest import Bars
+from domain.contest.measurements import Forced, Forcing, Question
+from domain.stream import Reply
+
+
+def forced(logprob=-1.0, gap=0.0, tokens=100):
+    """100 tokens, of which the last `tokens` are rated so."""
+    fine = 100 - tokens
+    logprobs, gaps = [-1] * fine + [logprob] * tokens, [0] * fine + [gap] * tokens
+    return [Forced(line=7, token_ids=range(100), logprobs=logprobs, gaps=gaps)]
+
+
+@pytest.mark.parametrize(
+    ("check", "candidate", "reason"),
+    [
+        (check_logit_gap, forced(gap=1.0, tokens=1), None),
+        (check_logit_gap, forced(gap=0.03), "mean logit gap is 0.0300, above 0.02"),
+        (check_logit_gap, forced(gap=1.5, tokens=1), "logit gap at token 99 of prompt 7 is 1.500, above 1.0"),
+        (check_logprobs, forced(-2.5), None),
+        (check_logprobs, forced(-5), "mean token logprob is -5.000, below -4.0"),
+        (check_logprobs, forced(-18.626, tokens=2), "token logprob at quantile 0.001 is -18.626, below -12.0"),
+        (check_logprobs, forced(-3), "mean token logprob is 2.000 below the baseline's, more than 1.5"),
+    ],
+)
+def test_each_bar_fails_with_its_figure(check, candidate, reason):
+    result = check(Forcing(baseline=forced(), candidate=candidate), Bars())
+    assert (result.passed, result.reason) == (reason is None, reason)
+
+
+STOPS = Reply(token_ids=(1, 2), finish_reason="stop")
+DIVERGES = Reply(token_ids=(1, 5, 6), finish_reason="length")
+OVERRUNS = Reply(token_ids=(1, 2, 6), finish_reason="stop")
+
+
+@pytest.mark.parametrize(
+    ("replies", "passed"), [([], True), ([STOPS, DIVERGES], True), ([DIVERGES] * 2, False), ([STOPS, OVERRUNS], False)]
+)
+def test_an_engine_must_still_stop_by_itself(replies, passed):
+    question = Question(line=1, prompt_tokens=(9,), truncated=False, reply_tokens=(1, 2))
+    assert check_stops([question] * len(replies), replies).passed is passed

@@ -1,0 +1,35 @@
+import json
+
+import pytest
+
+from domain.stream import parse_stream
+
+
+def event(*tokens, **more):
+    choice = {"token_ids": tokens, "text": "é" * len(tokens), **more}
+    return f"data: {json.dumps({'choices': [choice]}, ensure_ascii=False)}\r\n\r\n".encode()
+
+
+def test_tokens_are_timed_by_their_last_byte_and_a_chunk_shares_its_gap():
+    first = event(1)
+    cut = first.index("é".encode()) + 1
+    reads = [(1, b": ping\n\n" + event()), (5, first[:cut]), (10, first[cut:]), (40, event(2, 3) + event(4))]
+    reply = parse_stream([*reads, (45, event(5, finish_reason="length")), (99, b"data: [DONE]\n\n")])
+    assert (reply.token_ids, reply.text, reply.error) == ((1, 2, 3, 4, 5), "ééééé", None)
+    assert (reply.ttft_ms, reply.itl_ms, reply.e2e_ms) == (10, [10, 10, 10, 5], 45)
+
+
+@pytest.mark.parametrize(
+    ("rest", "transport", "error"),
+    [
+        (b"", None, "ended before the reply did"),
+        (b"", "timed out", "timed out"),
+        (b'data: {"error": {"message": "\\u001b[2Jno"}}\n', None, "the engine reported: \\x1b[2Jno"),
+        *[(b"data: %s\n" % data, None, "malformed") for data in (b"\xff", b"[]", b'{"choices": [1]}')],
+        *[(data, None, "malformed") for data in (event(-1), event(True), event(text=3), event(finish_reason=3))],
+    ],
+)
+def test_a_broken_stream_gives_an_error_and_keeps_what_arrived(rest, transport, error):
+    reply = parse_stream([(10, event(1)), (20, rest)], transport)
+    assert reply.token_ids == (1,)
+    assert error in reply.error
