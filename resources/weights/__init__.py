@@ -1,0 +1,1 @@
+"""Submitted models: fetched, checked, stored by content, and quantised."""
