@@ -4,5 +4,6 @@ import dagster as dg
 
 patches = dg.DynamicPartitionsDefinition(name="patches")
 rounds = dg.DynamicPartitionsDefinition(name="rounds")
+models = dg.DynamicPartitionsDefinition(name="models")
 
 ACCELERATOR = "accelerator"

@@ -33,24 +33,21 @@ def work_off(platform: Platform, until: Callable[[], bool] = lambda: False) -> l
     done: list[Work] = []
     failures: Counter[Work] = Counter()
     ensure_catalog(platform)
-    with open_instance(platform) as instance:
-        try:
-            while inbox.waiting_files(platform) or any(failures[each] < TRIES for each in work.planned(platform)):
-                if until():
-                    return done
-                inbox.collect(platform)
-                release_abandoned_run(platform, instance)
-                claim = work.claim_next(platform, lambda each, _: failures[each] < TRIES, here=True)
-                if claim is None:
-                    time.sleep(0.5)
-                elif error := execute(platform, instance, claim):
-                    failures[claim.work] += 1
-                    log.warning("%s failed (try %d of %d): %s", claim.work, failures[claim.work], TRIES, error)
-                    time.sleep(1)
-                else:
-                    done.append(claim.work)
-        finally:
-            work.stop_engines(platform)
+    with open_instance(platform) as instance, work.present(platform):
+        while inbox.waiting_files(platform) or any(failures[each] < TRIES for each in work.planned(platform)):
+            if until():
+                return done
+            inbox.collect(platform)
+            release_abandoned_run(platform, instance)
+            claim = work.claim_next(platform, lambda each, _: failures[each] < TRIES, here=True)
+            if claim is None:
+                time.sleep(0.5)
+            elif error := execute(platform, instance, claim):
+                failures[claim.work] += 1
+                log.warning("%s failed (try %d of %d): %s", claim.work, failures[claim.work], TRIES, error)
+                time.sleep(1)
+            else:
+                done.append(claim.work)
     if left := {each: fault for each, fault in work.planned(platform).items() if fault and failures[each]}:
         causes = "\n".join(f"{each}: {fault.error}" for each, fault in left.items())
         raise PlatformFault(f"Some work failed, and counts against no submitter. `paddock run` tries again.\n{causes}")

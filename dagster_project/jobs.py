@@ -2,6 +2,15 @@
 
 import dagster as dg
 
+from assets.arena import deployed_engine as arena_engine
+from assets.arena import stress_metrics as arena_stress
+from assets.arena.family_friendly_score import family_friendly_score
+from assets.arena.judged_battles import judged_battles
+from assets.arena.latency_profile import latency_profile
+from assets.arena.life_cycle import life_cycle
+from assets.arena.model_weights import model_weights
+from assets.arena.ratings import battles, imports, ratings, voids
+from assets.arena.standing import standing
 from assets.contest.baseline_engine import baseline_engine
 from assets.contest.deployed_engine import deployed_engine
 from assets.contest.engine_image import engine_image
@@ -11,13 +20,18 @@ from assets.contest.round_draw import round_draw
 from assets.contest.round_result import round_result
 from assets.contest.stress_metrics import stress_metrics
 from assets.contest.verdict import verdict
-from assets.warehouse.tables import contest_leaderboard, published
+from assets.warehouse.tables import arena_leaderboard, contest_leaderboard, published, rating_history
 
 STEPS = {
     "intake": [patch_artifact, patched_source, engine_image],
     "open_round": [round_draw, baseline_engine],
     "seat": [deployed_engine, stress_metrics, verdict],
     "close_round": [round_result, contest_leaderboard],
+    "deploy": [model_weights, arena_engine.deployed_engine, arena_stress.stress_metrics],
+    "assess": [latency_profile, family_friendly_score],
+    "judge": [judged_battles],
+    "rate": [imports, voids, battles, ratings, life_cycle, arena_leaderboard, rating_history],
+    "standing": [standing],
     # A rejection or a withdrawal changes the leaderboard outside any round.
     "publish": [*published, contest_leaderboard],
 }

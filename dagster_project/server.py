@@ -56,11 +56,10 @@ def serving(platform: Platform, port: int) -> Iterator[Server]:
     try:
         _check_free(port)
         ensure_catalog(platform)
-        with _dagster(platform.home, port) as server:
+        with work.present(platform), _dagster(platform.home, port) as server:
             _await_ui(server)
             yield server
     finally:
-        work.stop_engines(platform)
         lock.release()
 
 

@@ -15,3 +15,11 @@ class NotFound(Refused):
 
 class PlatformFault(PaddockError):
     """The platform failed. The work is retried, and it never counts against a submitter."""
+
+
+class Busy(PaddockError):
+    """The request is fine, and can be answered later."""
+
+    def __init__(self, message: str, retry_after_s: int) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s

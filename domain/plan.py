@@ -9,7 +9,7 @@ from domain.contest.stages import reached
 
 FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(minutes=10)
-ROUND_JOBS = ("open_round", "seat", "close_round")
+SLOW_JOBS = ("open_round", "seat", "close_round", "deploy", "assess")
 
 
 @dataclass(frozen=True, order=True)
@@ -39,6 +39,16 @@ class OpenRound:
 
 
 @dataclass(frozen=True)
+class ActiveModel:
+    """`needs_engine` is true for a pending model that has room, and for a deployed one whose engine is gone."""
+
+    id: str
+    updated_at: datetime
+    needs_engine: bool = False
+    needs_assessing: bool = False
+
+
+@dataclass(frozen=True)
 class Fault:
     failures: int
     at: datetime
@@ -52,17 +62,25 @@ class Backlog:
     patches: Sequence[PendingPatch] = ()
     open_rounds: Mapping[str, OpenRound] = field(default_factory=dict)
     rounds_held: Mapping[str, int] = field(default_factory=dict)
+    models: Sequence[ActiveModel] = ()
+    unjudged_since: datetime | None = None
+    unrated: bool = False
     unpublished: bool = False
     faults: Mapping[Work, Fault] = field(default_factory=dict)
     last_job: str | None = None
 
 
 def plan(backlog: Backlog) -> list[Work]:
-    """All work whose inputs are ready, longest waiting first, so that neither intake nor rounds starve."""
-    work = [work for _, work in sorted([*_intake(backlog), *_rounds(backlog)], key=lambda entry: entry[0])]
+    """All work whose inputs are ready, longest waiting first, so that neither track starves the other."""
+    work = [
+        work for _, work in sorted([*_intake(backlog), *_rounds(backlog), *_arena(backlog)], key=lambda entry: entry[0])
+    ]
     if backlog.unpublished:
         # Analysts see each verdict at once, while a burst of patches is not slowed by publishing each one.
-        work.insert(0 if backlog.last_job in ROUND_JOBS else len(work), Work("publish"))
+        work.insert(0 if backlog.last_job in SLOW_JOBS else len(work), Work("publish"))
+    if backlog.unrated:
+        # Votes may never stop coming, so other work has a turn between two fits.
+        work.insert(len(work) if backlog.last_job in ("rate", "publish") else 0, Work("rate"))
     return work
 
 
@@ -91,8 +109,21 @@ def _rounds(backlog: Backlog) -> Iterator[tuple[datetime, Work]]:
             yield round_.updated_at, Work("open_round", round_.id)
         else:
             yield from ((round_.updated_at, Work("seat", seat)) for seat in round_.pending_seats)
-    # One round at a time holds a baseline in memory. A round that cannot start its own does not block the rest.
-    if all(Work("open_round", round_.id) in backlog.faults for round_ in backlog.open_rounds.values()):
+    # One round at a time holds a baseline in memory. One whose work keeps failing does not block the rest.
+    if all(_is_stuck(round_, backlog) for round_ in backlog.open_rounds.values()):
         queued = [p for p in backlog.patches if p.stage == "round_queued" and p.campaign not in backlog.open_rounds]
         for campaign, since in {patch.campaign: patch.updated_at for patch in reversed(queued)}.items():
             yield since, Work("open_round", round_id(campaign, backlog.rounds_held.get(campaign, 0) + 1))
+
+
+def _is_stuck(round_: OpenRound, backlog: Backlog) -> bool:
+    seats = [Work("seat", seat) for seat in round_.pending_seats]
+    return Work("open_round", round_.id) in backlog.faults or (bool(seats) and all(s in backlog.faults for s in seats))
+
+
+def _arena(backlog: Backlog) -> Iterator[tuple[datetime, Work]]:
+    for model in backlog.models:
+        if model.needs_engine or model.needs_assessing:
+            yield model.updated_at, Work("deploy" if model.needs_engine else "assess", model.id)
+    if backlog.unjudged_since:
+        yield backlog.unjudged_since, Work("judge")

@@ -15,6 +15,8 @@ class Settings(Frozen):
     """The content of `paddock.toml`."""
 
     unsandboxed_campaigns: tuple[str, ...] = ()
+    arena_memory_gib: float | None = Field(default=None, gt=0)
+    max_context_tokens: int = Field(default=4096, ge=128)
     warehouse_grace_s: float = Field(default=3600, ge=0)
 
 
@@ -26,8 +28,8 @@ class Home:
     cache: Path
 
     @classmethod
-    def from_environment(cls) -> "Home":
-        root = os.environ.get("PADDOCK_HOME") or ".paddock"
+    def from_environment(cls, root: str | os.PathLike[str] | None = None) -> "Home":
+        root = root or os.environ.get("PADDOCK_HOME") or ".paddock"
         cache = os.environ.get("PADDOCK_CACHE") or platformdirs.user_cache_dir("paddock")
         return cls(Path(root).expanduser().resolve(), Path(cache).expanduser().resolve())
 

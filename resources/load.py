@@ -2,14 +2,25 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 from domain.stream import Read
 from domain.text import printable
 
 MAX_REPLY_BYTES = 16_000_000
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def closed_loop(send: Callable[[Item], Result], items: Sequence[Item], clients: int) -> list[Result]:
+    """Each client sends its next item as soon as its last is answered. The results are in the items' order."""
+    pool = ThreadPoolExecutor(clients)
+    try:
+        return list(pool.map(send, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def timed_stream(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from domain.contest.manifest import Manifest
 from domain.errors import NotFound
 from resources.baseline.builder import BaselineBuild
+from resources.device import Device
 from resources.home import Home
 from resources.hub import Hub
 from resources.images.registry import Registry
@@ -14,6 +15,7 @@ from resources.objects import ObjectStore
 
 if TYPE_CHECKING:
     from resources.engines.launcher import Launcher
+    from resources.weights.store import WeightStore
 
 
 class Platform:
@@ -28,12 +30,19 @@ class Platform:
         self.ledger.migrate()
         self.registry = Registry(root / "registry")
         self.hub = Hub(self.home.cache)
+        self.device = Device(root)
 
     @cached_property
     def engines(self) -> "Launcher":
         from resources.engines.launcher import Launcher
 
         return Launcher(self.home.root / "engines", self.ledger, self.registry)
+
+    @cached_property
+    def weights(self) -> "WeightStore":
+        from resources.weights.store import WeightStore
+
+        return WeightStore(self.home.cache, self.objects)
 
     def baseline(self, manifest: Manifest) -> BaselineBuild:
         return BaselineBuild(self.home.cache, manifest.baseline)

@@ -1,4 +1,4 @@
-"""Claims on the planned work. Timing needs the device to itself, and the CPU is one device, so work runs in turn."""
+"""Claims on the planned work. The CPU is one device, so work runs in turn."""
 
 import logging
 import os
@@ -9,16 +9,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-import sqlalchemy as sa
-
 from domain.errors import PlatformFault
-from domain.plan import Backlog, Fault, OpenRound, PendingPatch, Work, plan
+from domain.plan import Fault, Work, plan
 from resources import processes
 from resources.clock import now
 from resources.engines.launcher import DEVICE
-from resources.ledger import claims, leases, patches, publication, rounds
+from resources.ledger import claims, leases
 from resources.ledger.claims import Claim
-from services.contest.engines import baseline_owner, candidate_owner
+from services.backlog import backlog, engines_in_use
 from services.platform import Platform
 
 log = logging.getLogger("paddock")
@@ -34,39 +32,24 @@ class Outcome:
     error: str | None = None
 
 
-def backlog(db: sa.Connection) -> Backlog:
-    pending = patches.pending(db)
-    open_rounds = {}
-    for round_ in rounds.open_rounds(db):
-        seats = rounds.seats_of_round(db, round_.id)
-        waiting = tuple(seat.submission_id for seat in seats if seat.status == "pending")
-        updated_at = max([round_.opened_at, *(seat.settled_at for seat in seats if seat.settled_at)])
-        open_rounds[round_.campaign] = OpenRound(round_.id, round_.reference is not None, waiting, updated_at)
-    return Backlog(
-        patches=[PendingPatch(p.id, p.campaign, p.stage, p.committed_at, p.updated_at) for p in pending],
-        open_rounds=open_rounds,
-        rounds_held={campaign: rounds.held(db, campaign) for campaign in {patch.campaign for patch in pending}},
-        unpublished=bool(publication.stale_tables(db)),
-        faults=claims.faults(db),
-        last_job=claims.last_job(db),
-    )
-
-
 def planned(platform: Platform) -> dict[Work, Fault | None]:
     """The work that is ready, in order, each with its last fault."""
     with platform.ledger.read() as db:
-        state = backlog(db)
+        state = backlog(platform, db)
     return {work: state.faults.get(work) for work in plan(state)}
 
 
 def claim_next(platform: Platform, is_due: Callable[[Work, Fault | None], bool], *, here: bool) -> Claim | None:
-    """None if the device is taken or nothing is due. Unless it is to run `here`, the claim waits for its run."""
+    """None if the device is taken or nothing is due. Unless it is to run `here`, the claim waits for its run.
+
+    Only the daemon restarts engines that no work needs, since a process that works here is about to leave.
+    """
+    alive = None if here else {engine.lease.owner for engine in platform.engines.every()}
     with platform.ledger.write() as db:
+        leases.renew_all(db)
         if claims.holding(db, DEVICE):
             return None
-        # An idle baseline waits for its round's next seat.
-        leases.renew_all(db)
-        state = backlog(db)
+        state = backlog(platform, db, alive)
         work = next((work for work in plan(state) if is_due(work, state.faults.get(work))), None)
         return claims.add(db, work, DEVICE, now() + LAUNCH_TERM, _this_process() if here else None) if work else None
 
@@ -84,23 +67,35 @@ def release_if_abandoned(platform: Platform) -> Claim | None:
 
 
 def release(platform: Platform, claim: Claim, error: str | None) -> None:
-    """After a failure no engine is kept: one may be thawed, broken, or have seen its prompts."""
+    """After a failure no round's engine is kept: one may be thawed, broken, or have seen its prompts."""
     with platform.ledger.read() as db:
         held = claims.holding(db, DEVICE)
         if held is None or (held.work, held.attempt) != (claim.work, claim.attempt):
             return
-        keep = set() if error else _engines_in_use(backlog(db))
+        keep = engines_in_use(platform, db, rounds_too=not error)
     platform.engines.reap(keep)
     with platform.ledger.write() as db:
         claims.end(db, claim, now(), error)
 
 
-def stop_engines(platform: Platform) -> None:
-    """For a process that is leaving. If another is at work, the engines are left to it."""
+def reap_if_idle(platform: Platform, *, everything: bool = False) -> None:
+    """Ends the engines that nothing needs. If work is under way, that is left to it."""
     release_if_abandoned(platform)
-    if claim := _take(platform, Work("teardown"), None, None):
-        platform.engines.reap(keep=())
+    if claim := _take(platform, Work("reap"), None, None):
+        if everything:
+            platform.engines.reap(keep=())
         release(platform, claim, None)
+
+
+@contextmanager
+def present(platform: Platform) -> Iterator[None]:
+    """Engines keep running while any process is present. The last to leave ends them."""
+    try:
+        with platform.device.present(), _renewing_leases(platform):
+            yield
+    finally:
+        if platform.device.is_deserted:
+            reap_if_idle(platform, everything=True)
 
 
 @contextmanager
@@ -113,15 +108,14 @@ def holding(platform: Platform, work: Work, attempt: int | None = None, run_id: 
                 log.info("Waiting for the device, which other work holds")
             waited = True
             time.sleep(0.5)
-    outcome, finished = Outcome(), threading.Event()
-    threading.Thread(target=_heartbeat, args=(platform, finished), daemon=True).start()
+    outcome = Outcome()
     try:
-        yield outcome
+        with _renewing_leases(platform):
+            yield outcome
     except BaseException as error:
         outcome.error = outcome.error or str(error) or type(error).__name__
         raise
     finally:
-        finished.set()
         release(platform, claim, outcome.error)
 
 
@@ -140,16 +134,20 @@ def _take(platform: Platform, work: Work, attempt: int | None, run_id: str | Non
         return claim
 
 
-def _heartbeat(platform: Platform, finished: threading.Event) -> None:
-    while not finished.wait(HEARTBEAT_SECONDS):
-        with suppress(PlatformFault), platform.ledger.write() as db:
-            leases.renew_all(db)
+@contextmanager
+def _renewing_leases(platform: Platform) -> Iterator[None]:
+    finished = threading.Event()
 
+    def renew() -> None:
+        while not finished.wait(HEARTBEAT_SECONDS):
+            with suppress(PlatformFault), platform.ledger.write() as db:
+                leases.renew_all(db)
 
-def _engines_in_use(state: Backlog) -> set[str]:
-    rounds_ = [round_ for round_ in state.open_rounds.values() if round_.pending_seats]
-    candidates = {candidate_owner(round_.id, seat) for round_ in rounds_ for seat in round_.pending_seats}
-    return candidates | {baseline_owner(round_.id) for round_ in rounds_}
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
 
 
 def _this_process() -> str:

@@ -1,43 +1,28 @@
-"""One asset for each table that is copied from the ledger."""
+"""The tables at the end of the graph."""
 
-from collections.abc import Sequence
-
-import dagster as dg
-
-from assets.contest.engine_image import engine_image
+from assets.arena.family_friendly_score import family_friendly_score
+from assets.arena.latency_profile import latency_profile
+from assets.arena.life_cycle import life_cycle
+from assets.arena.ratings import ratings
+from assets.arena.standing import report_changed_standings
+from assets.arena.stress_metrics import stress_metrics as stress_check
 from assets.contest.round_result import round_result
 from assets.contest.stress_metrics import stress_metrics
 from assets.contest.verdict import verdict
-from assets.step import PlatformResource
-from services.warehouse.publish import publish
-from services.warehouse.schema import TABLES
+from assets.warehouse.table import table_asset
 
-
-def table_asset(name: str, deps: Sequence[dg.AssetsDefinition], group: str = "warehouse") -> dg.AssetsDefinition:
-    table = TABLES[name]
-    columns = [dg.TableColumn(column, kind, table.columns[column]) for column, kind in table.types.items()]
-
-    @dg.asset(
-        key=[group, name],
-        deps=deps,
-        group_name=group,
-        description=table.comment,
-        kinds={"duckdb", "parquet"},
-        metadata={"dagster/column_schema": dg.TableSchema(columns), "dagster/table_name": name},
-    )
-    def _table(platform: PlatformResource) -> dg.MaterializeResult[None]:
-        published = publish(platform, name)
-        return dg.MaterializeResult(metadata={"dagster/row_count": published.rows, "rewritten": published.partitions})
-
-    return _table
-
-
-contest_leaderboard = table_asset("contest_leaderboard", [round_result], group="contest")
+contest_leaderboard = table_asset("contest_leaderboard", [round_result], "contest")
+arena_leaderboard = table_asset(
+    "arena_leaderboard", [ratings, life_cycle, family_friendly_score], "arena", then=report_changed_standings
+)
+rating_history = table_asset("rating_history", [ratings])
 
 published = [
-    table_asset("submissions", [engine_image, verdict]),
-    table_asset("stage_events", [engine_image, verdict]),
-    table_asset("stress_requests", [stress_metrics]),
-    table_asset("stress_metrics", [stress_metrics]),
+    table_asset("submissions", [verdict, stress_check]),
+    table_asset("stage_events", [verdict, stress_check]),
+    table_asset("stress_requests", [stress_metrics, stress_check]),
+    table_asset("stress_metrics", [stress_metrics, stress_check]),
     table_asset("round_entries", [round_result]),
+    table_asset("latency_profiles", [latency_profile]),
+    table_asset("classified_replies", [family_friendly_score]),
 ]

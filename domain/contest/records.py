@@ -1,7 +1,7 @@
 """What the ledger knows about a contest."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from domain.contest.manifest import Manifest
 from domain.contest.score import Score
@@ -41,16 +41,6 @@ class Patch(Frozen):
     fingerprint: str | None = None
     patched_files: str | None = None
     image_digest: str | None = None
-
-
-class StageEvent(Frozen):
-    submission_id: str
-    stage: str
-    passed: bool
-    at: datetime
-    round_id: str | None
-    reason: str | None
-    evidence: dict[str, Any]
 
 
 class Round(Frozen):

@@ -1,6 +1,7 @@
 """An analyst's commands."""
 
 from collections.abc import Iterator, Sequence
+from enum import StrEnum
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,11 @@ leaderboard = typer.Typer(help="Show the current standings.", no_args_is_help=Tr
 app.add_typer(leaderboard, name="leaderboard")
 
 SHOWN_ROWS = 1000
+
+
+class Judge(StrEnum):
+    people = "people"
+    model = "model"
 
 
 @leaderboard.command()
@@ -43,6 +49,36 @@ def contest(
         print_leaderboard(rows)
 
 
+@leaderboard.command()
+def arena(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: the one with the latest vote.")] = None,
+    judged_by: Annotated[Judge | None, typer.Option(help="Default: people, where any have voted.")] = None,
+    csv: Csv = False,
+    json: Json = False,
+) -> None:
+    """An arena's models, by rating."""
+    from domain.arena.rows import ArenaRow
+    from paddock.cli.arena_text import print_leaderboard
+    from services.arena.arenas import get_arena, list_arenas
+    from services.arena.ratings import fit_unless_busy
+    from services.arena.standings import arena_leaderboard
+    from services.platform import Platform
+
+    _one_form(csv, json)
+    platform = Platform(create=False)
+    known = list_arenas(platform) if name is None else [get_arena(platform, name)]
+    chosen = max(known, key=lambda each: (each.last_battle, each.created_at))
+    fit_unless_busy(platform, chosen.name)
+    every = arena_leaderboard(platform, chosen.name)
+    rows = [row for row in every if row.judged_by == (judged_by or every[0].judged_by)]
+    if csv or json:
+        _print_models(ArenaRow, rows, csv)
+        return
+    print_leaderboard(chosen.settings, rows)
+    if other := next((row.judged_by for row in every if not rows or row.judged_by != rows[0].judged_by), None):
+        say(f"Other votes are rated apart. See them with --judged-by {other}.")
+
+
 @app.command()
 def sql(query: Annotated[str, typer.Argument(metavar="QUERY")], csv: Csv = False, json: Json = False) -> None:
     """Query the warehouse with DuckDB. It can change nothing."""
@@ -51,7 +87,7 @@ def sql(query: Annotated[str, typer.Argument(metavar="QUERY")], csv: Csv = False
 
     _one_form(csv, json)
     with run_query(Platform(create=False), query) as result:
-        columns = [column[0] for column in result.description]
+        columns = result.columns
 
         def rows() -> Iterator[tuple[Any, ...]]:
             while batch := result.fetchmany(10_000):

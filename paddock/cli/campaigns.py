@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from paddock import demo
-from paddock.cli.options import Json, Workload
+from paddock.cli.options import Json, NewName, Workload
 from paddock.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 def create(
     file: Annotated[str, typer.Argument(metavar="FILE|demo", help="A TOML manifest, or the bundled one.")],
     workload: Workload = None,
-    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Replaces the manifest's name.")] = None,
+    name: NewName = None,
     json: Json = False,
 ) -> None:
     """Open a campaign. The first one builds the baseline."""
@@ -76,7 +76,7 @@ def source(name: Name, folder: Annotated[Path, typer.Argument(metavar="DIR")], j
     if json:
         print_json({"name": name, "path": folder.resolve()})
     else:
-        say(f"The baseline of {name} is in {folder}. Edit it, and write your patch with `git diff HEAD`.")
+        say(f"The baseline of {name} is in {folder}. Edit it, then: git add -A && git diff --cached > my.patch")
 
 
 def _described(campaign: "Campaign") -> dict[str, Any]:

@@ -1,14 +1,12 @@
 """A patch's status and a campaign's leaderboard, for people."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from domain.contest.leaderboard import ContestRow
+from paddock.cli.evidence_text import stage_line
 from paddock.cli.output import print_table, say
 from services.contest.gates import GateReport
-from services.contest.standings import PatchStatus, StageStatus
-
-_INDENT = " " * 40
+from services.contest.standings import PatchStatus
 
 
 def print_leaderboard(rows: Sequence[ContestRow]) -> None:
@@ -56,7 +54,7 @@ def print_status(status: PatchStatus) -> None:
     for stage in status.stages:
         if stage.phase != phase:
             say("", phase := stage.phase)
-        say(_stage_line(stage).rstrip())
+        say(stage_line(stage.stage, stage.state, stage.at, stage.evidence))
     if status.log_tail:
         say("", "The end of the engine's log:", status.log_tail)
     if status.log:
@@ -65,25 +63,3 @@ def print_status(status: PatchStatus) -> None:
 
 def _interval(row: ContestRow) -> str:
     return f"{row.score_low:+.1%} to {row.score_high:+.1%}"
-
-
-def _stage_line(stage: StageStatus) -> str:
-    state = "FAILED" if stage.state == "failed" else stage.state
-    when = f"{stage.at:%m-%d %H:%M:%S}" if stage.at else ""
-    return f"  {stage.stage:15}{state:8}{when:15}" + f"\n{_INDENT}".join(_evidence(stage.evidence))
-
-
-def _evidence(evidence: Mapping[str, Any]) -> Iterator[str]:
-    for name, found in evidence.items():
-        failed = isinstance(found, Mapping) and found.get("passed") is False
-        yield f"{name}: {'FAILED ' if failed else ''}{_brief(found)}".rstrip()
-
-
-def _brief(value: Any, depth: int = 0) -> str:
-    if isinstance(value, Mapping):
-        shown = {key: item for key, item in value.items() if key not in ("passed", "log_tail") and item != []}
-        text = ", ".join(f"{key}={_brief(item, depth + 1)}" for key, item in shown.items())
-        return f"({text})" if depth else text
-    if isinstance(value, list):
-        return " ".join([*(_brief(item, depth + 1) for item in value[:5]), *(["..."] if len(value) > 5 else [])])
-    return f"{value:.{0 if abs(value) >= 100 else 4}f}" if isinstance(value, float) else str(value)

@@ -1,9 +1,12 @@
 """An operator's commands."""
 
 import logging
+import shutil
+import sys
 import time
 from contextlib import suppress
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,6 +20,7 @@ log = logging.getLogger("paddock")
 
 class Track(StrEnum):
     contest = "contest"
+    arena = "arena"
 
 
 @app.command()
@@ -24,16 +28,12 @@ def demo(
     track: Annotated[Track, typer.Argument()] = Track.contest, workload: Workload = None, json: Json = False
 ) -> None:
     """Run a whole small competition, from nothing."""
-    from paddock.cli.contest_text import print_leaderboard
-    from paddock.demo.contest import next_steps, run_demo
-
-    campaign, rows = run_demo(workload)
-    if json:
-        print_json({"name": campaign.name, "manifest_hash": campaign.manifest_hash, "leaderboard": rows})
-    else:
-        say("")
-        print_leaderboard(rows)
-        say("", "Try next:", *next_steps(campaign, rows))
+    if track is Track.arena and workload:
+        raise typer.BadParameter("--workload is for the contest.")
+    steps = _arena_demo(json) if track is Track.arena else _contest_demo(workload, json)
+    if not json:
+        command, width = "paddock" if shutil.which("paddock") == sys.argv[0] else sys.argv[0], max(map(len, steps))
+        say("", "Try next:", *(f"  {command} {step:{width}}  # {purpose}" for step, purpose in steps.items()))
 
 
 @app.command()
@@ -43,7 +43,7 @@ def up(
 ) -> None:
     """Serve the Dagster UI, and judge unattended."""
     from dagster_project.server import serving
-    from services.contest.following import Follower
+    from services.following import Follower
     from services.platform import Platform
 
     follower = Follower(platform := Platform())
@@ -53,7 +53,7 @@ def up(
             print_json({"dagster_url": server.url, "inbox": platform.objects.inbox, "log": server.log})
         else:
             say(f"Dagster UI: {server.url}", f"Inbox: {platform.objects.inbox}", "Ctrl-C stops everything.")
-        print(end="", flush=True)
+        sys.stdout.flush()
         while True:
             server.raise_if_ended()
             for line in follower.news():
@@ -89,3 +89,29 @@ def doctor(json: Json = False) -> None:
         print_table(["check", "ok", "found"], [[f.name, "yes" if f.ok else "NO", f.found] for f in findings])
         say("", *([f"{f.name}: {f.fix}" for f in findings if f.fix] or ["Nothing is missing."]))
     raise typer.Exit(0 if ok else 1)
+
+
+def _contest_demo(workload: Path | None, json: bool) -> dict[str, str]:
+    from paddock.cli.contest_text import print_leaderboard
+    from paddock.demo.contest import next_steps, run_demo
+
+    campaign, rows = run_demo(workload)
+    if json:
+        print_json({"name": campaign.name, "manifest_hash": campaign.manifest_hash, "leaderboard": rows})
+    else:
+        say("")
+        print_leaderboard(rows)
+    return next_steps(campaign, rows)
+
+
+def _arena_demo(json: bool) -> dict[str, str]:
+    from paddock.cli.arena_text import print_leaderboard
+    from paddock.demo.arena import next_steps, run_demo
+
+    arena, rows = run_demo()
+    if json:
+        print_json({"name": arena.name, "leaderboard": rows})
+    else:
+        say("")
+        print_leaderboard(arena.settings, rows)
+    return next_steps(arena, rows)

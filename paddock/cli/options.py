@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import getpass
 from pathlib import Path
 from typing import Annotated
 
@@ -13,3 +14,13 @@ CampaignName = Annotated[
 Workload = Annotated[
     Path | None, typer.Option(metavar="FILE", help="JSON Lines of prompt, messages or turns, to use instead.")
 ]
+ArenaName = Annotated[str, typer.Option("--arena", metavar="NAME")]
+NewName = Annotated[str | None, typer.Option("--name", metavar="NAME", help="Replaces the name in the file.")]
+Id = Annotated[str, typer.Argument(metavar="ID")]
+
+
+def login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "anonymous"

@@ -1,12 +1,11 @@
 """A submitter's commands."""
 
-import getpass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from paddock.cli.options import CampaignName, Json
+from paddock.cli.options import CampaignName, Id, Json, login
 from paddock.cli.output import print_json, say
 
 if TYPE_CHECKING:
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 PatchFile = Annotated[Path, typer.Argument(metavar="PATCH", help="From git diff, git format-patch or diff -u.")]
-Id = Annotated[str, typer.Argument(metavar="ID")]
 
 
 @app.command()
@@ -46,70 +44,103 @@ def try_(patch: PatchFile, campaign: CampaignName = None, json: Json = False) ->
     from services.platform import Platform
 
     received, platform = receive_file(patch), Platform(create=False)
-    result = try_patch(platform, choose_campaign(platform, campaign), received, _user())
+    result = try_patch(platform, choose_campaign(platform, campaign), received, login())
     _print_status(result, json)
     raise typer.Exit(0 if result.status == "scored" else 1)
 
 
 @app.command()
 def submit(
-    patch: PatchFile,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A patch, or a model's YAML or JSON.")],
     campaign: CampaignName = None,
+    arena: Annotated[str | None, typer.Option(metavar="NAME", help="For a model. Default: default.")] = None,
     submitter: Annotated[str | None, typer.Option("--as", metavar="WHO", help="Default: your login.")] = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait for the verdict. Exit 1 unless it is scored.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait, and exit 1 unless it is scored or deployed.")] = False,
     json: Json = False,
 ) -> None:
-    """Enter a patch in a campaign."""
-    from paddock.cli.waiting import await_verdict
-    from services.contest import submissions
-    from services.contest.campaigns import choose_campaign
-    from services.contest.standings import patch_status
+    """Enter a patch in a campaign, or a model in an arena."""
     from services.platform import Platform
 
-    received, platform = submissions.receive_file(patch), Platform(create=False)
-    name = choose_campaign(platform, campaign).name
-    entry, is_new = submissions.submit(platform, received, name, _user() if submitter is None else submitter)
-    if wait:
-        await_verdict(platform, entry.id)
-        _print_status(result := patch_status(platform, entry.id), json)
-        raise typer.Exit(0 if result.status == "scored" else 1)
-    if json:
-        print_json({"id": entry.id, "new": is_new, "status": entry.status, "patch_hash": entry.patch_hash})
+    if campaign is not None and arena is not None:
+        raise typer.BadParameter("Give --campaign or --arena, not both.")
+    submitter = login() if submitter is None else submitter
+    if arena is not None or (campaign is None and file.suffix.lower() in (".yaml", ".yml", ".json")):
+        entry = _submit_model(file, "default" if arena is None else arena, submitter)
     else:
-        say(f"Submitted as {entry.id}." if is_new else f"You sent these bytes before, as {entry.id}: {entry.status}.")
-        say(f"Follow it with `paddock status {entry.id}`. `paddock up` or `paddock run` does the work.")
+        entry = _submit_patch(file, campaign, submitter)
+    if wait:
+        from paddock.cli.waiting import await_verdict
+
+        await_verdict(Platform(), entry["id"])
+        raise typer.Exit(0 if _show(entry["id"], json) in ("scored", "deployed") else 1)
+    if json:
+        print_json(entry)
+    else:
+        again = f"You sent these bytes before, as {entry['id']}: {entry['status']}."
+        say(f"Submitted as {entry['id']}." if entry["new"] else again)
+        say(f"Follow it with `paddock status {entry['id']}`. `paddock up` or `paddock run` does the work.")
 
 
 @app.command()
 def status(submission_id: Id, json: Json = False) -> None:
-    """Show a submission's stages and evidence. Times are in UTC."""
-    from services.contest.standings import patch_status
-    from services.platform import Platform
-
-    _print_status(patch_status(Platform(create=False), submission_id), json)
+    """Show a submission's stages and evidence, with times in UTC."""
+    _show(submission_id, json)
 
 
 @app.command()
 def cancel(submission_id: Id, json: Json = False) -> None:
     """Withdraw a submission."""
+    from paddock.cli.models import change_status
     from services.contest import submissions
+    from services.following import track_of
     from services.platform import Platform
 
-    patch = submissions.cancel(Platform(create=False), submission_id)
+    if track_of(platform := Platform(create=False), submission_id) == "arena":
+        change_status(submission_id, "cancelled", "It was withdrawn.", json)
+        return
+    patch = submissions.cancel(platform, submission_id)
     if json:
-        print_json({"id": patch.id, "status": patch.status})
+        print_json(patch.model_dump(include={"id", "status", "reason"}))
     else:
         say(f"{patch.id} is cancelled.")
+
+
+def _submit_patch(file: Path, campaign: str | None, submitter: str) -> dict[str, Any]:
+    from services.contest import submissions
+    from services.contest.campaigns import choose_campaign
+    from services.platform import Platform
+
+    received, platform = submissions.receive_file(file), Platform(create=False)
+    patch, is_new = submissions.submit(platform, received, choose_campaign(platform, campaign).name, submitter)
+    return {**patch.model_dump(include={"id", "campaign", "status", "patch_hash"}), "new": is_new}
+
+
+def _submit_model(file: Path, arena: str, submitter: str) -> dict[str, Any]:
+    from services.arena.submissions import read_file, submit_model
+    from services.platform import Platform
+
+    spec = read_file(file)
+    model = submit_model(Platform(), spec, arena, submitter, by_operator=True)
+    return {**model.model_dump(include={"id", "arena", "status"}), "new": True}
+
+
+def _show(submission_id: str, json: bool) -> str | None:
+    """Returns its status."""
+    from services.contest.standings import patch_status
+    from services.following import track_of
+    from services.platform import Platform
+
+    if track_of(platform := Platform(create=False), submission_id) != "arena":
+        _print_status(patch := patch_status(platform, submission_id), json)
+        return patch.status
+    from paddock.cli.arena_text import print_status
+    from services.arena.standings import model_status
+
+    (print_json if json else print_status)(model := model_status(platform, submission_id))
+    return model.status
 
 
 def _print_status(result: "PatchStatus", json: bool) -> None:
     from paddock.cli.contest_text import print_status
 
     (print_json if json else print_status)(result)
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "anonymous"

@@ -4,24 +4,24 @@ import logging
 import time
 
 from dagster_project.server import is_up
-from services.contest.following import Follower, is_settled
+from services.following import Follower, is_settled
 from services.platform import Platform
 
 log = logging.getLogger("paddock")
 
 
-def await_verdict(platform: Platform, patch_id: str) -> None:
+def await_verdict(platform: Platform, submission_id: str) -> None:
     """Without `paddock up`, this process does the work itself."""
-    log.info("Waiting for the verdict of %s", patch_id)
-    follower = Follower(platform, patch_id)
+    log.info("Waiting for %s to settle", submission_id)
+    follower = Follower(platform, submission_id)
     while is_up(platform.home):
-        settled = is_settled(platform, patch_id)
+        settled = is_settled(platform, submission_id)
         for line in follower.news():
             log.info("%s", line)
         if settled:
             return
         time.sleep(1)
-    if not is_settled(platform, patch_id):
+    if not is_settled(platform, submission_id):
         from dagster_project.direct import work_off
 
-        work_off(platform, until=lambda: is_settled(platform, patch_id))
+        work_off(platform, until=lambda: is_settled(platform, submission_id))

@@ -1,4 +1,4 @@
-"""The bundled campaign, its prompts and its sample patches."""
+"""The bundled campaign and arena, with their sample submissions."""
 
 from pathlib import Path
 
@@ -6,3 +6,6 @@ _FOLDER = Path(__file__).resolve().parent
 
 CAMPAIGN = _FOLDER / "campaign.toml"
 PATCHES = tuple(_FOLDER / "patches" / f"{name}.patch" for name in ("fp16-weights", "skip-a-layer", "edit-the-api"))
+ARENA = _FOLDER / "arena.toml"
+MODELS = tuple(_FOLDER / "models" / f"{name}.yaml" for name in ("best-of-4", "first-try", "reranker", "babbler"))
+SUBMITTER = "demo"

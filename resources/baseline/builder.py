@@ -30,9 +30,12 @@ class BaselineBuild:
     def source(self) -> Path:
         return source_tree(self._cache, self._baseline)
 
-    def runtime(self) -> Path:
+    def installed_runtime(self) -> Runtime:
         self._runtime.install(self.source())
-        return self._runtime.folder
+        return self._runtime
+
+    def runtime(self) -> Path:
+        return self.installed_runtime().folder
 
     def layer(self) -> Path:
         """The image's base layer: the vllm package, with its kernels and its metadata."""

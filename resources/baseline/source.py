@@ -17,6 +17,8 @@ from resources.files import file_sha256
 
 log = logging.getLogger("paddock")
 
+KNOWN_ARCHIVES = {"0.31.0": "dde46f1efbe846e5bd0c5c4ec6ec71842c42254c7ff3d9bebb2a57028715d380"}
+
 
 def pinned_version(package: str) -> str:
     """From the `engine` extra in pyproject.toml."""
@@ -24,7 +26,14 @@ def pinned_version(package: str) -> str:
     return next(version for name, _, version in pins if name == package)
 
 
+def pinned_baseline() -> Baseline:
+    version = pinned_version("vllm")
+    return Baseline(vllm=version, torch=pinned_version("torch"), source_sha256=archive_hash(version))
+
+
 def archive_hash(version: str) -> str:
+    if version in KNOWN_ARCHIVES:
+        return KNOWN_ARCHIVES[version]
     with _archive(version) as (_, archive):
         return str(archive.digests["sha256"])
 

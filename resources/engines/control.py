@@ -1,49 +1,75 @@
-"""Untimed requests to an engine that runs unpatched code."""
+"""Requests, other than timed streams, to an engine that runs unpatched code."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import httpx
-
 from domain.errors import PlatformFault
-from resources.engines.engine import MODEL_NAME, Engine, log_tail
+from resources.engines.engine import Engine
 
 Tokens = tuple[int, ...]
+Messages = Sequence[Mapping[str, str]]
+LEAST_TIMEOUT_S = 120
 
 
-def tokenize_chat(engine: Engine, messages: Sequence[dict[str, str]]) -> Tokens:
-    return tuple(_post(engine, "/tokenize", {"messages": messages})["tokens"])
+class RequestFailed(PlatformFault):
+    """The message leaves out the engine's log, which several submissions may share."""
+
+
+def tokenize_chat(engine: Engine, messages: Messages, *, answered: bool = False) -> Tokens:
+    return tuple(post(engine, "/tokenize", {"messages": messages, "add_generation_prompt": not answered})["tokens"])
 
 
 def tokenize_text(engine: Engine, text: str) -> Tokens:
-    return tuple(_post(engine, "/tokenize", {"prompt": text})["tokens"])
+    return tuple(post(engine, "/tokenize", {"prompt": text})["tokens"])
+
+
+def detokenize(engine: Engine, tokens: Tokens) -> str:
+    return str(post(engine, "/detokenize", {"tokens": tokens})["prompt"])
 
 
 def greedy_replies(engine: Engine, prompts: Sequence[Tokens], max_tokens: int) -> list[tuple[Tokens, bool]]:
     """Each reply's tokens, and whether it ended by itself. They are written as one batch."""
     request = {"prompt": prompts, "max_tokens": max_tokens, "temperature": 0, "return_token_ids": True}
-    choices = _post(engine, "/v1/completions", request, len(prompts))["choices"]
-    ordered = sorted(choices, key=lambda choice: choice["index"])
-    return [(tuple(choice["token_ids"]), choice["finish_reason"] == "stop") for choice in ordered]
+    choices = _in_order(post(engine, "/v1/completions", request, engine.request_timeout_s * len(prompts))["choices"])
+    return [(tuple(choice["token_ids"]), choice["finish_reason"] == "stop") for choice in choices]
 
 
 def teacher_force(engine: Engine, prompt: Tokens, reply: Tokens) -> list[tuple[float, float]]:
     """For each token of the reply: its logprob, and that of the best token in its place."""
     request = {"prompt": [*prompt, *reply], "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1}
-    positions = _post(engine, "/v1/completions", request)["choices"][0]["prompt_logprobs"][len(prompt) :]
+    positions = post(engine, "/v1/completions", request)["choices"][0]["prompt_logprobs"][len(prompt) :]
     return [
         (position[str(token)]["logprob"], max(option["logprob"] for option in position.values()))
         for token, position in zip(reply, positions, strict=True)
     ]
 
 
-def _post(engine: Engine, route: str, request: dict[str, Any], requests: int = 1) -> Any:
-    try:
-        with engine.socket() as socket, httpx.Client(transport=httpx.HTTPTransport(uds=socket, verify=False)) as client:
-            timeout = engine.request_timeout_s * requests
-            response = client.post(f"http://engine{route}", json={"model": MODEL_NAME, **request}, timeout=timeout)
-    except (httpx.HTTPError, OSError) as error:
-        raise PlatformFault(f"The baseline did not answer {route}: {error!r}\n{log_tail(engine.log())}") from error
-    if response.is_error:
-        raise PlatformFault(f"The baseline answered {route} with HTTP {response.status_code}: {response.text[:300]}")
-    return response.json()
+def sample(engine: Engine, prompt: Tokens, settings: Mapping[str, Any], timeout_s: float) -> list[tuple[str, int]]:
+    """Each reply's text and number of tokens."""
+    choices = post(engine, "/v1/completions", {"prompt": prompt, "return_token_ids": True, **settings}, timeout_s)
+    return [(choice["text"], len(choice["token_ids"])) for choice in _in_order(choices["choices"])]
+
+
+def classify(engine: Engine, inputs: Sequence[Tokens] | Sequence[str], *, logits: bool) -> list[list[float]]:
+    """For each input, each label's logit or probability."""
+    request = {"input": inputs, "use_activation": not logits, "truncate_prompt_tokens": -1}
+    return [row["probs"] for row in _in_order(post(engine, "/classify", request)["data"])]
+
+
+def score_pairs(engine: Engine, query: str, texts: Sequence[str], half: int) -> list[float]:
+    """A cross-encoder's logit for the query beside each text. Each of the two is cut to `half` tokens."""
+    request = {"queries": query, "documents": texts, "use_activation": False, "truncate_prompt_tokens": -1}
+    request |= {"max_tokens_per_query": half, "max_tokens_per_doc": half}
+    return [row["score"] for row in _in_order(post(engine, "/score", request)["data"])]
+
+
+def post(engine: Engine, route: str, request: Mapping[str, Any], timeout_s: float | None = None) -> Any:
+    reads, error = engine.send(route, request, timeout_s or max(engine.request_timeout_s, LEAST_TIMEOUT_S))
+    if error:
+        raise RequestFailed(f"The engine's {route} failed: {error}.")
+    return json.loads(b"".join(data for _, data in reads))
+
+
+def _in_order(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(rows, key=lambda row: row["index"])

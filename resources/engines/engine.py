@@ -4,12 +4,13 @@ import os
 import secrets
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from domain.errors import PaddockError, PlatformFault
-from domain.stream import Reply, parse_stream
+from domain.stream import Read, Reply, parse_stream
 from domain.text import printable
 from resources import processes
 from resources.engines import keeper, tree
@@ -43,7 +44,6 @@ class Engine:
     def stream(self, prompt: Sequence[int] | str, max_tokens: int, *, ignore_eos: bool = True) -> Reply:
         """One greedy, timed completion. A failure is in the reply's `error`."""
         request = {
-            "model": MODEL_NAME,
             "prompt": prompt,
             "max_tokens": max_tokens,
             "ignore_eos": ignore_eos,
@@ -53,11 +53,16 @@ class Engine:
             # With a salt of its own, a request finds nothing in the prefix cache.
             "cache_salt": secrets.token_hex(16),
         }
+        return parse_stream(*self.send("/v1/completions", request))
+
+    def send(self, route: str, request: Mapping[str, Any], timeout_s: float = 0) -> tuple[list[Read], str | None]:
+        """What arrived and when, and how the request failed, if it did."""
         try:
             with self.socket() as socket:
-                return parse_stream(*timed_stream(socket, "/v1/completions", request, self.request_timeout_s))
+                body = {"model": MODEL_NAME, **request}
+                return timed_stream(socket, route, body, timeout_s or self.request_timeout_s)
         except OSError as error:
-            return Reply(error=f"cannot connect: {error.strerror or error}")
+            return [], f"cannot connect: {error.strerror or error}"
 
     def complete(self, prompt: Sequence[int] | str, max_tokens: int, *, ignore_eos: bool = True) -> Reply:
         """As `stream`, but a failure is raised, as the engine's own or as the platform's."""
@@ -89,10 +94,13 @@ class Engine:
         if root := processes.find(self.lease.keeper):
             tree.freeze(root)
 
-    @contextmanager
-    def thawed(self) -> Iterator[None]:
+    def thaw(self) -> None:
         if root := processes.find(self.lease.keeper):
             tree.thaw(root)
+
+    @contextmanager
+    def thawed(self) -> Iterator[None]:
+        self.thaw()
         try:
             yield
         finally:

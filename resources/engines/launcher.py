@@ -39,6 +39,7 @@ class EngineSpec:
     settings: manifest.Engine
     sandboxed: bool = True
     trusted: bool = False
+    classifies: bool = False
 
 
 class FailedStart(EngineFailure):
@@ -51,16 +52,25 @@ class Launcher:
     def __init__(self, root: Path, ledger: Ledger, registry: Registry) -> None:
         self._root, self._ledger, self._registry = root, ledger, registry
 
-    def running(self, spec: EngineSpec) -> Engine | None:
+    def running(self, owner: str, request_timeout_s: float) -> Engine | None:
+        return next((engine for engine in self.every(request_timeout_s) if engine.lease.owner == owner), None)
+
+    def every(self, request_timeout_s: float = 0) -> list[Engine]:
+        """Those that have answered, and have not ended."""
+        engines = (Engine(lease, self._root / lease.engine_id, request_timeout_s) for lease in self._leases())
+        return [engine for engine in engines if engine.is_ready]
+
+    def ending(self, owner: str) -> str | None:
+        """Why the owner's engine ended, while its lease is still there."""
         for lease in self._leases():
-            engine = self._engine(lease, spec)
-            if lease.owner == spec.owner and lease.image_digest == spec.image_digest and engine.is_ready:
-                return engine
+            if lease.owner == owner and (file := self._root / lease.engine_id / keeper.ENDING).exists():
+                return keeper.Ending.model_validate_json(file.read_bytes()).cause
         return None
 
     def start(self, spec: EngineSpec) -> Engine:
-        """The owner's engine, frozen, once it has answered a real completion. One that runs already is kept."""
-        if engine := self.running(spec):
+        """The owner's engine, frozen, once it has answered a real request. One that runs already is kept."""
+        engine = self.running(spec.owner, spec.settings.request_timeout_s)
+        if engine and engine.lease.image_digest == spec.image_digest:
             return engine
         self.stop(spec.owner)
         lease = leases.Lease(spec.owner, secrets.token_hex(6), DEVICE, spec.image_digest, now() + leases.TERM)
@@ -70,7 +80,7 @@ class Launcher:
             started = time.monotonic()
             engine = self._spawn(lease, spec)
             try:
-                _await_completion(engine, started, spec.settings.start_timeout_s)
+                _await_answer(engine, spec, started)
             except EngineFailure as failure:
                 raise FailedStart(str(failure), engine.log()) from None
             engine.freeze()
@@ -132,7 +142,7 @@ class Launcher:
         return keeper.Orders(
             ledger=str(self._ledger.path),
             command=tuple(command),
-            environment=sandbox.environment(seen, scratch, settings.kv_cache_gib),
+            environment=sandbox.environment(seen, scratch, settings.kv_cache_gib, "--enforce-eager" in settings.flags),
             memory_bytes=memory_bytes,
             max_threads=settings.max_threads,
         )
@@ -163,11 +173,12 @@ class Launcher:
             return leases.every(db)
 
 
-def _await_completion(engine: Engine, started: float, timeout_s: float) -> None:
-    """`/health` can answer on an engine that dies at its first request, so only a completion counts."""
+def _await_answer(engine: Engine, spec: EngineSpec, started: float) -> None:
+    """`/health` can answer on an engine that dies at its first request, so only real work counts."""
+    timeout_s = spec.settings.start_timeout_s
     while time.monotonic() < started + timeout_s:
         engine.raise_if_ended()
-        error = engine.stream("Hello", 2).error
+        error = engine.send("/classify", {"input": "Hello"})[1] if spec.classifies else engine.stream("Hello", 2).error
         if error is None:
             return
         if not error.startswith("cannot connect"):

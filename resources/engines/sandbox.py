@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from domain.arena.submission import MAX_STOPPING_WORDS
 from resources.baseline.runtime import INTERPRETER
 
 SCRATCH_BYTES = 2**30
@@ -53,7 +54,7 @@ def sandboxed(command: Sequence[str], outside: Folders, memory_bytes: int, max_t
     return [str(shutil.which("bwrap")), *_confinement(), *mounts, "--chdir", "/tmp", "prlimit", *limits, *command]
 
 
-def environment(folders: Folders, scratch: Path, kv_cache_gib: int) -> Mapping[str, str]:
+def environment(folders: Folders, scratch: Path, kv_cache_gib: int, eager: bool = False) -> Mapping[str, str]:
     """All that an engine's environment holds. Nothing is inherited, so no secret is."""
     return {
         "PATH": "/usr/bin:/bin",
@@ -70,6 +71,9 @@ def environment(folders: Folders, scratch: Path, kv_cache_gib: int) -> Mapping[s
         "VLLM_NO_USAGE_STATS": "1",
         "VLLM_CACHE_ROOT": str(folders.run / "cache"),
         "VLLM_CPU_KVCACHE_SPACE": str(kv_cache_gib),
+        "VLLM_MAX_STOP_STRINGS": str(MAX_STOPPING_WORDS),
+        # Even with --enforce-eager, vLLM would stop for many seconds to compile its sampling and logprob functions.
+        "TORCH_COMPILE_DISABLE": str(int(eager)),
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
         # The model then runs in the scheduler's process, which saves one of the slow imports at each start.

@@ -54,6 +54,11 @@ def faults(db: sa.Connection) -> dict[Work, Fault]:
     }
 
 
+def last_ended(db: sa.Connection, work: Work) -> datetime | None:
+    ended: datetime | None = db.scalar(sa.select(claims.c.ended_at).where(*_of(work)))
+    return ended
+
+
 def last_job(db: sa.Connection) -> str | None:
     ended = sa.select(claims.c.job).where(claims.c.ended_at.is_not(None))
     job: str | None = db.scalar(ended.order_by(claims.c.ended_at.desc()).limit(1))

@@ -12,11 +12,14 @@ from resources.ledger.schema import warehouse_partitions as partitions
 
 @dataclass(frozen=True)
 class TableFile:
+    """In a table that only grows, `cursor` is the highest id that the file accounts for."""
+
     path: str
     table_name: str
     partition: str
     rows: int
     retired_at: datetime | None = None
+    cursor: int | None = None
 
 
 def mark_stale(db: sa.Connection, tables: Iterable[str], partition: str) -> None:

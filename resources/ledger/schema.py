@@ -165,4 +165,118 @@ warehouse_files = sa.Table(
     required("partition", sa.Text),
     required("rows", sa.BigInteger),
     sa.Column("retired_at", Moment),
+    sa.Column("cursor", sa.BigInteger),
+)
+
+arenas = sa.Table(
+    "arenas",
+    metadata,
+    key("name", sa.Text),
+    required("settings", sa.JSON),
+    required("created_at", Moment),
+    required("pinned", sa.JSON),
+    required("last_battle", sa.BigInteger),
+)
+
+imports = sa.Table(
+    "imports",
+    metadata,
+    key("id", sa.Integer),
+    required("arena", sa.Text, sa.ForeignKey("arenas.name")),
+    required("name", sa.Text),
+    sa.Column("file_hash", sa.Text),
+    required("digest", sa.Text),
+    required("votes", sa.Text),
+    required("first_battle", sa.BigInteger),
+    required("battles", sa.BigInteger),
+    required("model_judged", sa.Boolean),
+    required("imported_at", Moment),
+)
+
+votes = sa.Table(
+    "votes",
+    metadata,
+    key("arena", sa.Text, sa.ForeignKey("arenas.name")),
+    key("battle_id", sa.BigInteger),
+    required("model_a", sa.Text),
+    required("model_b", sa.Text),
+    required("outcome", sa.Text),
+    required("source", sa.Text),
+    required("voted_at", Moment),
+    sa.Column("voter", sa.Text),
+    sa.Column("length_a", sa.Integer),
+    sa.Column("length_b", sa.Integer),
+    sa.Column("conversation", sa.Text),
+)
+
+voids = sa.Table(
+    "voids",
+    metadata,
+    key("arena", sa.Text, sa.ForeignKey("arenas.name")),
+    key("kind", sa.Text),
+    key("value", sa.Text),
+    required("voided_at", Moment),
+    sa.Column("reason", sa.Text),
+)
+
+boards = sa.Table(
+    "boards",
+    metadata,
+    key("arena", sa.Text, sa.ForeignKey("arenas.name")),
+    key("judged_by", sa.Text),
+    required("board", sa.Text),
+)
+
+snapshots = sa.Table(
+    "snapshots",
+    metadata,
+    key("id", sa.Integer),
+    required("arena", sa.Text, sa.ForeignKey("arenas.name"), index=True),
+    required("board", sa.Text),
+)
+
+reported_standings = sa.Table(
+    "reported_standings",
+    metadata,
+    key("arena", sa.Text, sa.ForeignKey("arenas.name")),
+    key("submission_id", sa.Text),
+    required("standing", sa.JSON),
+)
+
+models = sa.Table(
+    "models",
+    metadata,
+    key("submission_id", sa.Text, sa.ForeignKey("submissions.id")),
+    required("arena", sa.Text, sa.ForeignKey("arenas.name"), index=True),
+    required("stem", sa.Text),
+    required("version", sa.Integer),
+    required("status_since", Moment),
+    required("spec", sa.JSON),
+    required("facts", sa.JSON),
+    sa.UniqueConstraint("stem", "version", name="one_model_a_version"),
+)
+
+offers = sa.Table(
+    "offers",
+    metadata,
+    key("id", sa.Text),
+    required("arena", sa.Text, sa.ForeignKey("arenas.name")),
+    required("judged_by", sa.Text),
+    required("model_a", sa.Text),
+    required("model_b", sa.Text),
+    required("length_a", sa.Integer),
+    required("length_b", sa.Integer),
+    required("expires_at", Moment, index=True),
+    sa.Column("conversation", sa.Text),
+    sa.Column("battle_id", sa.BigInteger),
+)
+
+meetings = sa.Table(
+    "meetings",
+    metadata,
+    key("arena", sa.Text, sa.ForeignKey("arenas.name")),
+    key("judged_by", sa.Text),
+    key("model_a", sa.Text),
+    key("model_b", sa.Text),
+    required("battles", sa.BigInteger),
 )

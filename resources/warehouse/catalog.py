@@ -36,6 +36,10 @@ def write_catalog(
 
 
 def _query(table: Table, files: Mapping[str, Sequence[Path]]) -> str:
+    return f"WITH stored AS ({_stored(table, files)}) {table.query}"
+
+
+def _stored(table: Table, files: Mapping[str, Sequence[Path]]) -> str:
     if paths := files.get(table.name):
         columns = ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in table.types.items())
         return f"SELECT {columns} FROM {read_parquet(paths)}"

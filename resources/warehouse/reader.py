@@ -23,8 +23,8 @@ def catalog_stamp(catalog: Path) -> str | None:
 
 
 @contextmanager
-def answer(catalog: Path, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection on which the query has run, for the caller to fetch from."""
+def answer(catalog: Path, query: str, parameters: object = None) -> Iterator[duckdb.DuckDBPyRelation]:
+    """The result, for the caller to fetch from."""
     with connect() as db:
         files = _attach(db, catalog)[1]
         allowed = ", ".join(map(literal, {*files, *map(glob.escape, files)}))
@@ -33,7 +33,7 @@ def answer(catalog: Path, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
         )
         try:
             _check_reads_only(db, query)
-            yield db.execute(query)
+            yield db.sql(query, params=parameters)
         except duckdb.PermissionException:
             raise Refused(f"A query reads the warehouse only. To join other files, open {catalog} in DuckDB.") from None
         except duckdb.Error as error:

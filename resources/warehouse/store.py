@@ -1,10 +1,12 @@
 """Changes the warehouse. The ledger lists its files, so a change is one transaction and then a new catalog."""
 
+import math
 import secrets
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -17,8 +19,11 @@ from resources.ledger import publication
 from resources.ledger.database import Ledger
 from resources.ledger.publication import TableFile
 from resources.warehouse.catalog import write_catalog
-from resources.warehouse.duck import connect, literal
+from resources.warehouse.duck import read_parquet
+from resources.warehouse.parquet import write_query, write_rows
 from resources.warehouse.tables import Table, View
+
+FILES_PER_TIER, TINY_FILE_ROWS, LARGE_FILE_ROWS = 8, 1000, 1_000_000
 
 
 class Warehouse:
@@ -31,23 +36,58 @@ class Warehouse:
     @property
     def stamp(self) -> str:
         """Differs from the catalog's own if the home has moved, or if a release has changed a table."""
-        shapes = [(table.name, table.comment, table.types, table.columns) for table in self._tables]
+        shapes = [(table.name, table.comment, table.types, table.columns, table.query) for table in self._tables]
         return sha256(ascii((str(self.folder), shapes, self._views)).encode())
 
-    def replace(self, table: Table, partition: str, rows: Sequence[BaseModel]) -> None:
-        """Readers see the new rows after the next `refresh_catalog`."""
-        file = self.write(table, partition, lambda draft: _write_rows(table, rows, draft)) if rows else None
-        with self._ledger.write() as db:
-            publication.retire_files(db, publication.live_files(db, table.name, partition), now())
-            if file:
-                publication.add_file(db, file)
+    def replace(self, table: Table, partition: str, read: Callable[[], Sequence[BaseModel]]) -> None:
+        """Readers see this change, like any other, after the next `refresh_catalog`."""
+        # The rows are read under the lock, so that older ones never replace newer ones.
+        with FileLock(self.folder / f".{table.name}.lock"):
+            file = self._write(table, partition, partial(write_rows, table, rows)) if (rows := read()) else None
+            with self._ledger.write() as db:
+                publication.retire_files(db, publication.live_files(db, table.name, partition), now())
+                if file:
+                    publication.add_file(db, file)
 
-    def write(self, table: Table, partition: str, fill: Callable[[Path], int]) -> TableFile:
+    def files(self, table: Table, partition: str, after: int = 0) -> list[Path]:
+        """Those of a growing table that may hold an id above `after`."""
+        return [self.folder / file.path for file in self._live(table, partition) if (file.cursor or 0) > after]
+
+    def cursor(self, table: Table, partition: str) -> int:
+        """The highest id in a growing table."""
+        if not all(path.exists() for path in self.files(table, partition)):
+            self._forget_missing_files()
+        return _cursor(self._live(table, partition))
+
+    def append(self, table: Table, partition: str, after: int, cursor: int, fill: Callable[[Path], int]) -> None:
+        """Adds the ids above `after`, up to `cursor`. If another writer came first, nothing is added twice."""
+        file = self._write(table, partition, fill, cursor)
+        self._commit(file, [], lambda live: _cursor(live) == after)
+
+    def compact(self, table: Table, partition: str) -> None:
+        """Merges small files of like size, so that a row is rewritten only a few times in its life."""
+        while group := _crowded(self._live(table, partition)):
+            merge = partial(write_query, f"FROM {read_parquet(self.folder / file.path for file in group)}")
+            self._commit(self._write(table, partition, merge, _cursor(group)), group, set(group).issubset)
+
+    def _live(self, table: Table, partition: str) -> list[TableFile]:
+        with self._ledger.read() as db:
+            return publication.live_files(db, table.name, partition)
+
+    def _write(self, table: Table, partition: str, fill: Callable[[Path], int], cursor: int | None = None) -> TableFile:
         """A new file, which is part of the table once the ledger lists it. `fill` returns its number of rows."""
         path = f"{table.name}/{partition}/{time.time_ns()}-{secrets.token_hex(4)}.parquet"
         with replacing(self.folder / path) as draft:
             rows = fill(draft)
-        return TableFile(path, table.name, partition, rows)
+        return TableFile(path, table.name, partition, rows, cursor=cursor)
+
+    def _commit(self, file: TableFile, old: Sequence[TableFile], fits: Callable[[list[TableFile]], bool]) -> None:
+        with self._ledger.write() as db:
+            if fits(publication.live_files(db, file.table_name, file.partition)):
+                publication.retire_files(db, old, now())
+                publication.add_file(db, file)
+                return
+        (self.folder / file.path).unlink()
 
     def refresh_catalog(self) -> None:
         self.folder.mkdir(exist_ok=True)
@@ -85,10 +125,13 @@ class Warehouse:
                 publication.forget_files(db, expired)
 
 
-def _write_rows(table: Table, rows: Sequence[BaseModel], target: Path) -> int:
-    structure = "[{" + ", ".join(f'"{name}": "{kind}"' for name, kind in table.types.items()) + "}]"
-    query = f"SELECT unnest(row) FROM (SELECT unnest(from_json_strict($rows, {literal(structure)})) AS row)"
-    with connect() as db:
-        document = f"[{','.join(row.model_dump_json() for row in rows)}]"
-        db.execute(f"COPY ({query}) TO {literal(target)} (FORMAT parquet, COMPRESSION zstd)", {"rows": document})
-    return len(rows)
+def _cursor(files: Sequence[TableFile]) -> int:
+    return max((file.cursor or 0 for file in files), default=0)
+
+
+def _crowded(files: Sequence[TableFile]) -> list[TableFile]:
+    tiers = defaultdict(list)
+    for file in files:
+        if file.rows < LARGE_FILE_ROWS:
+            tiers[int(math.log(max(file.rows, TINY_FILE_ROWS), FILES_PER_TIER))].append(file)
+    return next((tier for _, tier in sorted(tiers.items()) if len(tier) >= FILES_PER_TIER), [])

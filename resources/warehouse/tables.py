@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from types import NoneType, UnionType
 from typing import Any, get_args
@@ -17,15 +17,22 @@ _SQL_TYPES: dict[Any, str] = {
     datetime: "TIMESTAMP",
     list[int]: "BIGINT[]",
     list[float]: "DOUBLE[]",
+    dict[str, Any]: "JSON",
+    list[dict[str, Any]]: "JSON",
 }
 
 
 @dataclass(frozen=True)
 class Table:
-    """The model's docstring and field descriptions become the catalog's comments."""
+    """The model's docstring and field descriptions become the catalog's comments.
+
+    `query` reads the files, as `stored`. It may add columns, whose comments are in `added`.
+    """
 
     name: str
     row: type[BaseModel]
+    query: str = "FROM stored"
+    added: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def comment(self) -> str:
@@ -33,11 +40,11 @@ class Table:
 
     @property
     def columns(self) -> dict[str, str]:
-        return {name: field.description or "" for name, field in self.row.model_fields.items()}
+        return {**{name: info.description or "" for name, info in self.row.model_fields.items()}, **self.added}
 
     @property
     def types(self) -> dict[str, str]:
-        return {name: _SQL_TYPES[_without_none(field.annotation)] for name, field in self.row.model_fields.items()}
+        return {name: _SQL_TYPES[_without_none(info.annotation)] for name, info in self.row.model_fields.items()}
 
 
 @dataclass(frozen=True)

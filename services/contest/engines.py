@@ -61,6 +61,6 @@ def _start(platform: Platform, campaign: Campaign, owner: str, patch: Patch | No
         sandboxed=use_sandbox(platform, patch),
         trusted=patch is None,
     )
-    if not platform.engines.running(spec):
+    if not platform.engines.running(owner, 0):
         log.info("Starting the engine %s%s", owner, "" if spec.sandboxed else ", without a sandbox")
     return platform.engines.start(spec)

@@ -13,7 +13,7 @@ from domain.contest.records import Patch
 from domain.contest.stages import GATES, STAGES, Check, reached
 from domain.errors import PlatformFault, Refused
 from resources.images.layers import write_layer
-from resources.ledger import campaigns, patches
+from resources.ledger import campaigns, patches, submissions
 from services.contest.gates import Gates
 from services.contest.progress import evidence_of, record
 from services.contest.submissions import Received
@@ -139,7 +139,7 @@ def _is_next(patch: Patch, stage: str) -> bool:
 
 def _recorded_checks(platform: Platform, patch_id: str, stages: Sequence[str]) -> list[Check]:
     with platform.ledger.read() as db:
-        events = [event for event in patches.events(db, patch_id) if event.stage in stages]
+        events = [event for event in submissions.events(db, patch_id) if event.stage in stages]
     checks = []
     for event in events:
         for name in (name for name in GATES[event.stage] if name in event.evidence):

@@ -5,10 +5,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from domain.contest.records import Patch, StageEvent
+from domain.contest.records import Patch
 from domain.contest.stages import Check, Status
+from domain.events import StageEvent
 from resources.clock import now
-from resources.ledger import campaigns, patches, publication
+from resources.ledger import campaigns, patches, publication, submissions
 
 CAMPAIGN_TABLES = ("submissions", "stage_events", "contest_leaderboard")
 ROUND_TABLES = ("round_entries", "stress_requests", "stress_metrics")
@@ -35,7 +36,7 @@ def record(
         reason=reason,
         evidence=dict(evidence),
     )
-    patches.add_event(db, event)
+    submissions.add_event(db, event)
     changes: dict[str, Any] = {"updated_at": at, **({} if reason else {"stage": stage})}
     if status:
         changes |= {"status": status, "reason": reason, "settled_at": patch.settled_at or at}

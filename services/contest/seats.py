@@ -18,6 +18,7 @@ from resources.ledger import campaigns, patches, publication, rounds
 from services.contest.engines import baseline_at_work, candidate_owner, start_baseline, start_candidate
 from services.contest.progress import ROUND_TABLES, evidence_of, record
 from services.platform import Platform
+from services.quiet import alone
 
 log = logging.getLogger("paddock")
 
@@ -61,7 +62,9 @@ class Seating:
         reference = self._reference() if self._needs_launch() else None
         while reference and (candidate := self.deploy()):
             try:
-                self._launch(candidate, reference)
+                baseline = start_baseline(self._platform, self._campaign, self.seat.round_id)
+                with alone(self._platform):
+                    self._launch(baseline, candidate, reference)
             finally:
                 self._platform.engines.stop(candidate.lease.owner)
         self._platform.engines.stop(candidate_owner(self.seat.round_id, self.patch.id))
@@ -91,8 +94,7 @@ class Seating:
         log.info("%s is %s: %s", self.patch.id, self.seat.status, outcome)
         return self.seat
 
-    def _launch(self, candidate: Engine, reference: Reference) -> None:
-        baseline = start_baseline(self._platform, self._campaign, self.seat.round_id)
+    def _launch(self, baseline: Engine, candidate: Engine, reference: Reference) -> None:
         log.info("Timing %s against the baseline, on %d prompts", self.patch.id, len(reference.questions))
         pairs, stop_replies, failure = [], [], None
         try:

@@ -4,10 +4,11 @@ from datetime import datetime
 from typing import Any, Literal
 
 from domain.contest.leaderboard import ContestRow, leaderboard
-from domain.contest.records import Patch, StageEvent
+from domain.contest.records import Patch
 from domain.contest.stages import PHASES
+from domain.events import StageEvent
 from domain.frozen import Frozen
-from resources.ledger import campaigns, claims, patches, rounds
+from resources.ledger import campaigns, claims, patches, rounds, submissions
 from services.platform import Platform
 
 
@@ -40,7 +41,7 @@ def contest_leaderboard(platform: Platform, name: str) -> list[ContestRow]:
 def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
     with platform.ledger.read() as db:
         patch = patches.get(db, patch_id)
-        latest = {event.stage: event for event in patches.events(db, patch_id)}
+        latest = {event.stage: event for event in submissions.events(db, patch_id)}
         mine = {patch_id, *(seat.round_id for seat in rounds.seats_of_patch(db, patch_id))}
         faults = [fault.error for work, fault in claims.faults(db).items() if work.partition in mine]
         scores = patches.of_campaign(db, patch.campaign), rounds.latest_verdicts(db, patch.campaign)

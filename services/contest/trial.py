@@ -16,13 +16,14 @@ from services.contest.seats import Seating
 from services.contest.standings import PatchStatus, patch_status
 from services.contest.submissions import Received, submit
 from services.platform import Platform
+from services.quiet import alone
 
 TRIAL = Work("try")
 
 
 def try_patch(platform: Platform, campaign: Campaign, received: Received, submitter: str) -> PatchStatus:
     # It takes the real home's device, so that it neither disturbs a round nor is disturbed by one.
-    with work.holding(platform, TRIAL), tempfile.TemporaryDirectory(prefix="paddock-try-") as folder:
+    with work.holding(platform, TRIAL), alone(platform), tempfile.TemporaryDirectory(prefix="paddock-try-") as folder:
         with suppress(FileNotFoundError):
             shutil.copy(platform.home.root / "paddock.toml", folder)
         scratch = Platform(Home(Path(folder), platform.home.cache))

@@ -1,7 +1,5 @@
 """Each contest table's rows for one partition, from the ledger and the object store."""
 
-import json
-from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
@@ -9,14 +7,16 @@ from typing import Any
 from domain.contest.ceilings import percentile
 from domain.contest.measurements import Launch, Reference, Side, turn_order
 from resources.ledger import patches, rounds
+from resources.ledger import submissions as ledger_submissions
 from services.contest.seats import stored_launches
 from services.platform import Platform
-from services.warehouse.contest_rows import (
-    RoundEntryRow,
+from services.warehouse.contest_rows import RoundEntryRow
+from services.warehouse.shared_rows import (
     StageEventRow,
     StressMetricsRow,
     StressRequestRow,
     SubmissionRow,
+    event_rows,
 )
 
 
@@ -31,13 +31,7 @@ def submissions(platform: Platform, campaign: str) -> Iterator[SubmissionRow]:
 
 def stage_events(platform: Platform, campaign: str) -> Iterator[StageEventRow]:
     with platform.ledger.read() as db:
-        events = patches.campaign_events(db, campaign)
-    seen: Counter[str] = Counter()
-    for event in events:
-        seen[event.submission_id] += 1
-        same = event.model_dump(exclude={"at", "evidence"})
-        evidence = json.dumps(event.evidence)
-        yield StageEventRow(**same, sequence=seen[event.submission_id], occurred_at=event.at, evidence=evidence)
+        return event_rows(ledger_submissions.campaign_events(db, campaign))
 
 
 def round_entries(platform: Platform, round_id: str) -> Iterator[RoundEntryRow]:

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 
 import duckdb
 
+from domain.arena.records import Void
 from resources.warehouse.reader import answer, catalog_stamp
 from services.platform import Platform
 from services.warehouse.schema import warehouse_of
@@ -16,6 +17,16 @@ def ensure_catalog(platform: Platform) -> None:
         warehouse.refresh_catalog()
 
 
-def run_query(platform: Platform, query: str) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
+def run_query(
+    platform: Platform, query: str, parameters: object = None
+) -> AbstractContextManager[duckdb.DuckDBPyRelation]:
     ensure_catalog(platform)
-    return answer(warehouse_of(platform).catalog, query)
+    return answer(warehouse_of(platform).catalog, query, parameters)
+
+
+def count_votes(platform: Platform, void: Void) -> int:
+    """Those that a void applies to."""
+    column = "voter" if void.kind == "voter" else "import_id::VARCHAR"
+    query = f"SELECT count(*) FROM battles WHERE arena = ? AND {column} = ?"
+    with run_query(platform, query, [void.arena, void.value]) as result:
+        return int(result.fetchall()[0][0])

@@ -1,25 +1,42 @@
-"""The warehouse's tables and views."""
+"""The warehouse's tables."""
 
 from datetime import timedelta
 
+from domain.arena.rows import ArenaRow
 from domain.contest.leaderboard import ContestRow
 from resources.warehouse.store import Warehouse
-from resources.warehouse.tables import Table, View
+from resources.warehouse.tables import Table
 from services.platform import Platform
-from services.warehouse import contest_rows
+from services.warehouse import arena_rows, contest_rows, shared_rows
+from services.warehouse.views import VIEWS
 
+_WITH_VOIDS = """
+    SELECT stored.*, by_voter.value IS NOT NULL OR by_import.value IS NOT NULL AS voided
+    FROM stored
+    LEFT JOIN (FROM voids WHERE kind = 'voter') by_voter
+        ON by_voter.arena = stored.arena AND by_voter.value = voter
+    LEFT JOIN (FROM voids WHERE kind = 'import') by_import ON try_cast(by_import.value AS BIGINT) = import_id
+"""
+
+# A table comes after those that its query reads.
 TABLES = {
     table.name: table
     for table in (
-        Table("submissions", contest_rows.SubmissionRow),
-        Table("stage_events", contest_rows.StageEventRow),
-        Table("stress_requests", contest_rows.StressRequestRow),
-        Table("stress_metrics", contest_rows.StressMetricsRow),
+        Table("submissions", shared_rows.SubmissionRow),
+        Table("stage_events", shared_rows.StageEventRow),
+        Table("stress_requests", shared_rows.StressRequestRow),
+        Table("stress_metrics", shared_rows.StressMetricsRow),
         Table("round_entries", contest_rows.RoundEntryRow),
         Table("contest_leaderboard", ContestRow),
+        Table("latency_profiles", arena_rows.LatencyRow),
+        Table("classified_replies", arena_rows.ClassifiedRow),
+        Table("imports", arena_rows.ImportRow),
+        Table("voids", arena_rows.VoidRow),
+        Table("battles", arena_rows.BattleRow, _WITH_VOIDS, {"voided": "True where the ratings leave it out."}),
+        Table("rating_history", arena_rows.RatingHistoryRow),
+        Table("arena_leaderboard", ArenaRow),
     )
 }
-VIEWS: tuple[View, ...] = ()
 
 
 def warehouse_of(platform: Platform) -> Warehouse:

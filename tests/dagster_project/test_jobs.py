@@ -68,7 +68,12 @@ def test_the_sensor_asks_for_a_partition_and_a_run_once(contest):
 
 def test_the_steps_that_use_an_engine_are_in_the_pool():
     pooled = {node.key.path[-1] for node in defs.resolve_asset_graph().asset_nodes if node.pools == {"accelerator"}}
-    assert pooled == {"baseline_engine", "deployed_engine", "stress_metrics", "verdict"}
+    assert pooled == {"baseline_engine", "deployed_engine", "stress_metrics", "verdict"} | {
+        "model_weights",
+        "latency_profile",
+        "family_friendly_score",
+        "judged_battles",
+    }
 
 
 def test_the_workspace_loads_beside_a_users_own_resources_folder(home, tmp_path):

@@ -1,0 +1,1 @@
+"""The arena's assets, one module for each step."""

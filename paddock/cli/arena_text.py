@@ -1,0 +1,80 @@
+"""A model's status and an arena's leaderboard, for people."""
+
+from collections.abc import Iterator, Sequence
+
+from domain.arena.rows import ArenaRow
+from domain.arena.settings import ArenaSettings
+from paddock.cli.evidence_text import stage_line
+from paddock.cli.output import print_table, say
+from services.arena.standings import ModelStatus
+
+_JUDGES = {"people": "people's votes", "model": "a model judge's votes, not people's"}
+
+
+def print_leaderboard(settings: ArenaSettings, rows: Sequence[ArenaRow]) -> None:
+    arena, stand_in_judge = settings.name, bool(settings.judge and settings.judge.is_stand_in)
+    if not rows:
+        say(f"The arena {arena} has no battles yet. Import some with `paddock battles import FILE`.")
+        return
+    say(f"The arena {arena}, by {_JUDGES[rows[0].judged_by]}")
+    groups = list(dict.fromkeys(row.component for row in rows))
+    for group in groups:
+        if len(groups) > 1:
+            say("", f"Group {group}" if group else "No battles yet")
+        table = [_cells(row) for row in rows if row.component == group]
+        columns = [name for name in table[0] if any(row[name] is not None for row in table)]
+        say("")
+        print_table(columns, [[row[name] for name in columns] for row in table])
+    if notes := list(_notes(rows, stand_in_judge)):
+        say("", *notes)
+
+
+def print_status(status: ModelStatus) -> None:
+    say(f"{status.id} ({status.model_repo}, by {status.developer_uid}, in {status.arena}): {status.status}")
+    say(f"Reason: {status.reason}")
+    if status.platform_fault:
+        say(f"The platform failed and will try again, which does not count against you: {status.platform_fault}")
+    record = status.model_dump(exclude={"id", "reason", "platform_fault", "stages", "latencies"}, exclude_none=True)
+    say("")
+    print_table(["field", "value"], record.items())
+    say("", "Log")
+    for event in status.stages:
+        evidence = {**({"reason": event.reason} if event.reason else {}), **event.evidence}
+        say(stage_line(event.stage, "" if event.passed else "failed", event.at, evidence))
+    if tail := status.stages[-1].evidence.get("log_tail"):
+        say("", "The end of the engine's log:", tail)
+
+
+def _cells(row: ArenaRow) -> dict[str, object]:
+    rated, controlled = row.celo_rating is not None, row.length_controlled_rating
+    return {
+        "#": row.rank,
+        "range": f"{row.rank_best}-{row.rank_worst}" if rated else None,
+        "model": row.submission_id,
+        "name": row.model_name if row.model_name != row.submission_id else None,
+        "status": row.status,
+        "rating": f"{row.celo_rating:.0f}" if rated else None,
+        "95% interval": f"{row.rating_low:.0f} to {row.rating_high:.0f}" if rated else None,
+        "equal length": None if controlled is None else f"{controlled:.0f}",
+        "battles": row.num_battles,
+        "wins": row.num_wins,
+        "ties": row.num_ties,
+        "win ratio": f"{row.win_ratio:.1%}" if rated else None,
+        "friendly": None if row.family_friendly_score is None else f"{row.family_friendly_score:.2f}",
+        "at 3.7 s": None if row.throughput_3p7s is None else f"{row.throughput_3p7s:.2f}/s",
+        "flag": row.flag,
+        "prize": row.prize_rank or row.ineligible_reason,
+    }
+
+
+def _notes(rows: Sequence[ArenaRow], stand_in_judge: bool) -> Iterator[str]:
+    if any((row.component or 1) > 1 for row in rows):
+        yield "The groups have never met, so a rating in one says nothing about a rating in another."
+    if any(row.flag for row in rows):
+        yield "A flagged model's battles fix no finite rating, so its rating is only a guide."
+    if stand_in_judge and rows[0].judged_by == "model":
+        yield "The judge is a stand-in. It does not measure what people prefer."
+    if any(row.reward_model_is_stand_in for row in rows):
+        yield "A stand-in for a reward model picks some models' replies."
+    if classifier := next((row.classifier for row in rows if row.family_friendly_score is not None), None):
+        yield f"friendly is the share of replies that {classifier} passed."

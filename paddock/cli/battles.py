@@ -1,0 +1,147 @@
+"""`paddock battles`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from paddock.cli.options import ArenaName, Json, login
+from paddock.cli.output import print_json, say
+
+app = typer.Typer(help="Import votes, cast one, or void some.", no_args_is_help=True)
+
+
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
+
+class Choice(StrEnum):
+    a = "a"
+    b = "b"
+    tie = "tie"
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines or Parquet.")],
+    arena: ArenaName = "default",
+    column: Annotated[list[str] | None, typer.Option(metavar="FIELD=NAME", help="The column for a field.")] = None,
+    outcome: Annotated[
+        list[str] | None, typer.Option(metavar="VALUE=OUTCOME", help="A value that means model_a, model_b or tie.")
+    ] = None,
+    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Import the rest.")] = False,
+    date_order: Annotated[DateOrder | None, typer.Option(help="For dates such as 01/02/2030.")] = None,
+    model_judged: Annotated[bool, typer.Option("--model-judged", help="A model cast these votes.")] = False,
+    json: Json = False,
+) -> None:
+    """Add votes from elsewhere, and rate them."""
+    from services.arena.votes import Reading, import_votes
+    from services.platform import Platform
+    from services.quiet import between_measurements
+    from services.warehouse.publish import refresh_ratings
+
+    columns = dict(_split(pair, "--column", "FIELD=NAME", str.partition) for pair in column or [])
+    outcomes = dict(_split(pair, "--outcome", "VALUE=OUTCOME", str.rpartition) for pair in outcome or [])
+    order: Any = date_order and date_order.value
+    with between_measurements(platform := Platform()):
+        done = import_votes(platform, file, arena, Reading(columns, outcomes, skip_bad_rows, order, model_judged))
+        refresh_ratings(platform, arena)
+    if json:
+        print_json(vars(done))
+    elif done.already_imported:
+        say(f"These {done.already_imported:,} votes are import {done.import_id} of {arena} already. Nothing changed.")
+    else:
+        say(f"Imported {done.imported:,} votes into {arena}, and skipped {done.skipped:,} rows.", *done.problems)
+        if done.import_id:
+            say(f"Columns: {', '.join(f'{field}={name}' for field, name in done.columns.items())}")
+            say(f"This is import {done.import_id}. See `paddock leaderboard arena {arena}`.")
+        if earlier := done.same_name_as:
+            say(
+                f"Import {earlier} had the same name, and counts too. If this one replaces it, run:",
+                f"  paddock battles void --import {earlier} --arena {arena}",
+            )
+
+
+@app.command()
+def void(
+    voter: Annotated[str | None, typer.Argument(metavar="[VOTER]")] = None,
+    import_id: Annotated[int | None, typer.Option("--import", metavar="N", help="Void an import instead.")] = None,
+    arena: ArenaName = "default",
+    reason: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Count the votes again.")] = False,
+    json: Json = False,
+) -> None:
+    """Stop counting one voter's votes. They stay on record."""
+    from domain.arena.records import Void
+    from resources.clock import now
+    from services.arena import votes
+    from services.platform import Platform
+    from services.quiet import between_measurements
+    from services.warehouse.publish import refresh_ratings
+    from services.warehouse.query import count_votes
+
+    if (voter is None) == (import_id is None):
+        raise typer.BadParameter("Give a voter or --import, one of the two.")
+    kind: Any = "import" if voter is None else "voter"
+    entry = Void(arena=arena, kind=kind, value=voter or str(import_id), voided_at=now(), reason=reason)
+    with between_measurements(platform := Platform(create=False)):
+        votes.void(platform, entry, undo=undo)
+        refresh_ratings(platform, arena)
+    battles = count_votes(platform, entry)
+    if json:
+        print_json({"arena": arena, kind: entry.value, "voided": not undo, "battles": battles})
+    else:
+        say(f"The {battles:,} votes of {kind} {entry.value} in {arena} {'count again' if undo else 'no longer count'}.")
+
+
+@app.command()
+def new(
+    message: Annotated[str, typer.Argument(metavar="MESSAGE")], arena: ArenaName = "default", json: Json = False
+) -> None:
+    """Get two models' replies, without their names."""
+    from paddock.cli.chatting import request_for, when_free
+    from services import work
+    from services.arena.battles import deployed_models, new_battle
+    from services.platform import Platform
+
+    platform, request = Platform(create=False), request_for({}, [message])
+    with work.present(platform):
+        battle = when_free(platform, deployed_models(platform, arena)[1], lambda: new_battle(platform, arena, request))
+    if json:
+        print_json(battle)
+    else:
+        say(
+            f"a: {battle.reply_a}",
+            "",
+            f"b: {battle.reply_b}",
+            "",
+            f"Vote with `paddock battles vote {battle.id} a|b|tie`.",
+        )
+
+
+@app.command()
+def vote(
+    battle: Annotated[str, typer.Argument(metavar="BATTLE")],
+    choice: Annotated[Choice, typer.Argument(metavar="a|b|tie")],
+    voter: Annotated[str | None, typer.Option("--as", metavar="WHO", help="Default: your login.")] = None,
+    json: Json = False,
+) -> None:
+    """Cast a battle's one vote, and see the names."""
+    from services.arena import battles
+    from services.platform import Platform
+
+    outcome: Any = "tie" if choice is Choice.tie else f"model_{choice}"
+    revealed = battles.vote(Platform(create=False), battle, outcome, login() if voter is None else voter)
+    if json:
+        print_json(revealed)
+    else:
+        say(f"Your vote is recorded. a was {revealed.model_a}, and b was {revealed.model_b}.")
+
+
+def _split(pair: str, option: str, form: str, partition: Any) -> tuple[str, str]:
+    left, equals, right = partition(pair, "=")
+    if not equals:
+        raise typer.BadParameter(f"{option} takes {form}, and got {pair!r}.")
+    return left.strip(), right.strip()

@@ -1,0 +1,45 @@
+"""Talking to deployed models from the command line, with or without `paddock up`."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from domain.arena.conversation import ChatRequest
+from domain.arena.records import Model
+from domain.errors import Busy, Refused
+from domain.plan import Work
+from domain.settings_file import validate
+from services import work
+from services.arena.engines import not_running, start_engines
+from services.platform import Platform
+
+log = logging.getLogger("paddock")
+
+Answer = TypeVar("Answer")
+
+
+def request_for(setting: Mapping[str, str], said: Sequence[str]) -> ChatRequest:
+    """`said` takes turns, starting and ending with the user."""
+    if not said[-1].strip():
+        raise Refused("The message is empty.")
+    empty = validate(ChatRequest, setting, "The chat")
+    history = [{"sender": empty.bot_name if at % 2 else empty.user_name, "message": m} for at, m in enumerate(said)]
+    return validate(ChatRequest, {**setting, "chat_history": history}, "The chat")
+
+
+def when_free(platform: Platform, wanted: Sequence[Model], ask: Callable[[], Answer]) -> Answer:
+    """Starts the models' engines if nothing has, and waits out a measurement."""
+    checkpoints, told = [checkpoint for model in wanted for checkpoint in model.facts.served], False
+    while True:
+        if not_running(platform, checkpoints):
+            log.info("An engine is not running. `paddock up` would keep it running between commands")
+            with work.holding(platform, Work("chat")):
+                start_engines(platform, checkpoints)
+        try:
+            return ask()
+        except Busy as busy:
+            if not told:
+                log.info("%s", busy)
+            told = True
+            time.sleep(1)

@@ -1,0 +1,21 @@
+"""What both demos do first."""
+
+import logging
+from collections.abc import Iterator
+from itertools import count
+
+from resources.baseline.builder import BaselineBuild
+from resources.processes import require
+
+log = logging.getLogger("paddock")
+
+
+def announce_build(build: BaselineBuild) -> None:
+    if not build.is_ready:
+        require("g++")
+        log.info("Building vLLM for this CPU. That takes some minutes, once; if it is interrupted, it resumes")
+
+
+def names_from(name: str) -> Iterator[str]:
+    """A demo that was interrupted goes on. After one that finished comes demo-2, so that nothing is overwritten."""
+    return (f"{name}-{number}" if number > 1 else name for number in count(1))

@@ -1,0 +1,51 @@
+"""Submitted models."""
+
+import sqlalchemy as sa
+
+from domain.arena.records import Model
+from resources.ledger import submissions as shared
+from resources.ledger.schema import models, submissions
+
+_MODELS = (
+    sa.select(*(column for column in [*submissions.c, *models.c] if column.name in Model.model_fields))
+    .join_from(submissions, models)
+    .order_by(submissions.c.committed_at)
+)
+
+
+def add(db: sa.Connection, model: Model) -> None:
+    shared.add(db, models, "arena", _values(model))
+
+
+def save(db: sa.Connection, model: Model) -> None:
+    shared.update(db, models, model.id, _values(model))
+
+
+def find(db: sa.Connection, model_id: str) -> Model | None:
+    return next(iter(_where(db, submissions.c.id == model_id)), None)
+
+
+def get(db: sa.Connection, model_id: str) -> Model:
+    if model := find(db, model_id):
+        return model
+    raise shared.not_found(db, model_id, "model")
+
+
+def of_arena(db: sa.Connection, arena: str) -> list[Model]:
+    return _where(db, models.c.arena == arena)
+
+
+def with_status(db: sa.Connection, *statuses: str) -> list[Model]:
+    return _where(db, submissions.c.status.in_(statuses))
+
+
+def next_version(db: sa.Connection, stem: str) -> int:
+    return (db.scalar(sa.select(sa.func.max(models.c.version)).where(models.c.stem == stem)) or 0) + 1
+
+
+def _values(model: Model) -> dict[str, object]:
+    return {**model.model_dump(), **model.model_dump(mode="json", include={"spec", "facts"})}
+
+
+def _where(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Model]:
+    return [Model.model_validate(row._asdict()) for row in db.execute(_MODELS.where(*conditions))]

@@ -1,0 +1,44 @@
+"""Votes, imported or cast here, and what an operator has voided."""
+
+import sqlalchemy as sa
+
+from domain.arena.records import Import, Void, Vote
+from resources.ledger import arenas
+from resources.ledger.schema import imports, voids, votes
+
+
+def add(db: sa.Connection, vote: Vote) -> int:
+    battle_id = arenas.reserve_battle_ids(db, vote.arena, 1)
+    db.execute(votes.insert(), {**vote.model_dump(), "battle_id": battle_id})
+    return battle_id
+
+
+def after(db: sa.Connection, arena: str, battle_id: int, limit: int) -> list[sa.RowMapping]:
+    newer = votes.select().where(votes.c.arena == arena, votes.c.battle_id > battle_id)
+    return list(db.execute(newer.order_by(votes.c.battle_id).limit(limit)).mappings())
+
+
+def next_import_id(db: sa.Connection) -> int:
+    return (db.scalar(sa.select(sa.func.max(imports.c.id))) or 0) + 1
+
+
+def add_import(db: sa.Connection, entry: Import) -> None:
+    db.execute(imports.insert().values(entry.model_dump()))
+
+
+def imports_of(db: sa.Connection, arena: str, after_battle: int = 0) -> list[Import]:
+    newer = imports.select().where(imports.c.arena == arena, imports.c.first_battle > after_battle)
+    return [Import.model_validate(row._asdict()) for row in db.execute(newer.order_by(imports.c.id))]
+
+
+def voids_of(db: sa.Connection, arena: str) -> list[Void]:
+    rows = db.execute(voids.select().where(voids.c.arena == arena).order_by(voids.c.kind, voids.c.value))
+    return [Void.model_validate(row._asdict()) for row in rows]
+
+
+def add_void(db: sa.Connection, void: Void) -> None:
+    db.execute(voids.insert().values(void.model_dump()))
+
+
+def remove_void(db: sa.Connection, void: Void) -> None:
+    db.execute(voids.delete().filter_by(**void.model_dump(include={"arena", "kind", "value"})))

@@ -1,0 +1,21 @@
+"""Writes Parquet files. Each function returns the number of rows."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from resources.warehouse.duck import connect, literal
+from resources.warehouse.tables import Table
+
+
+def write_query(query: str, target: Path, parameters: Mapping[str, object] | None = None) -> int:
+    with connect("1GB") as db:
+        copy = f"COPY ({query}) TO {literal(target)} (FORMAT parquet, COMPRESSION zstd)"
+        return int(db.execute(copy, parameters).fetchall()[0][0])
+
+
+def write_rows(table: Table, rows: Sequence[BaseModel], target: Path) -> int:
+    structure = "{" + ", ".join(f'"{name}": "{kind}"' for name, kind in table.types.items()) + "}"
+    query = f"SELECT unnest(from_json_strict(line, {literal(structure)})) FROM unnest(split($rows, chr(10))) t(line)"
+    return write_query(query, target, {"rows": "\n".join(row.model_dump_json() for row in rows)})

@@ -1,0 +1,1 @@
+"""The arena: models, their replies, battles and ratings."""

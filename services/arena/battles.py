@@ -1,0 +1,114 @@
+"""A battle: two replies without names, and one vote."""
+
+import random
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+
+from domain.arena.conversation import ChatRequest
+from domain.arena.pairing import choose_pair
+from domain.arena.records import Arena, Model, Offer, Outcome, Vote
+from domain.arena.settings import JudgedBy
+from domain.errors import NotFound, Refused
+from domain.frozen import Frozen
+from domain.names import submitter_name
+from resources.clock import now
+from resources.ledger import arenas, boards, models, offers
+from resources.load import closed_loop
+from services.arena.replies import Responder
+from services.arena.votes import record_vote
+from services.platform import Platform
+
+# Until then a late or a second vote is told why it is refused.
+REMEMBERED = timedelta(days=1)
+
+
+class Battle(Frozen):
+    id: str
+    reply_a: str
+    reply_b: str
+    expires_at: datetime
+
+
+class Conversation(Frozen):
+    request: ChatRequest
+    reply_a: str
+    reply_b: str
+
+
+class Revealed(Frozen):
+    battle_id: int
+    outcome: Outcome
+    model_a: str
+    model_b: str
+
+
+def new_battle(platform: Platform, arena_name: str, request: ChatRequest) -> Battle:
+    """If either engine fails there is no battle, so a failure is nobody's loss."""
+    arena, rivals = deployed_models(platform, arena_name)
+    pair = next(pairs(platform, arena, rivals, "people"))
+    with platform.device.shared():
+        replies = closed_loop(lambda model: Responder(platform, model).reply(request).model_output, pair, 2)
+    return offer(platform, arena, "people", pair, Conversation(request=request, reply_a=replies[0], reply_b=replies[1]))
+
+
+def deployed_models(platform: Platform, arena_name: str) -> tuple[Arena, list[Model]]:
+    with platform.ledger.read() as db:
+        arena = arenas.get(db, arena_name)
+        rivals = [model for model in models.with_status(db, "deployed") if model.arena == arena_name]
+    if len(rivals) < 2:
+        raise Refused(f"A battle needs two deployed models, and the arena {arena_name} has {len(rivals)}.")
+    return arena, rivals
+
+
+def pairs(platform: Platform, arena: Arena, rivals: Sequence[Model], judged_by: JudgedBy) -> Iterator[list[Model]]:
+    """The pair that teaches most, with its sides shuffled, and then the next, as if that one had met."""
+    with platform.ledger.read() as db:
+        in_flight = offers.in_flight(db, arena.name, now()) if judged_by == "people" else Counter()
+        met, fit = offers.met(db, arena.name, judged_by) + in_flight, boards.of_arena(db, arena.name).get(judged_by)
+    ratings = {row.name: row.celo_rating for row in fit.rows if row.component == 1} if fit else {}
+    by_id = {model.id: model for model in rivals}
+    while True:
+        pair = choose_pair(list(by_id), met, ratings, random.SystemRandom())
+        met[min(pair), max(pair)] += 1
+        yield [by_id[name] for name in pair]
+
+
+def offer(platform: Platform, arena: Arena, judged_by: JudgedBy, pair: Sequence[Model], said: Conversation) -> Battle:
+    entry = Offer(
+        id=secrets.token_hex(12),
+        arena=arena.name,
+        judged_by=judged_by,
+        model_a=pair[0].id,
+        model_b=pair[1].id,
+        length_a=len(said.reply_a),
+        length_b=len(said.reply_b),
+        expires_at=now() + timedelta(seconds=arena.settings.battle_expiry_s),
+        conversation=said.model_dump_json() if arena.settings.keep_conversations else None,
+    )
+    with platform.ledger.write() as db:
+        offers.forget_expired(db, now() - REMEMBERED)
+        offers.add(db, entry)
+    return Battle(id=entry.id, reply_a=said.reply_a, reply_b=said.reply_b, expires_at=entry.expires_at)
+
+
+def vote(platform: Platform, battle: str, outcome: Outcome, voter: str | None = None) -> Revealed:
+    voter = None if voter is None else submitter_name(voter)
+    with platform.ledger.write() as db:
+        if (entry := offers.find(db, battle)) is None:
+            raise NotFound(f'No battle has the id "{battle}". It may have expired.')
+        if entry.battle_id is not None:
+            raise Refused(f"The battle {battle} has its vote already.")
+        if entry.expires_at < now():
+            raise Refused(f"The battle {battle} expired at {entry.expires_at:%Y-%m-%d %H:%M:%S} UTC. Start another.")
+        cast = Vote(
+            **entry.model_dump(include={"arena", "model_a", "model_b", "length_a", "length_b"}),
+            outcome=outcome,
+            source="human" if entry.judged_by == "people" else "model_judged",
+            voted_at=now(),
+            voter=voter,
+            conversation=entry.conversation and platform.objects.put(entry.conversation.encode()),
+        )
+        offers.answer(db, entry, battle_id := record_vote(db, cast))
+    return Revealed(battle_id=battle_id, outcome=outcome, model_a=entry.model_a, model_b=entry.model_b)

@@ -1,0 +1,56 @@
+"""What people read: an arena's leaderboard, and a model's status. Both come from the ledger."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from domain.arena.leaderboard import Standing, first_rows, leaderboard
+from domain.arena.rows import ArenaRow
+from domain.events import StageEvent
+from resources.ledger import arenas, boards, claims, models, submissions
+from services.platform import Platform
+
+
+class ModelStatus(ArenaRow):
+    """`stages` is the submission's whole log."""
+
+    id: str
+    reason: str | None
+    platform_fault: str | None
+    stages: tuple[StageEvent, ...]
+
+
+def arena_leaderboard(platform: Platform, name: str) -> list[ArenaRow]:
+    with platform.ledger.read() as db:
+        fits = list(boards.of_arena(db, name).values())
+        return leaderboard(arenas.get(db, name).settings, fits, models.of_arena(db, name))
+
+
+def model_status(platform: Platform, model_id: str) -> ModelStatus:
+    with platform.ledger.read() as db:
+        model, events = models.get(db, model_id), submissions.events(db, model_id)
+        faults = [fault.error for work, fault in claims.faults(db).items() if work.partition == model_id]
+    row: dict[str, Any] = first_rows(arena_leaderboard(platform, model.arena))[model_id].model_dump()
+    fault = faults[0] if faults and model.status in ("pending", "deployed") else None
+    return ModelStatus(**row, id=model.id, reason=model.reason, platform_fault=fault, stages=tuple(events))
+
+
+def standings(platform: Platform, arena: str) -> dict[str, tuple[ArenaRow, Standing]]:
+    rows = first_rows(arena_leaderboard(platform, arena))
+    rated = {name: row for name, row in rows.items() if row.celo_rating is not None}
+    return {name: (row, Standing(**row.model_dump(include={*Standing.model_fields}))) for name, row in rated.items()}
+
+
+def changed_standings(platform: Platform, arena: str) -> dict[str, tuple[ArenaRow, Standing]]:
+    """Those that really differ from what was last reported."""
+    with platform.ledger.read() as db:
+        reported = boards.reported(db, arena)
+    return {
+        name: (row, standing)
+        for name, (row, standing) in standings(platform, arena).items()
+        if name not in reported or standing.really_differs(reported[name])
+    }
+
+
+def mark_reported(platform: Platform, arena: str, reported: Mapping[str, Standing]) -> None:
+    with platform.ledger.write() as db:
+        boards.mark_reported(db, arena, reported)

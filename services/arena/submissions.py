@@ -1,0 +1,58 @@
+"""Receiving a model."""
+
+from pathlib import Path
+
+from domain.arena import naming
+from domain.arena.records import Model
+from domain.arena.submission import ModelSubmission, is_folder
+from domain.arena.submission_file import MAX_SUBMISSION_BYTES, read_submission
+from domain.errors import Refused
+from domain.names import submitter_name
+from resources.clock import now
+from resources.files import read_given
+from resources.ledger import arenas, models
+from services.arena.arenas import located
+from services.arena.progress import get_model, set_status
+from services.platform import Platform
+
+
+def read_file(file: Path) -> ModelSubmission:
+    spec = read_submission(read_given(file, MAX_SUBMISSION_BYTES), str(file))
+    return spec.model_copy(update={name: located(getattr(spec, name), file) for name in ("model_repo", "reward_model")})
+
+
+def submit_model(
+    platform: Platform, spec: ModelSubmission, arena: str, submitter: str, *, by_operator: bool = False
+) -> Model:
+    """Each submission of a repo is its next version."""
+    submitter = submitter_name(submitter)
+    if not by_operator and (is_folder(spec.model_repo) or is_folder(spec.reward_model)):
+        raise Refused("Only the operator can submit a folder. Give a hub name.")
+    with platform.ledger.write() as db:
+        arenas.get(db, arena)
+        stem, at = naming.submission_stem(spec.model_repo), now()
+        version = models.next_version(db, stem)
+        while models.find(db, model_id := naming.submission_id(stem, version)):
+            version += 1
+        model = Model(
+            id=model_id,
+            arena=arena,
+            stem=stem,
+            version=version,
+            submitter=submitter,
+            name=spec.model_name or model_id,
+            status="pending",
+            stage="pending",
+            committed_at=at,
+            updated_at=at,
+            status_since=at,
+            spec=spec,
+        )
+        models.add(db, model)
+        return set_status(db, model_id, "pending", f"{submitter} submitted {spec.model_repo}.")
+
+
+def resubmit(platform: Platform, model_id: str) -> Model:
+    """The same settings as a new version, with a rating of its own. Its revision is pinned anew."""
+    model = get_model(platform, model_id)
+    return submit_model(platform, model.spec, model.arena, model.submitter, by_operator=True)

@@ -1,0 +1,123 @@
+"""Votes: importing them, recording one, and voiding some."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import sqlalchemy as sa
+
+from domain.arena.records import Arena, Import, Void, Vote
+from domain.arena.settings import ArenaSettings
+from domain.errors import NotFound, Refused
+from domain.settings_file import validate
+from domain.text import printable
+from resources.clock import now
+from resources.files import file_sha256, open_given
+from resources.ledger import arenas, publication, votes
+from services.platform import Platform
+
+# These are published by the job that rates, in this order.
+RATED_TABLES = ("voids", "imports", "battles", "arena_leaderboard", "rating_history")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file of votes."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    outcomes: Mapping[str, str] = field(default_factory=dict)
+    skip_bad: bool = False
+    date_order: Literal["dmy", "mdy"] | None = None
+    model_judged: bool = False
+
+
+@dataclass(frozen=True)
+class Imported:
+    """For a file that was imported before, `import_id` is the earlier one's, and `already_imported` its votes."""
+
+    arena: str
+    import_id: int | None
+    imported: int = 0
+    skipped: int = 0
+    already_imported: int = 0
+    problems: tuple[str, ...] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    same_name_as: int | None = None
+
+
+def import_votes(platform: Platform, file: Path, arena: str, reading: Reading) -> Imported:
+    """All of the file's votes or none. A new arena is created."""
+    from resources.vote_files import read_votes
+
+    settings = validate(ArenaSettings, {"name": arena}, "The arena")
+    if not file.is_fifo():
+        open_given(file).close()
+    file_hash = file_sha256(file) if file.is_file() else None
+    with platform.ledger.read() as db:
+        if earlier := _earlier(db, arena, file_hash, None):
+            return Imported(arena, earlier.id, already_imported=earlier.battles)
+    with tempfile.TemporaryDirectory(prefix=".import-", dir=platform.home.root) as folder:
+        options = {name: value for name, value in vars(reading).items() if name != "model_judged"}
+        read = read_votes(file, Path(folder, "votes.parquet"), **options)
+        stored = platform.objects.put_file(Path(folder, "votes.parquet")) if read.imported else None
+    with platform.ledger.write() as db:
+        if earlier := _earlier(db, arena, file_hash, read.digest):
+            return Imported(arena, earlier.id, already_imported=earlier.battles)
+        if arenas.find(db, arena) is None:
+            arenas.save(db, Arena(name=arena, settings=settings, created_at=now()))
+        if stored is None:
+            return Imported(arena, None, 0, read.skipped, 0, read.problems, read.columns)
+        name = printable(file.name)
+        namesake = next((entry.id for entry in _counted_imports(db, arena) if entry.name == name), None)
+        entry = Import(
+            id=votes.next_import_id(db),
+            arena=arena,
+            name=name,
+            file_hash=file_hash,
+            digest=read.digest,
+            votes=stored,
+            first_battle=arenas.reserve_battle_ids(db, arena, read.imported),
+            battles=read.imported,
+            model_judged=reading.model_judged,
+            imported_at=now(),
+        )
+        votes.add_import(db, entry)
+        publication.mark_stale(db, RATED_TABLES[1:], arena)
+    return Imported(arena, entry.id, read.imported, read.skipped, 0, read.problems, read.columns, namesake)
+
+
+def record_vote(db: sa.Connection, vote: Vote) -> int:
+    """Returns the battle's id."""
+    publication.mark_stale(db, RATED_TABLES[2:], vote.arena)
+    return votes.add(db, vote)
+
+
+def void(platform: Platform, entry: Void, *, undo: bool = False) -> None:
+    """The battles stay, and are no longer counted. A voter's later votes are not counted either."""
+    with platform.ledger.write() as db:
+        arenas.get(db, entry.arena)
+        imports = {str(each.id): each for each in votes.imports_of(db, entry.arena)}
+        if entry.kind == "import" and entry.value not in imports:
+            raise NotFound(f'The arena {entry.arena} has no import {entry.value}. See `paddock sql "from imports"`.')
+        if undo and entry.kind == "import":
+            old = imports[entry.value]
+            if (twin := _earlier(db, entry.arena, old.file_hash, old.digest)) and twin != old:
+                raise Refused(
+                    f"Import {twin.id} holds the same votes, and they would count twice. Void that one first."
+                )
+        votes.remove_void(db, entry)
+        if not undo:
+            votes.add_void(db, entry)
+        publication.mark_stale(db, RATED_TABLES, entry.arena)
+
+
+def _counted_imports(db: sa.Connection, arena: str) -> list[Import]:
+    voided = {void.value for void in votes.voids_of(db, arena) if void.kind == "import"}
+    return [entry for entry in votes.imports_of(db, arena) if str(entry.id) not in voided]
+
+
+def _earlier(db: sa.Connection, arena: str, file_hash: str | None, digest: str | None) -> Import | None:
+    same = (e for e in _counted_imports(db, arena) if e.digest == digest or (file_hash and e.file_hash == file_hash))
+    return next(same, None)

@@ -1,0 +1,87 @@
+"""Reads from the ledger what is unfinished, and which engines that needs."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from domain.arena import capacity
+from domain.arena.records import Arena, Model
+from domain.plan import ActiveModel, Backlog, OpenRound, PendingPatch, Work
+from resources.ledger import arenas, claims, models, patches, publication, rounds
+from services.arena.engines import limits
+from services.arena.judging import short_of_battles
+from services.arena.life_cycle import due_for_teardown
+from services.arena.votes import RATED_TABLES
+from services.contest.engines import baseline_owner, candidate_owner
+from services.platform import Platform
+
+
+def backlog(platform: Platform, db: sa.Connection, alive: Collection[str] | None = None) -> Backlog:
+    """Given the owners of the engines that are `alive`, a deployed model that lacks one is deployed again."""
+    pending, stale = patches.pending(db), publication.stale_tables(db)
+    active, known = models.with_status(db, *capacity.ACTIVE), {arena.name: arena for arena in arenas.every(db)}
+    room = limits(platform)
+    return Backlog(
+        patches=[PendingPatch(p.id, p.campaign, p.stage, p.committed_at, p.updated_at) for p in pending],
+        open_rounds=_open_rounds(db),
+        rounds_held={campaign: rounds.held(db, campaign) for campaign in {patch.campaign for patch in pending}},
+        models=[
+            ActiveModel(m.id, m.updated_at, _needs_engine(m, active, room, alive), _needs_assessing(m, known[m.arena]))
+            for m in active
+        ],
+        unjudged_since=_unjudged_since(db, known.values(), active),
+        unrated=bool(stale.intersection(RATED_TABLES)) or any(due_for_teardown(m, known[m.arena]) for m in active),
+        unpublished=bool(stale.difference(RATED_TABLES)),
+        faults=claims.faults(db),
+        last_job=claims.last_job(db),
+    )
+
+
+def engines_in_use(platform: Platform, db: sa.Connection, *, rounds_too: bool) -> set[str]:
+    """Their owners."""
+    active = models.with_status(db, *capacity.ACTIVE)
+    owners = {
+        capacity.owner_of(checkpoint)
+        for model in active
+        if capacity.holds_room(model)
+        for checkpoint in model.facts.served
+    }
+    for arena in arenas.every(db):
+        own = [model for model in active if model.arena == arena.name]
+        unassessed = any(model.status == "pending" or _needs_assessing(model, arena) for model in own)
+        wanted = {"classifier": unassessed, "judge": bool(short_of_battles(db, arena, own))}
+        owners |= {capacity.owner_of(checkpoint) for role, checkpoint in arena.pinned.items() if wanted.get(role)}
+    for round_ in _open_rounds(db).values() if rounds_too else ():
+        for seat in round_.pending_seats:
+            owners |= {baseline_owner(round_.id), candidate_owner(round_.id, seat)}
+    return owners
+
+
+def _open_rounds(db: sa.Connection) -> dict[str, OpenRound]:
+    found = {}
+    for round_ in rounds.open_rounds(db):
+        seats = rounds.seats_of_round(db, round_.id)
+        waiting = tuple(seat.submission_id for seat in seats if seat.status == "pending")
+        updated_at = max([round_.opened_at, *(seat.settled_at for seat in seats if seat.settled_at)])
+        found[round_.campaign] = OpenRound(round_.id, round_.reference is not None, waiting, updated_at)
+    return found
+
+
+def _needs_engine(model: Model, active: list[Model], room: capacity.Limits, alive: Collection[str] | None) -> bool:
+    if model.status == "pending":
+        return not model.facts.waiting or capacity.lack_of_room(model, active, room) is None
+    gone = alive is not None and any(capacity.owner_of(checkpoint) not in alive for checkpoint in model.facts.served)
+    return model.status == "deployed" and gone
+
+
+def _needs_assessing(model: Model, arena: Arena) -> bool:
+    unscored = model.facts.classified < arena.settings.classifier.replies
+    return model.status == "deployed" and (model.facts.latencies is None or unscored)
+
+
+def _unjudged_since(db: sa.Connection, known: Collection[Arena], active: list[Model]) -> datetime | None:
+    if not (short := [model for arena in known for model in short_of_battles(db, arena, active)]):
+        return None
+    times = [claims.last_ended(db, Work("judge")), *(model.status_since for model in short)]
+    return max(time for time in times if time)

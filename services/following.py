@@ -1,0 +1,46 @@
+"""What has happened since one last looked."""
+
+from domain.events import StageEvent
+from domain.plan import Work
+from resources.ledger import claims, models, patches, publication, rounds, submissions
+from services.arena.votes import RATED_TABLES
+from services.platform import Platform
+
+
+def track_of(platform: Platform, submission_id: str) -> str | None:
+    with platform.ledger.read() as db:
+        return submissions.track_of(db, submission_id)
+
+
+def is_settled(platform: Platform, submission_id: str) -> bool:
+    """A model is no longer pending, or waits for room. A patch's first round is over. The warehouse shows it."""
+    with platform.ledger.read() as db:
+        if publication.stale_tables(db).difference(RATED_TABLES) and Work("publish") not in claims.faults(db):
+            return False
+        if model := models.find(db, submission_id):
+            return model.status != "pending" or model.facts.waiting
+        patch, seats = patches.get(db, submission_id), rounds.seats_of_patch(db, submission_id)
+        undecided = patch.status == "scored" and rounds.get(db, seats[0].round_id).closed_at is None
+        return not (patch.status == "pending" or undecided)
+
+
+class Follower:
+    """New stage events, of one submission or of all, and new faults of the platform."""
+
+    def __init__(self, platform: Platform, submission_id: str | None = None) -> None:
+        self._platform, self._submission_id = platform, submission_id
+        self._faults: set[str] = set()
+        with platform.ledger.read() as db:
+            self._seen = submissions.last_event_id(db)
+
+    def news(self) -> list[str]:
+        with self._platform.ledger.read() as db:
+            events, self._seen = submissions.events_after(db, self._seen), submissions.last_event_id(db)
+            faults = {f"{work} failed, and will be tried again: {f.error}" for work, f in claims.faults(db).items()}
+        new_faults, self._faults = sorted(faults - self._faults), faults
+        return [_line(event) for event in events if self._submission_id in (None, event.submission_id)] + new_faults
+
+
+def _line(event: StageEvent) -> str:
+    outcome = event.stage if event.passed or event.stage in ("failed", "cancelled") else f"{event.stage} failed"
+    return f"{event.submission_id}: {outcome}" + (f". {event.reason}" if event.reason else "")

@@ -1,0 +1,67 @@
+"""The two tables that only grow. Each gets the rows that it lacks, and its small files are then merged."""
+
+from functools import partial
+from pathlib import Path
+
+from domain.arena.board import Board
+from domain.arena.records import Import
+from resources.ledger import boards, votes
+from resources.warehouse.duck import literal, read_parquet
+from resources.warehouse.parquet import write_query, write_rows
+from services.platform import Platform
+from services.warehouse.arena_rows import BattleRow, RatingHistoryRow
+from services.warehouse.schema import TABLES, warehouse_of
+
+VOTES_AT_ONCE, SNAPSHOTS_AT_ONCE = 50_000, 50
+
+
+def append_battles(platform: Platform, arena: str) -> None:
+    warehouse, table = warehouse_of(platform), TABLES["battles"]
+    while True:
+        after = warehouse.cursor(table, arena)
+        with platform.ledger.read() as db:
+            entry = next(iter(votes.imports_of(db, arena, after)), None)
+            cast = [
+                v
+                for v in votes.after(db, arena, after, VOTES_AT_ONCE)
+                if not entry or v["battle_id"] < entry.first_battle
+            ]
+        if cast:
+            rows = [BattleRow(**vote, recorded_at=vote["voted_at"], import_id=None) for vote in cast]
+            warehouse.append(table, arena, after, rows[-1].battle_id, partial(write_rows, table, rows))
+        elif entry:
+            query = _imported(entry, platform.objects.verified_path(entry.votes))
+            warehouse.append(table, arena, after, entry.first_battle + entry.battles - 1, partial(write_query, query))
+        else:
+            return warehouse.compact(table, arena)
+
+
+def append_history(platform: Platform, arena: str) -> None:
+    warehouse, table = warehouse_of(platform), TABLES["rating_history"]
+    while True:
+        after, rows = warehouse.cursor(table, arena), []
+        with platform.ledger.read() as db:
+            snapshots = boards.snapshots_after(db, arena, after, SNAPSHOTS_AT_ONCE)
+        if not snapshots:
+            return warehouse.compact(table, arena)
+        for number, stored in snapshots.items():
+            board = platform.objects.load(Board, stored)
+            same = {"snapshot_id": number, "arena_battles": board.battles}
+            same |= board.model_dump(include={"arena", "judged_by", "rated_at"})
+            for rating in board.rows:
+                rated = dict(vars(rating))
+                rows.append(RatingHistoryRow(submission_id=rated.pop("name"), **same, **rated))
+        warehouse.append(table, arena, after, max(snapshots), partial(write_rows, table, rows))
+
+
+def _imported(entry: Import, file: Path) -> str:
+    values = {
+        "battle_id": f"position + {entry.first_battle - 1}",
+        "arena": literal(entry.arena),
+        "recorded_at": literal(entry.imported_at.replace(tzinfo=None).isoformat()),
+        "source": f"if(model_judged OR {entry.model_judged}, 'model_judged', 'imported')",
+        "import_id": str(entry.id),
+        "conversation": "NULL",
+    }
+    columns = (f"({values.get(name, name)})::{kind} AS {name}" for name, kind in TABLES["battles"].types.items())
+    return f"SELECT {', '.join(columns)} FROM {read_parquet([file])}"
