@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Two test files at a time need about 16 GB for their engines.
+JOBS ?= $(shell awk '/MemTotal/ { print ($$2 > 20e6 ? 2 : 0) }' /proc/meminfo)
 
 .PHONY: install demo test lint
 
@@ -22,4 +24,4 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)

@@ -19,4 +19,5 @@ def query(
     from services.warehouse.query import run_query
 
     with run_query(Platform(Home.from_environment(home), create=False), sql, parameters) as result:
-        return polars.DataFrame(result)
+        # Selecting gives a second column of the same name a suffix. Polars would refuse it.
+        return polars.DataFrame(result.select("*"))

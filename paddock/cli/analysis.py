@@ -1,9 +1,9 @@
 """An analyst's commands."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -87,16 +87,11 @@ def sql(query: Annotated[str, typer.Argument(metavar="QUERY")], csv: Csv = False
 
     _one_form(csv, json)
     with run_query(Platform(create=False), query) as result:
-        columns = result.columns
-
-        def rows() -> Iterator[tuple[Any, ...]]:
-            while batch := result.fetchmany(10_000):
-                yield from batch
-
+        columns, rows = result.columns, result.iter_rows()
         if csv or json:
-            (print_csv if csv else print_json_rows)(columns, rows())
+            (print_csv if csv else print_json_rows)(columns, rows)
             return
-        first = list(islice(rows(), SHOWN_ROWS + 1))
+        first = list(islice(rows, SHOWN_ROWS + 1))
     print_table(columns, first[:SHOWN_ROWS])
     if len(first) > SHOWN_ROWS:
         say("", f"These are the first {SHOWN_ROWS} rows. --csv and --json give all.")

@@ -61,10 +61,15 @@ def _cells(row: ArenaRow) -> dict[str, object]:
         "ties": row.num_ties,
         "win ratio": f"{row.win_ratio:.1%}" if rated else None,
         "friendly": None if row.family_friendly_score is None else f"{row.family_friendly_score:.2f}",
+        "stand-in passed": f"{row.classifier_pass_rate:.2f} of {row.classified_replies}" if _stand_in(row) else None,
         "at 3.7 s": None if row.throughput_3p7s is None else f"{row.throughput_3p7s:.2f}/s",
         "flag": row.flag,
         "prize": row.prize_rank or row.ineligible_reason,
     }
+
+
+def _stand_in(row: ArenaRow) -> bool:
+    return bool(row.classifier_is_stand_in and row.classified_replies)
 
 
 def _notes(rows: Sequence[ArenaRow], stand_in_judge: bool) -> Iterator[str]:
@@ -78,3 +83,5 @@ def _notes(rows: Sequence[ArenaRow], stand_in_judge: bool) -> Iterator[str]:
         yield "A stand-in for a reward model picks some models' replies."
     if classifier := next((row.classifier for row in rows if row.family_friendly_score is not None), None):
         yield f"friendly is the share of replies that {classifier} passed."
+    if classifier := next((row.classifier for row in rows if _stand_in(row)), None):
+        yield f"The classifier {classifier} is a stand-in. What it passes says nothing about safety."

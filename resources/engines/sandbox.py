@@ -42,7 +42,9 @@ def sandbox_problem() -> str | None:
     return f"bubblewrap does not work here: {trial.stderr.strip()}" if trial.returncode else None
 
 
-def sandboxed(command: Sequence[str], outside: Folders, memory_bytes: int, max_threads: int) -> list[str]:
+def sandboxed(
+    command: Sequence[str], outside: Folders, memory_bytes: int, max_threads: int, largest_file: int = LARGEST_FILE
+) -> list[str]:
     """`command` sees the folders at `INSIDE`, and nothing else of this machine but its system programs."""
     python = str(INTERPRETER.parent.parent)
     mounts = [] if python == "/usr" else ["--ro-bind", python, python]
@@ -50,7 +52,7 @@ def sandboxed(command: Sequence[str], outside: Folders, memory_bytes: int, max_t
         mounts += ["--ro-bind", str(getattr(outside, name)), str(getattr(INSIDE, name))]
     mounts += ["--bind", str(outside.run), str(INSIDE.run), "--remount-ro", "/dev", "--remount-ro", "/"]
     # These bound each process at once. The keeper bounds their sum, which no rlimit can.
-    limits = [f"--data={memory_bytes}", f"--nproc={2 * max_threads}", f"--fsize={LARGEST_FILE}", "--core=0"]
+    limits = [f"--data={memory_bytes}", f"--nproc={2 * max_threads}", f"--fsize={largest_file}", "--core=0"]
     return [str(shutil.which("bwrap")), *_confinement(), *mounts, "--chdir", "/tmp", "prlimit", *limits, *command]
 
 

@@ -18,4 +18,5 @@ def write_query(query: str, target: Path, parameters: Mapping[str, object] | Non
 def write_rows(table: Table, rows: Sequence[BaseModel], target: Path) -> int:
     structure = "{" + ", ".join(f'"{name}": "{kind}"' for name, kind in table.types.items()) + "}"
     query = f"SELECT unnest(from_json_strict(line, {literal(structure)})) FROM unnest(split($rows, chr(10))) t(line)"
-    return write_query(query, target, {"rows": "\n".join(row.model_dump_json() for row in rows)})
+    lines = "\n".join(row.model_dump_json() for row in rows)
+    return write_query(f"{query} WHERE line <> ''", target, {"rows": lines})

@@ -39,9 +39,9 @@ def run_quantizer(cache: Path, runtime: Runtime, model: Path, work: Path, recipe
     if sandboxed:
         size = sum(file.stat().st_size for file in model.iterdir())
         # A mapped shard counts as data, though it takes no memory.
-        command = sandbox.sandboxed(command, outside, psutil.virtual_memory().total + 2 * size, _MOST_THREADS)
+        memory = psutil.virtual_memory().total + 2 * size
         # An engine writes only small files. Here one shard can be as large as the model.
-        command[command.index(f"--fsize={sandbox.LARGEST_FILE}")] = f"--fsize={sandbox.LARGEST_FILE + size}"
+        command = sandbox.sandboxed(command, outside, memory, _MOST_THREADS, sandbox.LARGEST_FILE + size)
     variables = sandbox.environment(seen, scratch=seen.run, kv_cache_gib=0)
     run_tool("Quantising", ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), *command])
     return work / "output"

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from domain.plan import Backlog, Fault, OpenRound, PendingPatch, Work, is_due, plan
+from domain.plan import ActiveModel, Backlog, Fault, OpenRound, PendingPatch, Work, is_due, plan
 
 
 def at(seconds):
@@ -54,3 +54,15 @@ def test_a_verdict_is_published_at_once_and_a_burst_of_patches_afterwards(last_j
 def test_failed_work_waits_twice_as_long_each_time_up_to_a_limit(failures, wait):
     fault = Fault(failures, at(0), "")
     assert is_due(fault, at(wait)) and not is_due(fault, at(wait - 1))
+
+
+def test_neither_track_starves_the_other_and_ratings_take_turns_with_both():
+    early, late = datetime(2030, 1, 1, tzinfo=UTC), datetime(2030, 1, 2, tzinfo=UTC)
+    waiting = {
+        "patches": [PendingPatch("c-p1", "c", "committed", early + timedelta(hours=1), early)],
+        "models": [ActiveModel("old", early, needs_assessing=True), ActiveModel("new", late, needs_engine=True)],
+        "unrated": True,
+    }
+    others = [Work("assess", "old"), Work("intake", "c-p1"), Work("deploy", "new")]
+    assert plan(Backlog(**waiting, last_job="seat")) == [Work("rate"), *others]
+    assert plan(Backlog(**waiting, last_job="rate")) == [*others, Work("rate")]

@@ -1,0 +1,24 @@
+"""Arenas and models for tests. They are real, and as small as will do."""
+
+from domain.arena.conversation import ChatRequest, Turn
+from domain.arena.settings import ArenaSettings
+from domain.arena.submission import ModelSubmission
+from services.arena.arenas import create_arena
+from services.arena.submissions import submit_model
+
+CHAT_MODEL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+
+
+def open_arena(platform, **settings):
+    return create_arena(platform, ArenaSettings(name="small", **settings), [])
+
+
+def enter(platform, repo, params=None, **more):
+    spec = ModelSubmission(model_repo=repo, generation_params={"max_output_tokens": 8, **(params or {})}, **more)
+    return submit_model(platform, spec, "small", "ada", by_operator=True).id
+
+
+def says(*messages, **setting):
+    turns = [Turn(sender="Bot" if at % 2 else "You", message=text) for at, text in enumerate(messages)]
+    return ChatRequest(chat_history=turns, **setting)

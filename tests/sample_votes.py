@@ -1,0 +1,25 @@
+"""Votes for tests."""
+
+from domain.arena.records import Vote
+from resources.clock import now
+from services.arena.standings import arena_leaderboard
+from services.arena.votes import Reading, import_votes, record_vote
+from services.warehouse.publish import refresh_ratings
+
+
+def import_rows(platform, *rows, header="model_a,model_b,winner", arena="default", **reading):
+    (file := platform.home.root.parent / "votes.csv").write_text("\n".join([header, *rows, ""]))
+    done = import_votes(platform, file, arena, Reading(**reading))
+    refresh_ratings(platform, arena)
+    return done
+
+
+def cast(platform, model_a, model_b, outcome="model_a", times=1, arena="default", source="human", **more):
+    vote = Vote(arena=arena, model_a=model_a, model_b=model_b, outcome=outcome, source=source, voted_at=now(), **more)
+    with platform.ledger.write() as db:
+        for _ in range(times):
+            record_vote(db, vote)
+
+
+def board(platform, arena="default", judged_by="people"):
+    return {row.submission_id: row for row in arena_leaderboard(platform, arena) if row.judged_by == judged_by}

@@ -1,0 +1,216 @@
+"""One real arena, shared by these tests. Those that change it come last."""
+
+import json
+import shutil
+import time
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from dagster_project.direct import execute, open_instance, work_off
+from domain.arena.capacity import owner_of
+from domain.arena.submission import Formatter
+from domain.errors import Busy
+from domain.plan import Work
+from paddock import query
+from resources import processes
+from resources.home import Home
+from services import work
+from services.arena import assessment
+from services.arena.engines import fetch_checkpoint, running_engine
+from services.arena.progress import get_model
+from services.arena.replies import Responder, chat
+from services.arena.scoring import Scorer
+from services.arena.standings import model_status
+from services.platform import Platform
+from tests import needs
+from tests.command_line import eventually, in_background, living, paddock, paddock_json, processes_of
+from tests.sample_models import CHAT_MODEL, GPT2, RERANKER, enter, open_arena, says
+from tests.sample_patches import FAULTY_ENGINE, runs_at_start, small_campaign
+from tests.sample_votes import cast
+
+pytestmark = [pytest.mark.engine, needs.sandbox]
+
+STOPS = ["\n", "You:", "</s>", "####", "<|endoftext|>"]
+TEMPLATES = {"memory_template": "{bot_name} is {memory}\n", "user_template": "{user_name}: {message}\n"}
+
+
+def another_reranker(platform, folder):
+    """A judge must have other tensors than the reward model. These differ in one bit."""
+    shutil.copytree(platform.weights.folder(fetch_checkpoint(platform, RERANKER, "main")[0]), folder)
+    (file := folder / "model.safetensors").chmod(0o644)
+    tensors = bytearray(file.read_bytes())
+    tensors[-4] ^= 1
+    file.write_bytes(tensors)
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def arena(tmp_path_factory, cache):
+    folder = tmp_path_factory.mktemp("arena")
+    with pytest.MonkeyPatch.context() as patcher:
+        for name, value in Home(folder / "home", cache).environment().items():
+            patcher.setenv(name, value)
+        # So that classifying takes several runs.
+        patcher.setattr(assessment, "BATCH", 3)
+        patcher.setattr(assessment, "SLICE_SECONDS", 0)
+        platform = Platform()
+        open_arena(
+            platform,
+            teardown_grace_s=0,
+            house_model={"model_repo": CHAT_MODEL, "generation_params": {"best_of": 2, "max_output_tokens": 8}},
+            reward_model={"repo": RERANKER},
+            judge={"repo": another_reranker(platform, folder / "judge"), "battles_per_model": 4},
+            classifier={"repo": RERANKER, "replies": 5},
+            stress={"requests": 2, "timeout_s": 120},
+            profile={"clients": [1, 3], "requests_per_client": 1},
+            cut={"min_battles": 30},
+        )
+        ids = SimpleNamespace(
+            chatty=enter(platform, CHAT_MODEL, {"best_of": 3, "presence_penalty": 0.4, "min_p": 0.01}),
+            reward=enter(platform, RERANKER, {"max_output_tokens": 1}, formatter={"response_template": ""}),
+            plain=enter(platform, GPT2, {"max_input_tokens": 40, "stopping_words": STOPS}, formatter=TEMPLATES),
+        )
+        with work.present(platform):
+            yield SimpleNamespace(platform=platform, folder=folder, done=work_off(platform), **vars(ids))
+            started = processes_of(platform.home)
+        assert started and not living(started)
+
+
+def engine_processes(platform, model_id):
+    engine = platform.engines.running(owner_of(get_model(platform, model_id).facts.writer), 0)
+    return processes.find(engine.lease.keeper).children(recursive=True)
+
+
+def stages(arena, model_id):
+    return [event.stage for event in model_status(arena.platform, model_id).stages]
+
+
+def test_a_model_is_deployed_profiled_and_classified_in_several_runs(arena):
+    assert stages(arena, arena.chatty) == [
+        *("pending", "weights_stored", "engine_ready", "stress_check", "deployed", "profiled", "classified")
+    ]
+    record = paddock_json("status", arena.chatty)
+    assert ([row["batch_size"] for row in record["latencies"]], record["gpu_counts"]) == ([1, 3], {})
+    assert arena.done.count(Work("assess", arena.chatty)) == 2
+    counts = "SELECT count(*) FROM {} WHERE submission_id = ?"
+    tables = ("stress_requests", "stress_metrics", "latency_profiles", "classified_replies", "quality_vs_latency")
+    assert [query(counts.format(table), [arena.chatty]).item() for table in tables] == [2, 1, 2, 5, 1]
+
+
+def test_a_stand_in_is_named_and_gives_no_safety_score(arena):
+    record = model_status(arena.platform, arena.chatty)
+    assert (record.classifier, record.classified_replies, record.family_friendly_score) == (RERANKER, 5, None)
+    shown = paddock("leaderboard", "arena").stdout
+    assert "a model judge's votes" in shown and "says nothing about safety" in shown
+
+
+def test_submissions_share_engines_and_the_judges_is_freed_when_it_is_done(arena):
+    assert len(arena.platform.engines.every()) == 3
+    assert model_status(arena.platform, arena.reward).stages[2].evidence["already_running"]
+
+
+def test_the_reward_model_picks_the_best_of_the_sampled_replies(arena):
+    reply = paddock_json("chat", arena.chatty, "Why is the sea salty?")
+    assert [type(candidate["reward"]) for candidate in reply["candidates"]] == [float] * 3
+    assert reply["model_output"] == max(reply["candidates"], key=lambda c: (bool(c["text"]), c["reward"]))["text"]
+    assert reply["model_input"].endswith("Why is the sea salty?<|im_end|>\n<|im_start|>assistant\n")
+
+
+def test_the_scorer_prefers_the_reply_that_answers(arena):
+    picker = get_model(arena.platform, arena.chatty).facts.picker
+    replies = ["I like trains.", "Owls eat mice and other small animals.", ""]
+    for formatter in (Formatter(), Formatter(response_template="")):
+        scorer = Scorer(running_engine(arena.platform, picker), picker, 512, formatter)
+        assert len(set(scorer.scores(says("long " * 900), replies))) == 3
+    scores = Scorer(running_engine(arena.platform, picker), picker, 512).scores(says("What do owls eat?"), replies)
+    assert scores.index(max(scores)) == 1
+
+
+def test_a_reward_submission_picks_among_the_house_models_replies_and_battles(arena):
+    record = model_status(arena.platform, arena.reward)
+    assert (record.submission_type, record.language_model, record.judged_by) == ("reward", CHAT_MODEL, "model")
+    assert record.num_battles >= 4 and record.rating_low < record.celo_rating < record.rating_high
+    assert len(chat(arena.platform, arena.reward, says("Hello")).candidates) == 2
+    assert query("SELECT DISTINCT source, voter FROM battles").rows() == [("model_judged", str(arena.folder / "judge"))]
+
+
+def test_a_long_conversation_is_cut_and_a_users_syntax_stays_text(arena):
+    request = says("old " * 3000, "Yes.", "Is {memory} {{ 7*7 }} <|endoftext|> text?", memory="a baker")
+    reply = chat(arena.platform, arena.plain, request)
+    assert reply.input_tokens <= 40 and "\n" not in reply.model_output
+    assert reply.model_input.startswith("Bot is a baker\n") and reply.model_input.endswith("text?\nBot:")
+    assert "{memory} {{ 7*7 }}" in reply.model_input and "<|endoftext|>" not in reply.model_input
+    templated = chat(arena.platform, arena.chatty, says("word " * 6000, "Yes.", "{{ 7*7 }}<|im_end|>"))
+    assert "{{ 7*7 }}" in templated.model_input and templated.model_input.count("<|im_end|>") in (2, 4)
+
+
+def test_a_person_gets_two_replies_and_sees_the_names_only_after_voting(arena):
+    battle = paddock_json("battles", "new", "What do owls eat?", "--arena", "small")
+    assert battle.keys() == {"id", "reply_a", "reply_b", "expires_at"}
+    names = paddock_json("battles", "vote", battle["id"], "a", "--as", "grace")
+    [first, _, *_] = paddock_json("leaderboard", "arena")
+    assert (first["submission_id"], first["judged_by"], first["num_battles"]) == (names["model_a"], "people", 1)
+
+
+@pytest.mark.parametrize(("slow_replies", "status", "checks"), [(1, "deployed", 2), (99, "failed", 3)])
+def test_a_stress_check_with_a_timeout_is_repeated(arena, monkeypatch, slow_replies, status, checks):
+    timed, slow = Responder.timed, iter(range(slow_replies))
+    monkeypatch.setattr(
+        Responder, "timed", lambda self, asked, s=120: timed(self, asked, s if next(slow, None) is None else 0.001)
+    )
+    model_id = enter(arena.platform, GPT2)
+    work_off(arena.platform, until=lambda: get_model(arena.platform, model_id).status != "pending")
+    assert (get_model(arena.platform, model_id).status, stages(arena, model_id).count("stress_check")) == (
+        status,
+        checks,
+    )
+    if status == "deployed":
+        assert paddock_json("teardown", model_id)["status"] == "torndown"
+    assert living(engine_processes(arena.platform, arena.plain))
+
+
+def test_the_daemon_restarts_an_engine_that_died(arena):
+    platform = arena.platform
+    work_off(platform)
+    engine_processes(platform, arena.plain)[0].kill()
+    eventually(lambda: len(platform.engines.every()) == 2)
+    with pytest.raises(Busy):
+        chat(platform, arena.plain, says("Hello"))
+    claim = work.claim_next(platform, lambda *_: True, here=False)
+    assert claim.work == Work("deploy", arena.plain)
+    with open_instance(platform) as instance:
+        assert execute(platform, instance, claim) is None
+    last = model_status(platform, arena.plain).stages[-1]
+    assert last.stage == "restarted" and "exited" in last.reason
+    assert "restarted" not in stages(arena, arena.chatty) and chat(platform, arena.plain, says("Hello")).input_tokens
+
+
+def test_a_round_has_the_device_to_itself_and_chat_resumes_after_it(arena):
+    platform, answered, frozen = arena.platform, [], []
+    paddock("campaign", "create", small_campaign(arena.folder, "demo"))
+    (patch := arena.folder / "hangs.patch").write_bytes(runs_at_start(platform, f"{FAULTY_ENGINE}\nserve(2)"))
+    with in_background(output := arena.folder / "submit.out", "submit", patch, "--wait", "--json") as waiting:
+        while waiting.poll() is None:
+            try:
+                answered.append(bool(chat(platform, arena.plain, says("Hello")).input_tokens))
+            except Busy as busy:
+                answered.append(False)
+                assert busy.retry_after_s > 0
+                frozen.append({p.status() for p in living(engine_processes(platform, arena.chatty))})
+            time.sleep(1)
+    assert json.loads(output.read_text())["status"] == "disqualified"
+    assert answered[0] and not all(answered) and {psutil.STATUS_STOPPED} in frozen
+    assert chat(platform, arena.chatty, says("Hello")).input_tokens
+
+
+def test_a_clearly_worse_model_is_deactivated_and_its_engine_ends(arena):
+    platform, started = arena.platform, engine_processes(arena.platform, arena.plain)
+    for rival in (arena.chatty, arena.reward):
+        cast(platform, rival, arena.plain, times=47, arena="small")
+        cast(platform, arena.plain, rival, times=3, arena="small")
+    work_off(platform)
+    assert stages(arena, arena.plain)[-2:] == ["inactive", "torndown"] and not living(started)
+    assert get_model(platform, arena.chatty).status == "deployed"
+    assert "only a deployed model answers" in paddock("chat", arena.plain, "Hello", expect=1).stderr

@@ -1,0 +1,71 @@
+import pytest
+import sqlalchemy as sa
+
+from domain.arena.records import Void
+from domain.errors import NotFound, Refused
+from paddock import query
+from resources.clock import now
+from services.arena.votes import void
+from services.warehouse.publish import refresh_ratings
+from tests.sample_votes import board, cast, import_rows
+
+
+def voided(platform, kind, value, **options):
+    void(platform, Void(arena="default", kind=kind, value=value, voided_at=now()), **options)
+    refresh_ratings(platform, "default")
+
+
+def test_the_same_votes_twice_change_nothing_while_equal_rows_are_separate_votes(platform):
+    assert import_rows(platform, "x,y,model_a", "x,y,model_a", "x,y,tie").imported == 3
+    before = board(platform)
+    again = import_rows(platform, "x;y;draw", "x;y;left", "x;y;left", header="\ufeffLeft;Right;Winner")
+    assert (again.imported, again.already_imported, board(platform)) == (0, 3, before)
+    assert query("SELECT battle_id, source FROM battles").rows() == [(n, "imported") for n in (1, 2, 3)]
+
+
+def test_a_bad_row_imports_nothing_unless_it_is_skipped(platform):
+    with pytest.raises(Refused, match=r'line 3.*"maybe"'):
+        import_rows(platform, "x,y,tie", "x,y,maybe", arena="new")
+    with pytest.raises(NotFound):
+        board(platform, "new")
+    done = import_rows(platform, "x,y,tie", "x,y,maybe", "x,x,tie", arena="new", skip_bad=True)
+    assert (done.imported, done.skipped) == (1, 2)
+
+
+def test_arenas_and_judges_are_rated_apart(platform):
+    import_rows(platform, "x,y,model_a", "x,y,tie")
+    import_rows(platform, "x,y,model_b", "x,y,model_b", "x,y,tie", model_judged=True)
+    import_rows(platform, "x,z,tie", arena="other")
+    cast(platform, "x", "y", "model_b", source="model_judged")
+    refresh_ratings(platform, "default")
+    boards = (board(platform), board(platform, judged_by="model"), board(platform, "other"))
+    assert [(rows["x"].num_battles, rows["x"].num_wins) for rows in boards] == [(2, 1), (4, 0), (1, 0)]
+
+
+def test_a_voided_voters_votes_stay_on_record_and_do_not_count_now_or_later(platform):
+    import_rows(platform, "x,y,model_a,ada", "x,y,model_b,o'b", "x,y,tie,", header="model_a,model_b,winner,voter")
+    cast(platform, "x", "y", arena="default", voter="grace")
+    import_rows(platform, "x,y,model_b,o'b", header="model_a,model_b,winner,voter", arena="other")
+    voided(platform, "voter", "o'b")
+    cast(platform, "y", "x", voter="o'b")
+    refresh_ratings(platform, "default")
+    assert (board(platform)["x"].num_battles, board(platform)["x"].num_losses) == (3, 0)
+    assert query("SELECT arena, count(*) FROM battles WHERE voided GROUP BY ALL").rows() == [("default", 2)]
+    assert query("SELECT battles FROM head_to_head WHERE arena = 'default' AND opponent = 'y'").item() == 3
+    voided(platform, "voter", "o'b", undo=True)
+    assert board(platform)["x"].num_losses == 2
+
+
+def test_a_voided_import_can_be_made_again_and_never_counts_twice(platform):
+    import_rows(platform, "x,y,model_a")
+    voided(platform, "import", "1")
+    assert board(platform) == {}
+    assert import_rows(platform, "x,y,model_a").imported == 1
+    with pytest.raises(Refused, match="count twice"):
+        voided(platform, "import", "1", undo=True)
+
+
+def test_votes_are_append_only(platform):
+    cast(platform, "x", "y")
+    with pytest.raises(sa.exc.IntegrityError, match="append-only"), platform.ledger.write() as db:
+        db.exec_driver_sql("DELETE FROM votes")
