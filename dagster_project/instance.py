@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from domain.errors import Refused
 from resources.files import write_whole
 from resources.home import Home
 
@@ -12,6 +13,10 @@ _PACKAGE = Path(__file__).resolve().parent
 def instance_folder(home: Home) -> Path:
     """An operator's edits to its `dagster.yaml` are kept."""
     folder = home.root / "dagster"
+    if "[" in str(folder):
+        raise Refused(
+            f"Dagster takes the [ in {home.root} for a pattern, and would ignore its settings. Move the home."
+        )
     if not (folder / "dagster.yaml").exists():
         write_whole(folder / "dagster.yaml", (_PACKAGE / "dagster.yaml").read_bytes())
     return folder

@@ -27,6 +27,7 @@ def inbox_files() -> dg.SkipReason:
 def planned_work(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     """Claims the next piece of the plan, and asks for its partition and its run."""
     platform = _platform(Home.from_environment())
+    platform.device.note_daemon()
     release_abandoned_run(platform, context.instance)
     claim = work.claim_next(platform, lambda _, fault: is_due(fault, now()), here=False)
     if claim is None:

@@ -56,7 +56,7 @@ def serving(platform: Platform, port: int) -> Iterator[Server]:
     try:
         _check_free(port)
         ensure_catalog(platform)
-        with work.present(platform), _dagster(platform.home, port) as server:
+        with work.present(platform), _dagster(platform, port) as server:
             _await_ui(server)
             yield server
     finally:
@@ -64,8 +64,8 @@ def serving(platform: Platform, port: int) -> Iterator[Server]:
 
 
 @contextmanager
-def _dagster(home: Home, port: int) -> Iterator[Server]:
-    folder = instance_folder(home)
+def _dagster(platform: Platform, port: int) -> Iterator[Server]:
+    folder = instance_folder(home := platform.home)
     # The kernel then tells Dagster to shut down even if this process is killed.
     command = [require("setpriv"), "--pdeathsig", "TERM", sys.executable, "-m", "dagster", "dev"]
     command += ["--workspace", str(workspace_file(home)), "--host", HOST, "--port", str(port), "--log-level", "warning"]
@@ -83,6 +83,7 @@ def _dagster(home: Home, port: int) -> Iterator[Server]:
         yield Server(f"http://{HOST}:{port}", folder / "up.log", process)
     finally:
         _stop(process)
+        platform.device.note_daemon(alive=False)
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

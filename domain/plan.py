@@ -9,7 +9,7 @@ from domain.contest.stages import reached
 
 FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(minutes=10)
-SLOW_JOBS = ("open_round", "seat", "close_round", "deploy", "assess")
+PUBLISHED_AFTER = ("open_round", "seat", "close_round", "deploy", "assess", "rate")
 
 
 @dataclass(frozen=True, order=True)
@@ -77,7 +77,7 @@ def plan(backlog: Backlog) -> list[Work]:
     ]
     if backlog.unpublished:
         # Analysts see each verdict at once, while a burst of patches is not slowed by publishing each one.
-        work.insert(0 if backlog.last_job in SLOW_JOBS else len(work), Work("publish"))
+        work.insert(0 if backlog.last_job in PUBLISHED_AFTER else len(work), Work("publish"))
     if backlog.unrated:
         # Votes may never stop coming, so other work has a turn between two fits.
         work.insert(len(work) if backlog.last_job in ("rate", "publish") else 0, Work("rate"))

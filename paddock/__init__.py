@@ -19,5 +19,11 @@ def query(
     from services.warehouse.query import run_query
 
     with run_query(Platform(Home.from_environment(home), create=False), sql, parameters) as result:
-        # Selecting gives a second column of the same name a suffix. Polars would refuse it.
-        return polars.DataFrame(result.select("*"))
+        # Selecting gives a second column of the same name a suffix. Polars would refuse it, and DuckDB's intervals too.
+        named = result.select("*")
+        spans = [name for name, kind in zip(named.columns, named.types, strict=True) if str(kind) == "INTERVAL"]
+        if quoted := ['"' + name.replace('"', '""') + '"' for name in spans]:
+            named = named.select(
+                f"* REPLACE ({', '.join(f'(epoch({name}) * 1e6)::BIGINT AS {name}' for name in quoted)})"
+            )
+        return polars.DataFrame(named).cast({name: polars.Duration("us") for name in spans})

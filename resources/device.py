@@ -1,13 +1,15 @@
 """Who may use the device now. These are file locks, so a process that is killed holds none."""
 
 import fcntl
+import os
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from domain.errors import Busy
 
-RETRY_SECONDS = 15
+RETRY_SECONDS, DAEMON_SILENCE_SECONDS = 15, 20
 
 
 class Device:
@@ -36,8 +38,18 @@ class Device:
         with self._locked("present", fcntl.LOCK_SH):
             yield
 
+    def note_daemon(self, alive: bool = True) -> None:
+        """A daemon that Paddock did not start holds no lock, so its sensor says that it is there."""
+        self._folder.mkdir(exist_ok=True)
+        (self._folder / "daemon").touch()
+        if not alive:
+            os.utime(self._folder / "daemon", (0, 0))
+
     @property
     def is_deserted(self) -> bool:
+        with suppress(FileNotFoundError):
+            if time.time() - (self._folder / "daemon").stat().st_mtime < DAEMON_SILENCE_SECONDS:
+                return False
         try:
             with self._locked("present", fcntl.LOCK_EX | fcntl.LOCK_NB):
                 return True

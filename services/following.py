@@ -1,15 +1,15 @@
 """What has happened since one last looked."""
 
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
 from domain.events import StageEvent
-from domain.plan import Work
+from domain.plan import Work, plan
 from resources.ledger import claims, models, patches, publication, rounds, submissions
 from services.arena.votes import RATED_TABLES
+from services.backlog import backlog
 from services.platform import Platform
-
-
-def track_of(platform: Platform, submission_id: str) -> str | None:
-    with platform.ledger.read() as db:
-        return submissions.track_of(db, submission_id)
 
 
 def is_settled(platform: Platform, submission_id: str) -> bool:
@@ -36,9 +36,18 @@ class Follower:
     def news(self) -> list[str]:
         with self._platform.ledger.read() as db:
             events, self._seen = submissions.events_after(db, self._seen), submissions.last_event_id(db)
-            faults = {f"{work} failed, and will be tried again: {f.error}" for work, f in claims.faults(db).items()}
+            faults = set(self._retried(db))
         new_faults, self._faults = sorted(faults - self._faults), faults
         return [_line(event) for event in events if self._submission_id in (None, event.submission_id)] + new_faults
+
+    def _retried(self, db: sa.Connection) -> Iterator[str]:
+        if not (faults := claims.faults(db)):
+            return
+        seats = rounds.seats_of_patch(db, self._submission_id or "")
+        own = {self._submission_id, *(seat.round_id for seat in seats)}
+        for work in plan(backlog(self._platform, db, alive=())):
+            if work in faults and (self._submission_id is None or work.partition in own):
+                yield f"{work} failed, and will be tried again: {faults[work].error}"
 
 
 def _line(event: StageEvent) -> str:

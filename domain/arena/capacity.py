@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from domain.arena.checkpoint import Checkpoint
 from domain.arena.records import Model
+from domain.errors import Refused
 
 SERVING = "arena/"
 ACTIVE = ("pending", "deployed", "inactive")
@@ -26,6 +27,10 @@ class Limits:
 
     def context_of(self, checkpoint: Checkpoint) -> int:
         return min(checkpoint.max_positions or self.context_tokens, self.context_tokens)
+
+    def check_reply_length(self, checkpoint: Checkpoint, tokens: int) -> None:
+        if tokens > (context := self.context_of(checkpoint)) // 2:
+            raise Refused(f"max_output_tokens is {tokens}, over half of the model's context of {context}. Lower it.")
 
     def kv_cache_gib(self, checkpoint: Checkpoint) -> int:
         """Room for two whole contexts."""

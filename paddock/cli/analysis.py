@@ -1,5 +1,6 @@
 """An analyst's commands."""
 
+import logging
 from collections.abc import Sequence
 from enum import StrEnum
 from itertools import islice
@@ -79,19 +80,25 @@ def arena(
         say(f"Other votes are rated apart. See them with --judged-by {other}.")
 
 
-@app.command()
+# A query may start with a comment, which looks like an option.
+@app.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 def sql(query: Annotated[str, typer.Argument(metavar="QUERY")], csv: Csv = False, json: Json = False) -> None:
     """Query the warehouse with DuckDB. It can change nothing."""
     from services.platform import Platform
-    from services.warehouse.query import run_query
+    from services.warehouse.query import is_behind, run_query
 
     _one_form(csv, json)
-    with run_query(Platform(create=False), query) as result:
+    with run_query(platform := Platform(create=False), query) as result:
+        if is_behind(platform):
+            logging.getLogger("paddock").info("The warehouse lacks the latest changes. `paddock run` or `up` adds them")
         columns, rows = result.columns, result.iter_rows()
         if csv or json:
             (print_csv if csv else print_json_rows)(columns, rows)
             return
         first = list(islice(rows, SHOWN_ROWS + 1))
+    if columns == ["explain_key", "explain_value"]:
+        say(*(plan for _, plan in first))
+        return
     print_table(columns, first[:SHOWN_ROWS])
     if len(first) > SHOWN_ROWS:
         say("", f"These are the first {SHOWN_ROWS} rows. --csv and --json give all.")

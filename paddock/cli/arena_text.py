@@ -14,7 +14,7 @@ _JUDGES = {"people": "people's votes", "model": "a model judge's votes, not peop
 def print_leaderboard(settings: ArenaSettings, rows: Sequence[ArenaRow]) -> None:
     arena, stand_in_judge = settings.name, bool(settings.judge and settings.judge.is_stand_in)
     if not rows:
-        say(f"The arena {arena} has no battles yet. Import some with `paddock battles import FILE`.")
+        say(f"The arena {arena} has no such battles yet. Import some with `paddock battles import FILE`.")
         return
     say(f"The arena {arena}, by {_JUDGES[rows[0].judged_by]}")
     groups = list(dict.fromkeys(row.component for row in rows))

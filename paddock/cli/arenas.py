@@ -21,10 +21,12 @@ def create(
     """Open an arena, and fetch the models that it names."""
     from services.arena.arenas import create_arena, read_settings
     from services.platform import Platform
+    from services.quiet import between_measurements
     from services.warehouse.query import ensure_catalog
 
     settings, pools = read_settings(demo.ARENA if file == "demo" else Path(file), name)
-    arena = create_arena(platform := Platform(), settings, pools)
+    with between_measurements(platform := Platform()):
+        arena = create_arena(platform, settings, pools)
     ensure_catalog(platform)
     if json:
         print_json(arena.model_dump(include={"name", "settings", "created_at"}))

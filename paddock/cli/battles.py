@@ -1,5 +1,6 @@
 """`paddock battles`."""
 
+import logging
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from paddock.cli.options import ArenaName, Json, login
 from paddock.cli.output import print_json, say
 
 app = typer.Typer(help="Import votes, cast one, or void some.", no_args_is_help=True)
+log = logging.getLogger("paddock")
 
 
 class DateOrder(StrEnum):
@@ -37,6 +39,7 @@ def import_(
     json: Json = False,
 ) -> None:
     """Add votes from elsewhere, and rate them."""
+    from services.arena.standings import alike_names
     from services.arena.votes import Reading, import_votes
     from services.platform import Platform
     from services.quiet import between_measurements
@@ -48,12 +51,14 @@ def import_(
     with between_measurements(platform := Platform()):
         done = import_votes(platform, file, arena, Reading(columns, outcomes, skip_bad_rows, order, model_judged))
         refresh_ratings(platform, arena)
+    for names in alike_names(platform, arena)[:5] if done.imported else ():
+        log.warning("These differ only in letter case, and are rated apart: %s", ", ".join(names))
     if json:
         print_json(vars(done))
     elif done.already_imported:
         say(f"These {done.already_imported:,} votes are import {done.import_id} of {arena} already. Nothing changed.")
     else:
-        say(f"Imported {done.imported:,} votes into {arena}, and skipped {done.skipped:,} rows.", *done.problems)
+        say(f"Votes imported into {arena}: {done.imported:,}. Rows skipped: {done.skipped:,}.", *done.problems)
         if done.import_id:
             say(f"Columns: {', '.join(f'{field}={name}' for field, name in done.columns.items())}")
             say(f"This is import {done.import_id}. See `paddock leaderboard arena {arena}`.")
@@ -75,8 +80,10 @@ def void(
 ) -> None:
     """Stop counting one voter's votes. They stay on record."""
     from domain.arena.records import Void
+    from domain.errors import NotFound
     from resources.clock import now
     from services.arena import votes
+    from services.arena.arenas import get_arena
     from services.platform import Platform
     from services.quiet import between_measurements
     from services.warehouse.publish import refresh_ratings
@@ -85,11 +92,15 @@ def void(
     if (voter is None) == (import_id is None):
         raise typer.BadParameter("Give a voter or --import, one of the two.")
     kind: Any = "import" if voter is None else "voter"
-    entry = Void(arena=arena, kind=kind, value=voter or str(import_id), voided_at=now(), reason=reason)
+    entry = Void(
+        arena=arena, kind=kind, value=str(import_id) if voter is None else voter, voided_at=now(), reason=reason
+    )
     with between_measurements(platform := Platform(create=False)):
+        refresh_ratings(platform, get_arena(platform, arena).name)
+        if not (battles := count_votes(platform, entry)) and not undo:
+            raise NotFound(f'The arena {arena} has no votes by the {kind} "{entry.value}". Letter case matters.')
         votes.void(platform, entry, undo=undo)
         refresh_ratings(platform, arena)
-    battles = count_votes(platform, entry)
     if json:
         print_json({"arena": arena, kind: entry.value, "voided": not undo, "battles": battles})
     else:
@@ -103,12 +114,13 @@ def new(
     """Get two models' replies, without their names."""
     from paddock.cli.chatting import request_for, when_free
     from services import work
-    from services.arena.battles import deployed_models, new_battle
+    from services.arena.battles import new_battle, next_pair
     from services.platform import Platform
 
     platform, request = Platform(create=False), request_for({}, [message])
     with work.present(platform):
-        battle = when_free(platform, deployed_models(platform, arena)[1], lambda: new_battle(platform, arena, request))
+        pair = next_pair(platform, arena)
+        battle = when_free(platform, pair, lambda: new_battle(platform, pair, request))
     if json:
         print_json(battle)
     else:

@@ -27,10 +27,12 @@ def create(
     """Open a campaign. The first one builds the baseline."""
     from services.contest.campaigns import open_campaign, read_manifest
     from services.platform import Platform
+    from services.quiet import between_measurements
     from services.warehouse.query import ensure_catalog
 
     manifest, pool = read_manifest(demo.CAMPAIGN if file == "demo" else Path(file), workload, name)
-    campaign = open_campaign(platform := Platform(), manifest, pool)
+    with between_measurements(platform := Platform()):
+        campaign = open_campaign(platform, manifest, pool)
     ensure_catalog(platform)
     if json:
         print_json(_described(campaign))

@@ -56,6 +56,8 @@ def main() -> None:
         app(prog_name="paddock")
     except PaddockError as error:
         sys.exit(printable(str(error)))
+    except UnicodeError:
+        sys.exit("An argument or the input is not UTF-8 text.")
     except OSError as error:
         where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes | os.PathLike) else ""
         sys.exit(printable(f"{where}{error.strerror or error}. `paddock doctor` checks this machine."))

@@ -66,13 +66,18 @@ def up(
 def run(json: Json = False) -> None:
     """Work off everything that is pending, then exit."""
     from dagster_project.direct import work_off
+    from services.arena.deployment import waiting_for_room
     from services.platform import Platform
 
-    done = work_off(Platform(create=False))
+    done = work_off(platform := Platform(create=False))
+    waiting = waiting_for_room(platform)
     if json:
-        print_json({"runs": [{"job": work.job, "partition": work.partition or None} for work in done]})
+        print_json(
+            {"runs": [{"job": work.job, "partition": work.partition or None} for work in done], "waiting": waiting}
+        )
     else:
-        say(f"Finished {len(done)} run{'s' * (len(done) != 1)}. Nothing is pending.")
+        say(f"Finished {len(done)} run{'s' * (len(done) != 1)}.")
+        say(f"Waiting for room on the device: {', '.join(waiting)}." if waiting else "Nothing is pending.")
 
 
 @app.command()

@@ -92,8 +92,8 @@ def cancel(submission_id: Id, json: Json = False) -> None:
     """Withdraw a submission."""
     from paddock.cli.models import change_status
     from services.contest import submissions
-    from services.following import track_of
     from services.platform import Platform
+    from services.tracks import track_of
 
     if track_of(platform := Platform(create=False), submission_id) == "arena":
         change_status(submission_id, "cancelled", "It was withdrawn.", json)
@@ -127,8 +127,8 @@ def _submit_model(file: Path, arena: str, submitter: str) -> dict[str, Any]:
 def _show(submission_id: str, json: bool) -> str | None:
     """Returns its status."""
     from services.contest.standings import patch_status
-    from services.following import track_of
     from services.platform import Platform
+    from services.tracks import track_of
 
     if track_of(platform := Platform(create=False), submission_id) != "arena":
         _print_status(patch := patch_status(platform, submission_id), json)

@@ -15,6 +15,10 @@ LEAST_TIMEOUT_S = 120
 class RequestFailed(PlatformFault):
     """The message leaves out the engine's log, which several submissions may share."""
 
+    def __init__(self, engine: Engine, route: str, cause: str) -> None:
+        super().__init__(f"The engine's {route} failed: {cause}.")
+        self.owner = engine.lease.owner
+
 
 def tokenize_chat(engine: Engine, messages: Messages, *, answered: bool = False) -> Tokens:
     return tuple(post(engine, "/tokenize", {"messages": messages, "add_generation_prompt": not answered})["tokens"])
@@ -45,9 +49,9 @@ def teacher_force(engine: Engine, prompt: Tokens, reply: Tokens) -> list[tuple[f
     ]
 
 
-def sample(engine: Engine, prompt: Tokens, settings: Mapping[str, Any], timeout_s: float) -> list[tuple[str, int]]:
+def sample(engine: Engine, prompt: Tokens, settings: Mapping[str, Any]) -> list[tuple[str, int]]:
     """Each reply's text and number of tokens."""
-    choices = post(engine, "/v1/completions", {"prompt": prompt, "return_token_ids": True, **settings}, timeout_s)
+    choices = post(engine, "/v1/completions", {"prompt": prompt, "return_token_ids": True, **settings})
     return [(choice["text"], len(choice["token_ids"])) for choice in _in_order(choices["choices"])]
 
 
@@ -67,7 +71,7 @@ def score_pairs(engine: Engine, query: str, texts: Sequence[str], half: int) -> 
 def post(engine: Engine, route: str, request: Mapping[str, Any], timeout_s: float | None = None) -> Any:
     reads, error = engine.send(route, request, timeout_s or max(engine.request_timeout_s, LEAST_TIMEOUT_S))
     if error:
-        raise RequestFailed(f"The engine's {route} failed: {error}.")
+        raise RequestFailed(engine, route, error)
     return json.loads(b"".join(data for _, data in reads))
 
 

@@ -1,11 +1,13 @@
 """One running engine."""
 
+import math
 import os
 import secrets
 import stat
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +28,14 @@ class EngineFailure(PaddockError):
     """The engine itself crashed, hung or passed a limit."""
 
 
+@dataclass(frozen=True)
 class Engine:
-    def __init__(self, lease: Lease, folder: Path, request_timeout_s: float) -> None:
-        self.lease, self.folder, self.request_timeout_s = lease, folder, request_timeout_s
+    """No request outlasts `deadline`, which is on the clock `time.perf_counter`."""
+
+    lease: Lease
+    folder: Path
+    request_timeout_s: float
+    deadline: float = math.inf
 
     @contextmanager
     def socket(self) -> Iterator[str]:
@@ -60,7 +67,8 @@ class Engine:
         try:
             with self.socket() as socket:
                 body = {"model": MODEL_NAME, **request}
-                return timed_stream(socket, route, body, timeout_s or self.request_timeout_s)
+                left = max(self.deadline - time.perf_counter(), 0.001)
+                return timed_stream(socket, route, body, min(timeout_s or self.request_timeout_s, left))
         except OSError as error:
             return [], f"cannot connect: {error.strerror or error}"
 

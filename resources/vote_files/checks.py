@@ -20,6 +20,7 @@ _WHOLE = r"""
         ELSE try_cast(regexp_extract(tidy(text), '^\+?(\d+)([.,]0*)?$', 1) AS INTEGER)
     END
 """
+_MODEL_SOURCES = ("modeljudged", "modeljudge", "model", "llm", "llmjudge", "ai")
 
 
 def check_rows(bench: Workbench, staged: Staged, outcomes: Mapping[str, str]) -> None:
@@ -30,7 +31,7 @@ def check_rows(bench: Workbench, staged: Staged, outcomes: Mapping[str, str]) ->
     size_a, size_b = (f"whole({field})" if field in fields else "NULL::INTEGER" for field in ("length_a", "length_b"))
     query = f"""
         SELECT a AS model_a, b AS model_b, decided AS outcome, moment AS voted_at, nullif(tidy(voter), '') AS voter,
-            size_a AS length_a, size_b AS length_b, fold(source) = 'modeljudged' AS model_judged,
+            size_a AS length_a, size_b AS length_b, fold(source) IN {_MODEL_SOURCES} AS model_judged,
             CASE WHEN malformed THEN 'malformed'
                 WHEN blank THEN 'no vote'
                 WHEN decided IS NULL AND [fold(a), fold(b), fold(said)] = $header THEN 'no vote'
@@ -87,5 +88,5 @@ def _explain(fault: str, cells: Mapping[str, str], chosen: Mapping[str, str]) ->
     if field == "outcome":
         doubt = ", which is both an outcome and a model's name" if fault == "ambiguous" else ""
         return f"{found}{doubt}. Use model_a, model_b or tie.", "--outcome VALUE=model_a says what a value means"
-    fix = "a date such as 2024-01-31 14:30:00" if field == "voted_at" else "a whole number such as 1200"
+    fix = "a date such as 2024-01-31 14:30:00" if field == "voted_at" else "a whole number under two billion"
     return f"{found}. Use {fix}, or leave it empty.", f"--column {field}= leaves the column out"

@@ -11,6 +11,9 @@ import duckdb
 from domain.errors import Refused
 from resources.warehouse.duck import connect, literal
 
+_OPENING_COMMENTS = re.compile(r"\A(\s|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_EXPLAIN = re.compile(r"(?is)explain\b\s*(?:analy[sz]e\b|\(\s*(?:analy[sz]e|format)[\w\s,']*\))?(.*)")
+
 
 def catalog_stamp(catalog: Path) -> str | None:
     """None if the catalog cannot be used."""
@@ -53,13 +56,12 @@ def _check_reads_only(db: duckdb.DuckDBPyConnection, query: str) -> None:
     if not statements:
         raise Refused('The query is empty. Try "show tables".')
     for statement in statements:
-        explained = re.match(r"\s*explain\s+(analy[sz]e\s+)?(.*)", statement.query, re.IGNORECASE | re.DOTALL)
+        text = _OPENING_COMMENTS.sub("", statement.query)
+        explained = _EXPLAIN.match(text)
         # DuckDB expands a query with PIVOT into several statements.
-        from_pivot = statement.type.name == "MULTI" and re.match(
-            r"(?i)[\s(]*(pivot|with|from|select)\b", statement.query
-        )
+        from_pivot = statement.type.name == "MULTI" and re.match(r"(?i)[\s(]*(pivot|with|from|select)\b", text)
         if explained:
-            _check_reads_only(db, explained[2])
+            _check_reads_only(db, explained[1])
         elif statement.type != duckdb.StatementType.SELECT and not from_pivot:
             raise Refused(
                 f"A query can only read, and this one is {statement.type.name}. Use SELECT, or --csv to export."

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from domain.arena.capacity import same_tensors
-from domain.arena.checkpoint import Checkpoint
+from domain.arena.checkpoint import Checkpoint, cpu_cannot_serve
 from domain.arena.conversation import ChatRequest, from_messages
 from domain.arena.records import Arena, Role
 from domain.arena.settings import ArenaSettings
@@ -18,7 +18,7 @@ from domain.settings_file import read_toml, validate
 from resources.clock import now
 from resources.files import read_given
 from resources.ledger import arenas, models, publication
-from services.arena.engines import fetch_checkpoint
+from services.arena.engines import fetch_checkpoint, limits
 from services.platform import Platform
 
 MAX_SETTINGS_BYTES = 1_000_000
@@ -111,6 +111,10 @@ def _fetch(platform: Platform, settings: ArenaSettings, role: Role) -> Checkpoin
     if checkpoint.kind != kind:
         wanted = "a model that writes text" if kind == "generate" else "a sequence-classification model"
         raise Refused(f"{role} must be {wanted}, and {repo} is a {checkpoint.architecture}.")
+    if problem := cpu_cannot_serve(checkpoint):
+        raise Refused(f"{role} is {repo}. {problem}")
+    if role == "house_model":
+        limits(platform).check_reply_length(checkpoint, given.generation_params.max_output_tokens)
     if role == "classifier":
         given.harms_among(checkpoint.labels)
     return checkpoint

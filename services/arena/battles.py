@@ -16,6 +16,8 @@ from domain.names import submitter_name
 from resources.clock import now
 from resources.ledger import arenas, boards, models, offers
 from resources.load import closed_loop
+from services.arena.arenas import get_arena
+from services.arena.engines import not_running
 from services.arena.replies import Responder
 from services.arena.votes import record_vote
 from services.platform import Platform
@@ -44,22 +46,23 @@ class Revealed(Frozen):
     model_b: str
 
 
-def new_battle(platform: Platform, arena_name: str, request: ChatRequest) -> Battle:
-    """If either engine fails there is no battle, so a failure is nobody's loss."""
-    arena, rivals = deployed_models(platform, arena_name)
-    pair = next(pairs(platform, arena, rivals, "people"))
-    with platform.device.shared():
-        replies = closed_loop(lambda model: Responder(platform, model).reply(request).model_output, pair, 2)
-    return offer(platform, arena, "people", pair, Conversation(request=request, reply_a=replies[0], reply_b=replies[1]))
-
-
-def deployed_models(platform: Platform, arena_name: str) -> tuple[Arena, list[Model]]:
+def next_pair(platform: Platform, arena_name: str) -> list[Model]:
+    """For a person to vote on. While two models' engines run, a model whose engine does not is passed over."""
     with platform.ledger.read() as db:
         arena = arenas.get(db, arena_name)
         rivals = [model for model in models.with_status(db, "deployed") if model.arena == arena_name]
     if len(rivals) < 2:
         raise Refused(f"A battle needs two deployed models, and the arena {arena_name} has {len(rivals)}.")
-    return arena, rivals
+    ready = [model for model in rivals if not not_running(platform, model.facts.served)]
+    return next(pairs(platform, arena, ready if len(ready) > 1 else rivals, "people"))
+
+
+def new_battle(platform: Platform, pair: Sequence[Model], request: ChatRequest) -> Battle:
+    """If either engine fails there is no battle, so a failure is nobody's loss."""
+    with platform.device.shared():
+        replies = closed_loop(lambda model: Responder(platform, model).reply(request).model_output, pair, 2)
+    said = Conversation(request=request, reply_a=replies[0], reply_b=replies[1])
+    return offer(platform, get_arena(platform, pair[0].arena), "people", pair, said)
 
 
 def pairs(platform: Platform, arena: Arena, rivals: Sequence[Model], judged_by: JudgedBy) -> Iterator[list[Model]]:

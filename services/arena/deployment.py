@@ -1,6 +1,6 @@
 """From stored weights to a deployed model: room on the device, an engine, and a stress check."""
 
-from itertools import cycle, islice
+from itertools import cycle, islice, takewhile
 
 from domain.arena import capacity
 from domain.arena.checkpoint import cpu_cannot_serve
@@ -34,10 +34,8 @@ def deploy_engine(platform: Platform, model_id: str) -> Model | None:
         fail(platform, model_id, str(failure), {"log_tail": log_tail(failure.log)})
         return None
     with platform.ledger.write() as db:
-        if (model := models.get(db, model_id)).status == "pending" and model.stage not in (
-            "engine_ready",
-            "stress_check",
-        ):
+        model = models.get(db, model_id)
+        if model.status == "pending" and model.stage not in ("engine_ready", "stress_check"):
             engines = {checkpoint.repo: capacity.owner_of(checkpoint) for checkpoint in model.facts.served}
             model = record(db, model_id, "engine_ready", None, {"engines": engines, "already_running": shared})
     return model
@@ -50,8 +48,10 @@ def check_stress(platform: Platform, model_id: str) -> list[StressCheck]:
     while get_model(platform, model_id).status == "pending" and (model := deploy_engine(platform, model_id)):
         with alone(platform, but=[capacity.owner_of(checkpoint) for checkpoint in model.facts.served]):
             responder = Responder(platform, model)
-            check = StressCheck(replies=tuple(responder.timed(prompt, rules.stress.timeout_s) for prompt in prompts))
-        _settle(platform, model, check, rules.stress.checks)
+            wanted = takewhile(lambda _: get_model(platform, model_id).status == "pending", prompts)
+            replies = tuple(responder.timed(prompt, rules.stress.timeout_s) for prompt in wanted)
+        if len(replies) == len(prompts):
+            _settle(platform, model, StressCheck(replies=replies), rules.stress.checks)
     return stress_checks(platform, get_model(platform, model_id))
 
 
@@ -59,11 +59,15 @@ def stress_checks(platform: Platform, model: Model) -> list[StressCheck]:
     return [platform.objects.load(StressCheck, stored) for stored in model.facts.stress_checks]
 
 
+def waiting_for_room(platform: Platform) -> list[str]:
+    with platform.ledger.read() as db:
+        return [model.id for model in models.with_status(db, "pending") if model.facts.waiting]
+
+
 def _admit(platform: Platform, model: Model) -> Model:
     room = limits(platform)
-    if problem := next(
-        filter(None, [*map(cpu_cannot_serve, model.facts.served), capacity.too_large(model, room)]), None
-    ):
+    problems = [*map(cpu_cannot_serve, model.facts.served), capacity.too_large(model, room)]
+    if problem := next(filter(None, problems), None):
         return fail(platform, model.id, problem)
     with platform.ledger.write() as db:
         if (full := capacity.lack_of_room(model, models.with_status(db, *capacity.ACTIVE), room)) is None:

@@ -9,7 +9,7 @@ import psutil
 from domain.arena import capacity
 from domain.arena.checkpoint import Checkpoint
 from domain.contest import manifest
-from domain.errors import Busy, PlatformFault
+from domain.errors import Busy, PlatformFault, Refused
 from resources.baseline.builder import BaselineBuild
 from resources.baseline.source import pinned_baseline
 from resources.engines.engine import Engine
@@ -50,7 +50,11 @@ def fetch_checkpoint(platform: Platform, repo: str, revision: str) -> tuple[Chec
     """With the bytes that had to be transferred."""
     from resources.weights.architectures import supported_architectures
 
-    known, most = supported_architectures(engine_build(platform).source()), limits(platform).max_parameters
+    try:
+        known, most = supported_architectures(engine_build(platform).source()), limits(platform).max_parameters
+    except Refused as refusal:
+        # The engine's source and the home's settings are the operator's, not the submitter's.
+        raise PlatformFault(str(refusal)) from None
     fetched = platform.weights.fetch(repo, revision, architectures=known, max_parameters=most)
     return fetched.checkpoint, fetched.transferred_bytes
 
@@ -86,7 +90,7 @@ def start_engines(platform: Platform, checkpoints: Sequence[Checkpoint]) -> None
                 raise WillNotStart(checkpoint, failure) from None
             start(checkpoint, tries - 1)
 
-    log.info("Starting the engine of %s", " and of ".join(checkpoint.repo for checkpoint in missing))
+    log.info("Starting %s", " and ".join(f"the engine {capacity.owner_of(checkpoint)}" for checkpoint in missing))
     closed_loop(start, missing, len(os.sched_getaffinity(0)))
     with platform.ledger.write() as db:
         for model in models.with_status(db, "deployed"):

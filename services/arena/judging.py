@@ -11,12 +11,13 @@ import sqlalchemy as sa
 from domain.arena.capacity import same_tensors
 from domain.arena.conversation import ChatRequest
 from domain.arena.records import Arena, Model, Outcome
+from domain.errors import PaddockError, PlatformFault
 from domain.names import MAX_LABEL
-from resources.ledger import arenas, models, offers
+from resources.ledger import models, offers
 from resources.load import closed_loop
 from services.arena import battles
-from services.arena.arenas import conversations
-from services.arena.engines import limits, running_engine, start_engines
+from services.arena.arenas import conversations, list_arenas
+from services.arena.engines import WillNotStart, limits, running_engine, start_engines
 from services.arena.replies import Responder
 from services.arena.scoring import Scorer
 from services.platform import Platform
@@ -45,32 +46,53 @@ def short_of_battles(db: sa.Connection, arena: Arena, active: Sequence[Model]) -
 
 
 def judge_battles(platform: Platform) -> dict[str, int]:
-    """One batch for each arena that needs it. Returns their sizes."""
-    with platform.ledger.read() as db:
-        active = models.with_status(db, "deployed")
-        waiting = [arena for arena in arenas.every(db) if short_of_battles(db, arena, active)]
-    return {arena.name: _judge(platform, arena, judgeable(arena, active)) for arena in waiting}
+    """One batch for each arena that needs it, and their sizes. A model that gives no reply holds up no other."""
+    judged, broken = {}, dict[str, str]()
+    for arena in list_arenas(platform):
+        while arena.name not in judged:
+            with platform.ledger.read() as db:
+                active = [model for model in models.with_status(db, "deployed") if model.id not in broken]
+                if not short_of_battles(db, arena, active):
+                    break
+            if count := _judge(platform, arena, judgeable(arena, active), broken):
+                judged[arena.name] = count
+    if broken and not judged:
+        raise PlatformFault(" ".join(f"{name} gave no reply. {cause}" for name, cause in broken.items()))
+    return judged
 
 
-def _judge(platform: Platform, arena: Arena, rivals: Sequence[Model]) -> int:
+def _judge(platform: Platform, arena: Arena, rivals: Sequence[Model], broken: dict[str, str]) -> int:
+    """Adds each model that fails to `broken`, with the cause."""
     checkpoint, prompts = arena.pinned["judge"], conversations(platform, arena.settings.prompts)
-    start_engines(platform, [checkpoint, *(served for model in rivals for served in model.facts.served)])
-    judge = Scorer(running_engine(platform, checkpoint), checkpoint, limits(platform).context_of(checkpoint))
-    responders = {model.id: Responder(platform, model) for model in rivals}
-    fights = [
-        (pair, random.choice(prompts)[1]) for pair in islice(battles.pairs(platform, arena, rivals, "model"), BATCH)
-    ]
-
-    def reply(turn: tuple[Model, ChatRequest]) -> str:
-        return responders[turn[0].id].reply(turn[1]).model_output
-
-    replies = closed_loop(reply, [(model, request) for pair, request in fights for model in pair], 2 * BATCH)
-    for (pair, request), reply_a, reply_b in zip(fights, replies[::2], replies[1::2], strict=True):
-        a, b = judge.scores(request, [reply_a, reply_b])
-        outcome: Outcome = "tie" if reply_a == reply_b or a == b else "model_a" if a > b else "model_b"
-        said = battles.Conversation(request=request, reply_a=reply_a, reply_b=reply_b)
-        battles.vote(
-            platform, battles.offer(platform, arena, "model", pair, said).id, outcome, checkpoint.repo[-MAX_LABEL:]
+    pairs = list(islice(battles.pairs(platform, arena, rivals, "model"), BATCH))
+    requests = [random.choice(prompts)[1] for _ in pairs]
+    try:
+        start_engines(
+            platform, [checkpoint, *(each for pair in pairs for model in pair for each in model.facts.served)]
         )
-    log.info("%s judged %d battles in %s", checkpoint.repo, len(fights), arena.name)
-    return len(fights)
+    except WillNotStart as failure:
+        if not (affected := [model.id for model in rivals if failure.checkpoint in model.facts.served]):
+            raise
+        broken.update(dict.fromkeys(affected, str(failure)))
+        return 0
+    judge = Scorer(running_engine(platform, checkpoint), checkpoint, limits(platform).context_of(checkpoint))
+
+    def reply(turn: tuple[Model, ChatRequest]) -> str | None:
+        try:
+            return Responder(platform, turn[0]).reply(turn[1]).model_output
+        except PaddockError as error:
+            broken[turn[0].id] = str(error)
+            return None
+
+    turns = [(model, request) for pair, request in zip(pairs, requests, strict=True) for model in pair]
+    replies, judged = closed_loop(reply, turns, len(turns)), 0
+    for pair, request, reply_a, reply_b in zip(pairs, requests, replies[::2], replies[1::2], strict=True):
+        if reply_a is not None and reply_b is not None:
+            a, b = judge.scores(request, [reply_a, reply_b])
+            outcome: Outcome = "tie" if reply_a == reply_b or a == b else "model_a" if a > b else "model_b"
+            said = battles.Conversation(request=request, reply_a=reply_a, reply_b=reply_b)
+            battle = battles.offer(platform, arena, "model", pair, said)
+            battles.vote(platform, battle.id, outcome, checkpoint.repo[-MAX_LABEL:])
+            judged += 1
+    log.info("%s judged %d battles in %s", checkpoint.repo, judged, arena.name)
+    return judged

@@ -46,7 +46,14 @@ def record(
     )
     submissions.add_event(db, event)
     _save(db, model := model.model_copy(update={"updated_at": at, **({"stage": stage} if passed else {})}))
-    log.info("%s: %s%s", model_id, stage, f". {reason}" if reason else "")
+    # A battle may cause a restart, and its models' names are hidden until the vote.
+    log.log(
+        logging.DEBUG if stage == "restarted" else logging.INFO,
+        "%s: %s%s",
+        model_id,
+        stage,
+        f". {reason}" if reason else "",
+    )
     return model
 
 

@@ -2,18 +2,24 @@
 
 import secrets
 import time
+from dataclasses import replace
 
+from domain.arena.capacity import owner_of
 from domain.arena.conversation import ChatRequest
-from domain.arena.prompt import chat_messages, defused, format_prompt
+from domain.arena.prompt import defused
 from domain.arena.records import Model, TimedReply
-from domain.errors import Refused
+from domain.errors import PlatformFault, Refused
 from domain.frozen import Frozen
 from resources.engines import control
+from resources.engines.engine import Engine
 from services.arena.arenas import get_arena
 from services.arena.engines import REQUEST_TIMEOUT_S, limits, running_engine
 from services.arena.progress import get_model
+from services.arena.prompts import chat_tokens, formatted
 from services.arena.scoring import Scorer
 from services.platform import Platform
+
+_AS_IN_VLLM = {"temperature", "top_p", "min_p", "top_k", "presence_penalty", "frequency_penalty"}
 
 
 class Candidate(Frozen):
@@ -48,11 +54,12 @@ class Responder:
     """For a caller that shares the device or has it alone. Several threads may use one."""
 
     def __init__(self, platform: Platform, model: Model) -> None:
-        facts, room = model.facts, limits(platform)
+        facts, room, arena = model.facts, limits(platform), get_arena(platform, model.arena)
         assert facts.weights and facts.writer
         is_reward = facts.weights.kind == "classify"
-        self._spec = get_arena(platform, model.arena).settings.house_model if is_reward else model.spec
+        self._spec = arena.settings.house_model if is_reward else model.spec
         self._writer, self._engine = facts.writer, running_engine(platform, facts.writer)
+        self._arenas_own = {owner_of(own) for own in arena.pinned.values()} - {owner_of(facts.weights)}
         params = self._spec.generation_params
         self._limit = min(params.max_input_tokens, room.context_of(facts.writer) - params.max_output_tokens)
         self._picker = None
@@ -62,12 +69,11 @@ class Responder:
             self._picker = Scorer(engine, facts.picker, *own) if is_reward else Scorer(engine, facts.picker, limit)
 
     def reply(self, request: ChatRequest, timeout_s: float = REQUEST_TIMEOUT_S, *, cached: bool = True) -> ChatReply:
-        model_input, tokens = self._prompt(defused(request, self._writer.special_tokens))
-        params = self._spec.generation_params
+        deadline = time.perf_counter() + timeout_s
+        engine, params = replace(self._engine, deadline=deadline), self._spec.generation_params
+        model_input, tokens = self._prompt(engine, defused(request, self._writer.special_tokens))
         settings = {
-            **params.model_dump(
-                include={"temperature", "top_p", "min_p", "top_k", "presence_penalty", "frequency_penalty"}
-            ),
+            **params.model_dump(include=_AS_IN_VLLM),
             "n": params.best_of,
             "max_tokens": params.max_output_tokens,
             "stop": params.stopping_words,
@@ -75,11 +81,13 @@ class Responder:
             "skip_special_tokens": False,
             **({} if cached else {"cache_salt": secrets.token_hex(16)}),
         }
-        sampled = [
-            (self._tidy(text), count) for text, count in control.sample(self._engine, tokens, settings, timeout_s)
+        candidates = [
+            Candidate(text=self._tidy(text), tokens=n) for text, n in control.sample(engine, tokens, settings)
         ]
-        rewards = self._picker.scores(request, [text for text, _ in sampled]) if self._picker else [None] * len(sampled)
-        candidates = [Candidate(text=t, tokens=n, reward=r) for (t, n), r in zip(sampled, rewards, strict=True)]
+        if self._picker:
+            picker = replace(self._picker, engine=replace(self._picker.engine, deadline=deadline))
+            rewards = picker.scores(request, [candidate.text for candidate in candidates])
+            candidates = [c.model_copy(update={"reward": r}) for c, r in zip(candidates, rewards, strict=True)]
         best = max(candidates, key=lambda candidate: (bool(candidate.text), candidate.reward or 0))
         return ChatReply(
             model_input=model_input,
@@ -90,31 +98,34 @@ class Responder:
         )
 
     def timed(self, conversation: tuple[int, ChatRequest], timeout_s: float = REQUEST_TIMEOUT_S) -> TimedReply:
-        """The whole reply, picking included, with no help from the prefix cache. A failure is in its `error`."""
+        """The whole reply, with no help from the prefix cache. The submission's own failure is in its `error`."""
         (line, request), started = conversation, time.perf_counter()
         try:
             reply = self.reply(request, timeout_s, cached=False)
         except (control.RequestFailed, Refused) as error:
-            return TimedReply(seconds=time.perf_counter() - started, prompt_line=line, error=str(error))
-        seconds = time.perf_counter() - started
+            seconds = time.perf_counter() - started
+            # The event loop's timers are coarser than this clock.
+            late = seconds > timeout_s - 0.01
+            owner = error.owner if isinstance(error, control.RequestFailed) else None
+            # Time that runs out while the arena's model picks was spent on the submission's `best_of` replies.
+            if owner in self._arenas_own and (not late or owner == self._engine.lease.owner):
+                raise PlatformFault(f"One of the arena's own models failed. {error}") from None
+            cause = f"The reply took over {timeout_s:g} s." if late else str(error)
+            return TimedReply(seconds=seconds, prompt_line=line, error=cause)
         return TimedReply(
-            seconds=seconds,
+            seconds=time.perf_counter() - started,
             prompt_line=line,
             prompt_tokens=reply.input_tokens,
             output_tokens=reply.output_tokens,
             text=reply.model_output,
-            error=f"The reply took over {timeout_s:g} s." if seconds > timeout_s else None,
         )
 
-    def _prompt(self, request: ChatRequest) -> tuple[str, control.Tokens]:
-        engine, formatter = self._engine, self._spec.formatter
+    def _prompt(self, engine: Engine, request: ChatRequest) -> tuple[str, control.Tokens]:
+        formatter = self._spec.formatter
         if formatter.uses_chat_template and self._writer.has_chat_template:
-            by_message = formatter.truncate_by_message
-            messages = chat_messages(request, by_message, self._limit, lambda m: len(control.tokenize_chat(engine, m)))
-            tokens = control.tokenize_chat(engine, messages)
+            tokens = chat_tokens(engine, request, formatter.truncate_by_message, self._limit)
             return control.detokenize(engine, tokens), tokens
-        text = format_prompt(request, formatter, self._limit, lambda text: len(control.tokenize_text(engine, text)))
-        return text, control.tokenize_text(engine, text)
+        return formatted(engine, request, formatter, self._limit)
 
     def _tidy(self, text: str) -> str:
         for token in self._writer.special_tokens:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from domain.arena.checkpoint import Checkpoint
 from domain.arena.conversation import ChatRequest, Turn
-from domain.arena.prompt import chat_messages, defused, format_prompt
+from domain.arena.prompt import defused
 from domain.arena.submission import Formatter
 from resources.engines import control
 from resources.engines.engine import Engine
+from services.arena.prompts import chat_tokens, formatted
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,9 @@ class Scorer:
 
     def scores(self, request: ChatRequest, replies: Sequence[str]) -> list[float]:
         """Higher is better. With several labels, the last is the good one."""
-        answered = [
-            defused(
-                request.model_copy(
-                    update={"chat_history": (*request.chat_history, Turn(sender=request.bot_name, message=reply))}
-                ),
-                self.checkpoint.special_tokens,
-            )
-            for reply in replies
-        ]
+        said = [Turn(sender=request.bot_name, message=reply) for reply in replies]
+        answered = [request.model_copy(update={"chat_history": (*request.chat_history, turn)}) for turn in said]
+        answered = [defused(each, self.checkpoint.special_tokens) for each in answered]
         is_cross_encoder = not self.checkpoint.kv_bytes_per_token and len(self.checkpoint.labels) == 1
         if is_cross_encoder and self.formatter.uses_chat_template:
             texts = [each.chat_history[-1].message or "." for each in answered]
@@ -39,12 +34,8 @@ class Scorer:
         return [row[-1] - (row[0] if len(row) > 1 else 0) for row in logits]
 
     def _tokens(self, answered: ChatRequest) -> control.Tokens:
-        def chat(messages: control.Messages) -> control.Tokens:
-            return control.tokenize_chat(self.engine, messages, answered=True)
-
         if self.formatter.uses_chat_template and self.checkpoint.has_chat_template:
-            return chat(chat_messages(answered, self.formatter.truncate_by_message, self.limit, lambda m: len(chat(m))))
+            return chat_tokens(self.engine, answered, self.formatter.truncate_by_message, self.limit, answered=True)
         # The conversation ends with the reply, and nobody is about to speak.
-        formatter = self.formatter if self.formatter.response_template is not None else Formatter(response_template="")
-        text = format_prompt(answered, formatter, self.limit, lambda t: len(control.tokenize_text(self.engine, t)))
-        return control.tokenize_text(self.engine, text)
+        formatter = Formatter(response_template="") if self.formatter.uses_chat_template else self.formatter
+        return formatted(self.engine, answered, formatter, self.limit)[1]

@@ -1,5 +1,6 @@
 """What people read: an arena's leaderboard, and a model's status. Both come from the ledger."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,13 @@ def arena_leaderboard(platform: Platform, name: str) -> list[ArenaRow]:
     with platform.ledger.read() as db:
         fits = list(boards.of_arena(db, name).values())
         return leaderboard(arenas.get(db, name).settings, fits, models.of_arena(db, name))
+
+
+def alike_names(platform: Platform, arena: str) -> list[list[str]]:
+    spellings = defaultdict(list)
+    for name in first_rows(arena_leaderboard(platform, arena)):
+        spellings[name.casefold()].append(name)
+    return [sorted(names) for names in spellings.values() if len(names) > 1]
 
 
 def model_status(platform: Platform, model_id: str) -> ModelStatus:

@@ -10,7 +10,7 @@ from domain.errors import Refused
 from domain.names import submitter_name
 from resources.clock import now
 from resources.files import read_given
-from resources.ledger import arenas, models
+from resources.ledger import arenas, boards, models
 from services.arena.arenas import located
 from services.arena.progress import get_model, set_status
 from services.platform import Platform
@@ -32,7 +32,9 @@ def submit_model(
         arenas.get(db, arena)
         stem, at = naming.submission_stem(spec.model_repo), now()
         version = models.next_version(db, stem)
-        while models.find(db, model_id := naming.submission_id(stem, version)):
+        # An imported competitor may have such a name, and its battles are not this model's.
+        rated = {row.name for board in boards.of_arena(db, arena).values() for row in board.rows}
+        while (model_id := naming.submission_id(stem, version)) in rated or models.find(db, model_id):
             version += 1
         model = Model(
             id=model_id,

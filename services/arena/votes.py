@@ -55,15 +55,17 @@ def import_votes(platform: Platform, file: Path, arena: str, reading: Reading) -
     if not file.is_fifo():
         open_given(file).close()
     file_hash = file_sha256(file) if file.is_file() else None
-    with platform.ledger.read() as db:
-        if earlier := _earlier(db, arena, file_hash, None):
-            return Imported(arena, earlier.id, already_imported=earlier.battles)
     with tempfile.TemporaryDirectory(prefix=".import-", dir=platform.home.root) as folder:
         options = {name: value for name, value in vars(reading).items() if name != "model_judged"}
         read = read_votes(file, Path(folder, "votes.parquet"), **options)
         stored = platform.objects.put_file(Path(folder, "votes.parquet")) if read.imported else None
     with platform.ledger.write() as db:
-        if earlier := _earlier(db, arena, file_hash, read.digest):
+        if earlier := _earlier(db, arena, file_hash, read.digest, reading.model_judged):
+            if (earlier.digest, earlier.model_judged) != (read.digest, reading.model_judged):
+                raise Refused(
+                    f"This file is import {earlier.id} already, and was read in another way then. "
+                    f"To replace that, first run: paddock battles void --import {earlier.id} --arena {arena}"
+                )
             return Imported(arena, earlier.id, already_imported=earlier.battles)
         if arenas.find(db, arena) is None:
             arenas.save(db, Arena(name=arena, settings=settings, created_at=now()))
@@ -103,12 +105,16 @@ def void(platform: Platform, entry: Void, *, undo: bool = False) -> None:
             raise NotFound(f'The arena {entry.arena} has no import {entry.value}. See `paddock sql "from imports"`.')
         if undo and entry.kind == "import":
             old = imports[entry.value]
-            if (twin := _earlier(db, entry.arena, old.file_hash, old.digest)) and twin != old:
+            if (twin := _earlier(db, entry.arena, old.file_hash, old.digest, old.model_judged)) and twin != old:
                 raise Refused(
                     f"Import {twin.id} holds the same votes, and they would count twice. Void that one first."
                 )
-        votes.remove_void(db, entry)
-        if not undo:
+        is_void = any((void.kind, void.value) == (entry.kind, entry.value) for void in votes.voids_of(db, entry.arena))
+        if undo and not is_void:
+            raise NotFound(f'The {entry.kind} "{entry.value}" is not voided in {entry.arena}.')
+        if undo:
+            votes.remove_void(db, entry)
+        elif not is_void:
             votes.add_void(db, entry)
         publication.mark_stale(db, RATED_TABLES, entry.arena)
 
@@ -118,6 +124,9 @@ def _counted_imports(db: sa.Connection, arena: str) -> list[Import]:
     return [entry for entry in votes.imports_of(db, arena) if str(entry.id) not in voided]
 
 
-def _earlier(db: sa.Connection, arena: str, file_hash: str | None, digest: str | None) -> Import | None:
-    same = (e for e in _counted_imports(db, arena) if e.digest == digest or (file_hash and e.file_hash == file_hash))
-    return next(same, None)
+def _earlier(db: sa.Connection, arena: str, file_hash: str | None, digest: str, model_judged: bool) -> Import | None:
+    """The import of the same bytes, or of the same votes."""
+    for entry in _counted_imports(db, arena):
+        if (entry.digest, entry.model_judged) == (digest, model_judged) or (file_hash and entry.file_hash == file_hash):
+            return entry
+    return None

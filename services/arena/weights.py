@@ -39,8 +39,7 @@ def _roles(platform: Platform, model: Model, weights: Checkpoint) -> dict[str, A
     if weights.kind == "classify":
         house = own_model(platform, model.arena, "house_model")
         return {"writer": house, "picker": weights, "picker_is_stand_in": is_stand_in(spec.model_repo)}
-    if (asked := spec.generation_params.max_output_tokens) > (context := limits(platform).context_of(weights)) // 2:
-        raise Refused(f"max_output_tokens is {asked}, over half of the model's context of {context} tokens. Lower it.")
+    limits(platform).check_reply_length(weights, spec.generation_params.max_output_tokens)
     if spec.generation_params.best_of == 1:
         return {"writer": weights}
     if spec.reward_model == "default":

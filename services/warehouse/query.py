@@ -5,9 +5,11 @@ from contextlib import AbstractContextManager
 import duckdb
 
 from domain.arena.records import Void
+from resources.ledger import arenas, publication
 from resources.warehouse.reader import answer, catalog_stamp
+from services.arena.votes import RATED_TABLES
 from services.platform import Platform
-from services.warehouse.schema import warehouse_of
+from services.warehouse.schema import TABLES, warehouse_of
 
 
 def ensure_catalog(platform: Platform) -> None:
@@ -22,6 +24,15 @@ def run_query(
 ) -> AbstractContextManager[duckdb.DuckDBPyRelation]:
     ensure_catalog(platform)
     return answer(warehouse_of(platform).catalog, query, parameters)
+
+
+def is_behind(platform: Platform) -> bool:
+    with platform.ledger.read() as db:
+        stale, known = publication.stale_tables(db), arenas.every(db)
+    # The rated tables stay marked until Dagster has reported them, even where their rows are there.
+    warehouse = warehouse_of(platform)
+    lacks_votes = any(warehouse.cursor(TABLES["battles"], arena.name) < arena.last_battle for arena in known)
+    return lacks_votes or bool(stale.difference(RATED_TABLES))
 
 
 def count_votes(platform: Platform, void: Void) -> int:

@@ -66,3 +66,8 @@ def test_neither_track_starves_the_other_and_ratings_take_turns_with_both():
     others = [Work("assess", "old"), Work("intake", "c-p1"), Work("deploy", "new")]
     assert plan(Backlog(**waiting, last_job="seat")) == [Work("rate"), *others]
     assert plan(Backlog(**waiting, last_job="rate")) == [*others, Work("rate")]
+
+
+def test_a_long_assessment_does_not_hold_up_the_warehouse():
+    waiting = {"models": [ActiveModel("m", at(0), needs_assessing=True)], "unpublished": True}
+    assert plan(Backlog(**waiting, last_job="rate"))[0] == Work("publish")

@@ -22,7 +22,7 @@ def test_imported_llmfao_votes_give_the_reference_ratings(home):
 def test_other_columns_are_mapped_and_the_edges_are_explained(home, tmp_path):
     (file := tmp_path / "odd.csv").write_text("one,two,best,who\n=cmd(),y,1st,ada\np,q,same,grace\n")
     assert "--column" in paddock("battles", "import", file, expect=1).stderr
-    assert "no battles yet" in paddock("leaderboard", "arena").stdout
+    assert "no such battles yet" in paddock("leaderboard", "arena").stdout
     mapping = [f"--column={pair}" for pair in ("model_a=one", "model_b=two", "outcome=best", "voter=who")]
     paddock("battles", "import", file, "--arena", "odd", *mapping, "--outcome", "1st=model_a", "--outcome", "same=tie")
 
@@ -31,4 +31,5 @@ def test_other_columns_are_mapped_and_the_edges_are_explained(home, tmp_path):
     rows = csv.DictReader(io.StringIO(paddock("leaderboard", "arena", "odd", "--csv").stdout))
     assert {row["submission_id"] for row in rows} == {"'=cmd()", "y", "p", "q"}
     assert paddock_json("battles", "void", "ada", "--arena", "odd")["battles"] == 1
-    assert len(paddock_json("sql", "from arena_leaderboard")) == 2
+    assert "no votes by" in paddock("battles", "void", "Ada", "--arena", "odd", expect=1).stderr
+    assert len(paddock_json("sql", "-- a comment, with its -h\nfrom arena_leaderboard")) == 2

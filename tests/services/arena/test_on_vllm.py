@@ -11,13 +11,14 @@ import pytest
 from dagster_project.direct import execute, open_instance, work_off
 from domain.arena.capacity import owner_of
 from domain.arena.submission import Formatter
-from domain.errors import Busy
+from domain.errors import Busy, PlatformFault
 from domain.plan import Work
 from paddock import query
 from resources import processes
+from resources.engines import control
 from resources.home import Home
 from services import work
-from services.arena import assessment
+from services.arena import assessment, judging
 from services.arena.engines import fetch_checkpoint, running_engine
 from services.arena.progress import get_model
 from services.arena.replies import Responder, chat
@@ -169,6 +170,46 @@ def test_a_stress_check_with_a_timeout_is_repeated(arena, monkeypatch, slow_repl
     if status == "deployed":
         assert paddock_json("teardown", model_id)["status"] == "torndown"
     assert living(engine_processes(arena.platform, arena.plain))
+
+
+def test_a_failure_of_the_arenas_reward_model_is_not_the_submissions(arena, monkeypatch):
+    monkeypatch.setattr(control, "score_pairs", lambda engine, *_: control.post(engine, "/no-such-route", {}))
+    with pytest.raises(PlatformFault, match="arena's own"):
+        Responder(arena.platform, get_model(arena.platform, arena.chatty)).timed((1, says("Hello")))
+
+
+def test_a_template_with_no_system_role_gets_the_memory_in_the_first_message(arena, monkeypatch):
+    post = control.post
+
+    def without_system(engine, route, request):
+        refuses = any(message["role"] == "system" for message in request.get("messages", ()))
+        return post(engine, "/no-such-route" if refuses else route, request)
+
+    monkeypatch.setattr(control, "post", without_system)
+    assert (
+        "user\nYou bake.\n\nHello" in chat(arena.platform, arena.chatty, says("Hello", memory="You bake.")).model_input
+    )
+
+
+def test_a_model_that_gives_no_reply_loses_no_battle_and_is_named(arena, monkeypatch):
+    platform, reply = arena.platform, Responder.reply
+    model_id = enter(platform, GPT2, {"top_k": 7})
+    work_off(platform, until=lambda: get_model(platform, model_id).status != "pending")
+
+    def fails(self, request):
+        if self._spec.generation_params.top_k == 7:
+            raise PlatformFault("It broke.")
+        return reply(self, request)
+
+    monkeypatch.setattr(Responder, "reply", fails)
+    monkeypatch.setattr(judging, "BATCH", 1)
+    with (
+        pytest.raises(PlatformFault, match=f"{model_id} gave no reply. It broke"),
+        work.holding(platform, Work("judge")),
+    ):
+        judging.judge_battles(platform)
+    assert paddock_json("cancel", model_id)["status"] == "cancelled"
+    assert model_id not in paddock("sql", "from battles").stdout
 
 
 def test_the_daemon_restarts_an_engine_that_died(arena):

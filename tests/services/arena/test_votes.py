@@ -2,9 +2,11 @@ import pytest
 import sqlalchemy as sa
 
 from domain.arena.records import Void
+from domain.arena.submission import ModelSubmission
 from domain.errors import NotFound, Refused
 from paddock import query
 from resources.clock import now
+from services.arena.submissions import submit_model
 from services.arena.votes import void
 from services.warehouse.publish import refresh_ratings
 from tests.sample_votes import board, cast, import_rows
@@ -21,6 +23,19 @@ def test_the_same_votes_twice_change_nothing_while_equal_rows_are_separate_votes
     again = import_rows(platform, "x;y;draw", "x;y;left", "x;y;left", header="\ufeffLeft;Right;Winner")
     assert (again.imported, again.already_imported, board(platform)) == (0, 3, before)
     assert query("SELECT battle_id, source FROM battles").rows() == [(n, "imported") for n in (1, 2, 3)]
+
+
+def test_the_same_file_read_another_way_is_refused_and_a_judges_equal_votes_are_its_own(platform):
+    import_rows(platform, "x,y,a", "x,y,same", skip_bad=True)
+    for reading in ({"outcomes": {"same": "tie"}}, {"skip_bad": True, "model_judged": True}):
+        with pytest.raises(Refused, match="void --import 1"):
+            import_rows(platform, "x,y,a", "x,y,same", **reading)
+    assert import_rows(platform, "x,y,left", model_judged=True).imported == 1
+
+
+def test_a_new_model_does_not_inherit_an_imported_namesakes_battles(platform):
+    import_rows(platform, "org-m_v1,y,a")
+    assert submit_model(platform, ModelSubmission(model_repo="org/m"), "default", "ada").id == "org-m_v2"
 
 
 def test_a_bad_row_imports_nothing_unless_it_is_skipped(platform):

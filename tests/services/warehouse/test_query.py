@@ -1,5 +1,6 @@
 import re
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import duckdb
@@ -52,7 +53,16 @@ def test_a_query_can_change_nothing_and_read_nothing_else(platform, sql):
     assert (file.read_bytes(), sorted(file.parent.iterdir())) == before
 
 
-@pytest.mark.parametrize("sql", ["SHOW TABLES", "DESCRIBE battles", "SUMMARIZE battles", "PIVOT battles ON outcome"])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SHOW TABLES",
+        "DESCRIBE battles",
+        "SUMMARIZE battles",
+        "/* a */ -- b\nPIVOT battles ON outcome",
+        "EXPLAIN (ANALYZE) FROM battles",
+    ],
+)
 def test_duckdbs_own_ways_to_read_work(platform, sql):
     import_rows(platform, "x,y,tie")
     assert len(query(sql)) > 0
@@ -65,6 +75,10 @@ def test_names_stay_text_and_parameters_are_values(platform):
     )
     assert sorted(frame.rows()) == [("it's", "NA"), ("it's", "it's")]
     assert query("SELECT DISTINCT model_b FROM battles").item() == "007"
+
+
+def test_an_interval_is_a_duration(platform):
+    assert query('SELECT INTERVAL 90 SECOND AS "a ""b", 1').row(0) == (timedelta(seconds=90), 1)
 
 
 def test_a_home_that_was_moved_still_answers(platform, tmp_path):
