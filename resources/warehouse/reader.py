@@ -13,6 +13,8 @@ from resources.warehouse.duck import connect, literal
 
 _OPENING_COMMENTS = re.compile(r"\A(\s|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _EXPLAIN = re.compile(r"(?is)explain\b\s*(?:analy[sz]e\b|\(\s*(?:analy[sz]e|format)[\w\s,']*\))?(.*)")
+_WORD = re.compile(r'"?(\w+|[(),])')
+_RUNS_TEXT = ("query", "json_execute_serialized_sql")
 
 
 def catalog_stamp(catalog: Path) -> str | None:
@@ -36,6 +38,7 @@ def answer(catalog: Path, query: str, parameters: object = None) -> Iterator[duc
         )
         try:
             _check_reads_only(db, query)
+            _check_hides_nothing(query)
             yield db.sql(query, params=parameters)
         except duckdb.PermissionException:
             raise Refused(f"A query reads the warehouse only. To join other files, open {catalog} in DuckDB.") from None
@@ -66,3 +69,16 @@ def _check_reads_only(db: duckdb.DuckDBPyConnection, query: str) -> None:
             raise Refused(
                 f"A query can only read, and this one is {statement.type.name}. Use SELECT, or --csv to export."
             )
+
+
+def _check_hides_nothing(query: str) -> None:
+    """DuckDB counts `WITH x AS (COPY ...) FROM x` as a SELECT, and a file that it may read it may also overwrite."""
+    # DuckDB takes some other characters for spaces, and this way offsets count bytes and characters alike.
+    plain = re.sub(r"[^\x00-\x7f]", " ", query).lower()
+    starts = [start for start, _ in duckdb.tokenize(plain) if not plain.startswith(("--", "/*"), start)]
+    tokens = [word[1] if (word := _WORD.match(plain, start)) else "" for start in starts]
+    for before, this, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
+        if (before, this) == ("(", "copy") and after not in (")", ","):
+            raise Refused("A query can only read, and this one holds a COPY. Use --csv to export.")
+        if this in _RUNS_TEXT and after == "(":
+            raise Refused(f"A query can only read, and {this}() could run anything.")

@@ -79,6 +79,7 @@ class Warehouse:
         path = f"{table.name}/{partition}/{time.time_ns()}-{secrets.token_hex(4)}.parquet"
         with replacing(self.folder / path) as draft:
             rows = fill(draft)
+            draft.chmod(0o444)
         return TableFile(path, table.name, partition, rows, cursor=cursor)
 
     def _commit(self, file: TableFile, old: Sequence[TableFile], fits: Callable[[list[TableFile]], bool]) -> None:

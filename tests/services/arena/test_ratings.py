@@ -44,6 +44,7 @@ def test_votes_that_come_in_parts_give_the_fit_of_all_at_once(platform):
 def test_a_refresh_reads_only_the_new_votes(platform):
     import_rows(platform, "x,y,model_a", "x,y,model_b")
     [old] = warehouse_of(platform).files(TABLES["battles"], "default")
+    old.unlink()
     old.write_bytes(b"reading this would fail")
     cast(platform, "x", "y", times=3)
     assert fit_ratings(platform, "default")[0].battles == 5

@@ -38,6 +38,8 @@ def test_the_documented_queries_run(platform):
         "COPY (SELECT 1) TO '{file}'",
         "EXPLAIN ANALYZE COPY (SELECT 1) TO '{file}'",
         "WITH x AS (SELECT 1) SELECT 1; COPY (PIVOT battles ON outcome) TO '{file}'",
+        "WITH é AS (SELECT 'ü'), x AS (/**/ COPY (SELECT 1) TO '{file}' (USE_TMP_FILE false)) FROM x",
+        "FROM query('WITH x AS (COPY (SELECT 1) TO ''{file}'' (USE_TMP_FILE false)) FROM x')",
         "ATTACH '{file}.db'",
         "SET enable_external_access = true",
         "FROM read_text('{ledger}')",
