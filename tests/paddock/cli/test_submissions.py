@@ -47,7 +47,7 @@ def test_a_patch_can_be_withdrawn_and_a_campaign_closed(contest):
         (["submit", FASTER, "--campaign", "other"], 1, "There are: demo"),
         (["sql", "select nothing"], 1, "nothing"),
         (["sql", "select 1", "--csv", "--json"], 2, "not both"),
-        (["submit"], 2, "PATCH"),
+        (["submit"], 2, "FILE"),
     ],
 )
 def test_a_mistake_gets_a_message_and_no_traceback(contest, arguments, code, message):
