@@ -28,7 +28,7 @@ from services.platform import Platform
 from services.warehouse.growing_tables import append_battles
 from services.warehouse.publish import refresh_ratings
 
-MODELS, MORE_VOTES, REPEATS = 1000, 10_000, 3
+MODELS, MORE_VOTES, REPEATS = 1000, 10_000, 5
 
 # ru_maxrss would count the parent's memory too.
 _PEAK = "next(int(line.split()[1]) for line in open('/proc/self/status') if 'VmHWM' in line) * 1024 / 1e9"

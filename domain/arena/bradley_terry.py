@@ -32,9 +32,9 @@ class Fit:
     """Virtual ties between equal models at the greatest length difference."""
 
 
-def fit(rows: Tally, graph: Graph) -> Fit:
+def fit(rows: Tally, graph: Graph, start: Floats | None = None) -> Fit:
     """Maximum likelihood within each block. Whole blocks are then placed against each other, and none is bent."""
-    return _fit(rows, rows.take(~graph.crosses(rows)), graph, None, length_ties=0.0)
+    return _fit(rows, rows.take(~graph.crosses(rows)), graph, start, length_ties=0.0)
 
 
 def fit_with_length(rows: Tally, graph: Graph, start: Floats) -> Fit | None:

@@ -1,6 +1,7 @@
 """From pair counts to a leaderboard's ratings, intervals and ranks."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -59,15 +60,18 @@ class Ratings:
     """Rating points per unit of `(len_a - len_b) / (len_a + len_b)`. A reply twice as long gains about a third."""
 
 
-def rate(counts: PairCounts, anchors: Anchors) -> Ratings:
-    """Pass `Anchors()` at first, and afterwards the anchors of the last result."""
+def rate(counts: PairCounts, anchors: Anchors, near: Sequence[Rating] = ()) -> Ratings:
+    """Pass `Anchors()` at first, and afterwards the anchors of the last result. Its rows, as `near`, only save time."""
     tallies = tally(counts)
     names, pairs = tallies.names, tallies.by_pair
     if not names:
         return Ratings((), Anchors(), None)
 
     graph = read_graph(pairs)
-    plain = fit(pairs, graph)
+    last = {row.name: row.celo_rating / _POINTS for row in near}
+    # Blocks are placed against each other from where they start, so only a single one may start anywhere.
+    warm = not graph.block.any() and last.keys() >= set(names)
+    plain = fit(pairs, graph, np.array([*(last[name] for name in names), 0.0]) if warm else None)
     scale = anchor(names, plain.parameters[:-1] * _POINTS, graph, anchors)
     rating, low, high = _with_interval(scale.ratings, plain, graph, scale)
     rank, best, worst = _ranks(rating, low, high, graph.group)

@@ -1,5 +1,8 @@
 """Votes, imported or cast here, and what an operator has voided."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import sqlalchemy as sa
 
 from domain.arena.records import Import, Void, Vote
@@ -13,9 +16,14 @@ def add(db: sa.Connection, vote: Vote) -> int:
     return battle_id
 
 
-def after(db: sa.Connection, arena: str, battle_id: int, limit: int) -> list[sa.RowMapping]:
-    newer = votes.select().where(votes.c.arena == arena, votes.c.battle_id > battle_id)
-    return list(db.execute(newer.order_by(votes.c.battle_id).limit(limit)).mappings())
+def between(db: sa.Connection, arena: str, after: int, before: int | None, limit: int) -> dict[str, Sequence[Any]]:
+    """The votes with ids between the two, by column, with times in UTC. Empty if there are none."""
+    columns = [sa.type_coerce(c, sa.types.NullType()).label(c.name) if c is votes.c.voted_at else c for c in votes.c]
+    newer = sa.select(*columns).where(votes.c.arena == arena, votes.c.battle_id > after)
+    rows = db.execute(
+        (newer.where(votes.c.battle_id < before) if before else newer).order_by(votes.c.battle_id).limit(limit)
+    )
+    return dict(zip(rows.keys(), zip(*rows.all(), strict=True), strict=False))
 
 
 def next_import_id(db: sa.Connection) -> int:

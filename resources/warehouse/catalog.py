@@ -1,47 +1,81 @@
-"""Writes `warehouse.duckdb`. It is replaced by rename, so a reader never blocks a writer or another reader."""
+"""Writes `warehouse.duckdb`. It is replaced by rename, so a reader never blocks a writer or another reader.
 
-from collections.abc import Mapping, Sequence
+Each table is a view of a macro in the schema `paddock`, which lists its files. So new files need no new comments.
+"""
+
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import duckdb
+
 from resources.files import replacing
-from resources.warehouse.duck import connect, literal, read_parquet
+from resources.warehouse.duck import literal, read_parquet, worker
 from resources.warehouse.tables import Table, View
 
+Files = Mapping[str, Sequence[Path]]
 
-def write_catalog(
-    target: Path, tables: Sequence[Table], views: Sequence[View], files: Mapping[str, Sequence[Path]], stamp: str
-) -> None:
-    over_files = [View(table.name, table.comment, _query(table, files), table.columns) for table in tables]
-    statements = ["CREATE SCHEMA paddock"]
-    for view in [*over_files, *views]:
-        statements += [
-            f"CREATE VIEW {view.name} AS {view.query}",
-            f"COMMENT ON VIEW {view.name} IS {literal(view.comment)}",
-        ]
-        statements += [
-            f'COMMENT ON COLUMN {view.name}."{name}" IS {literal(text)}' for name, text in view.columns.items()
-        ]
-    listed = ", ".join(literal(file) for paths in files.values() for file in paths)
-    statements += [
-        f"CREATE VIEW paddock.catalog AS SELECT {literal(stamp)} AS stamp, [{listed}]::VARCHAR[] AS files",
-        "COMMENT ON VIEW paddock.catalog IS 'What this catalog was built from. For Paddock itself.'",
-        "COMMENT ON COLUMN paddock.catalog.stamp IS 'A hash of the definitions and of the folder of files.'",
-        "COMMENT ON COLUMN paddock.catalog.files IS 'Every Parquet file that the views read.'",
-    ]
+
+def write_catalog(target: Path, tables: Sequence[Table], views: Sequence[View], files: Files, stamp: str) -> None:
+    """Starts from a copy of the last one, if that has the same `stamp`."""
     with replacing(target) as draft:
-        with connect() as db:
-            db.execute(f"ATTACH {literal(draft)} AS warehouse (TYPE duckdb); USE warehouse")
-            db.execute(";\n".join(["BEGIN", *statements, "COMMIT"]))
+        if not _amend(target, draft, tables, files, stamp):
+            draft.unlink(missing_ok=True)
+            public = [View(t.name, t.comment, _over_files(t), t.columns) for t in tables]
+            defined = [statement for view in [*public, *views] for statement in _definition(view)]
+            with _editing(draft) as db:
+                db.execute(";".join(["CREATE SCHEMA paddock", *_listing(tables, files, stamp), *defined]))
         draft.chmod(0o444)
 
 
-def _query(table: Table, files: Mapping[str, Sequence[Path]]) -> str:
-    return f"WITH stored AS ({_stored(table, files)}) {table.query}"
+def _amend(target: Path, draft: Path, tables: Sequence[Table], files: Files, stamp: str) -> bool:
+    with suppress(OSError, duckdb.Error):
+        shutil.copyfile(target, draft)
+        with _editing(draft) as db:
+            [(found, listed)] = db.execute("SELECT stamp, files FROM paddock.catalog()").fetchall()
+            if found != stamp:
+                return False
+            differing = set(map(Path, listed)) ^ {file for paths in files.values() for file in paths}
+            # A file lies at TABLE/PARTITION/NAME.
+            changed = {file.parts[-3] for file in differing}
+            db.execute(";".join(_listing([table for table in tables if table.name in changed], files, stamp)))
+        return True
+    return False
 
 
-def _stored(table: Table, files: Mapping[str, Sequence[Path]]) -> str:
-    if paths := files.get(table.name):
-        columns = ", ".join(f'"{name}"::{kind} AS "{name}"' for name, kind in table.types.items())
-        return f"SELECT {columns} FROM {read_parquet(paths)}"
-    nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in table.types.items())
-    return f"SELECT {nulls} LIMIT 0"
+@contextmanager
+def _editing(file: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    name = f"catalog_{secrets.token_hex(4)}"
+    with worker() as owner:
+        owner.execute(f"ATTACH {literal(file)} AS {name} (TYPE duckdb)")
+        try:
+            with worker() as db:
+                yield db.execute(f"USE {name}; BEGIN")
+                db.execute("COMMIT")
+        finally:
+            owner.execute(f"DETACH {name}")
+
+
+def _listing(tables: Sequence[Table], files: Files, stamp: str) -> Iterator[str]:
+    for table in tables:
+        paths = files.get(table.name)
+        values = {name: f'"{name}"' if paths else "NULL" for name in table.types}
+        columns = ", ".join(f'{values[name]}::{kind} AS "{name}"' for name, kind in table.types.items())
+        rest = f"FROM {read_parquet(paths)}" if paths else "LIMIT 0"
+        yield f"CREATE OR REPLACE MACRO paddock.stored_{table.name}() AS TABLE SELECT {columns} {rest}"
+    listed = ", ".join(literal(file) for paths in files.values() for file in paths)
+    about = f"SELECT {literal(stamp)} AS stamp, [{listed}]::VARCHAR[] AS files"
+    yield f"CREATE OR REPLACE MACRO paddock.catalog() AS TABLE {about}"
+
+
+def _over_files(table: Table) -> str:
+    return f"WITH stored AS (FROM paddock.stored_{table.name}()) {table.query}"
+
+
+def _definition(view: View) -> Iterator[str]:
+    yield f"CREATE VIEW {view.name} AS {view.query}"
+    yield f"COMMENT ON VIEW {view.name} IS {literal(view.comment)}"
+    for name, text in view.columns.items():
+        yield f'COMMENT ON COLUMN {view.name}."{name}" IS {literal(text)}'

@@ -13,7 +13,7 @@ from domain.arena.pairs import LENGTH_BUCKETS
 from domain.arena.records import Void
 from domain.arena.settings import JudgedBy
 from resources.files import replacing
-from resources.warehouse.duck import connect, read_parquet
+from resources.warehouse.duck import read_parquet, worker
 
 KINDS: tuple[JudgedBy, ...] = ("people", "model")
 
@@ -47,18 +47,17 @@ class Tally:
 def count_battles(tally: Tally, files: Sequence[Path], up_to: int, voids: Sequence[Void]) -> Tally:
     """Adds the battles that the tally lacks. Counts to which nothing was added stay the same objects."""
     conditions = [f"battle_id BETWEEN {tally.counted_to + 1} AND {up_to}"]
-    with connect("1GB") as db:
-        db.execute("SET preserve_insertion_order = false; SET enable_external_file_cache = false")
+    with worker() as db:
         for kind, column in (("voter", "voter"), ("import", "import_id::VARCHAR")):
             if values := [void.value for void in voids if void.kind == kind]:
-                db.execute(f"CREATE TABLE void_{kind} AS SELECT unnest(?)", [values])
+                db.execute(f"CREATE TEMP TABLE void_{kind} AS SELECT unnest(?)", [values])
                 conditions.append(f"NOT coalesce({column} IN (FROM void_{kind}), false)")
-        db.execute(f"CREATE VIEW fresh AS FROM {read_parquet(files)} WHERE {' AND '.join(conditions)}")
+        db.execute(f"CREATE TEMP VIEW fresh AS FROM {read_parquet(files)} WHERE {' AND '.join(conditions)}")
         found = db.execute("SELECT DISTINCT model_a FROM fresh UNION SELECT DISTINCT model_b FROM fresh").fetchall()
         names = tuple(dict.fromkeys([*tally.counts["people"].names, *tally.counts["model"].names]))
         names += tuple(sorted({name for (name,) in found}.difference(names)))
         listed = "SELECT unnest(from_json($names, '[\"VARCHAR\"]')) AS name, unnest(range($count)) AS number"
-        db.execute(f"CREATE TABLE numbers AS {listed}", {"names": json.dumps(names), "count": len(names)})
+        db.execute(f"CREATE TEMP TABLE numbers AS {listed}", {"names": json.dumps(names), "count": len(names)})
         keys, *columns = (np.asarray(column, np.int64) for column in db.execute(_COUNT).fetchnumpy().values())
     counts = dict(tally.counts)
     for bit, judged_by in enumerate(KINDS):

@@ -1,22 +1,39 @@
 """How Paddock talks to DuckDB: offline, in UTC, and with text that stays text."""
 
+import atexit
 import glob
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
 
 @contextmanager
-def connect(memory_limit: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(**config: str) -> Iterator[duckdb.DuckDBPyConnection]:
     """A private database in memory. Attaching a file to it always opens the newest one under that name."""
     with tempfile.TemporaryDirectory(prefix="paddock-") as spill:
-        config = {"autoinstall_known_extensions": "false", "temp_directory": spill}
-        with duckdb.connect(config={**config, **({"memory_limit": memory_limit} if memory_limit else {})}) as db:
-            db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        settings: dict[str, Any] = {"autoinstall_known_extensions": "false", "temp_directory": spill, **config}
+        with duckdb.connect(config=settings) as db:
+            db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
             yield db
+
+
+def worker() -> duckdb.DuckDBPyConnection:
+    """A connection for Paddock's own queries, which must leave only temporary things behind.
+
+    They share one database, since opening one takes longer than most of them do.
+    """
+    return _shared().cursor().execute("SET enable_progress_bar = false")
+
+
+@cache
+def _shared() -> duckdb.DuckDBPyConnection:
+    atexit.register((stack := ExitStack()).close)
+    return stack.enter_context(connect(memory_limit="1GB", enable_external_file_cache="false"))
 
 
 def literal(text: str | Path) -> str:

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
-from resources.warehouse.duck import connect, literal
+from resources.warehouse.duck import literal, worker
 from resources.warehouse.tables import Table
 
 
 def write_query(query: str, target: Path, parameters: Mapping[str, object] | None = None) -> int:
-    with connect("1GB") as db:
+    with worker() as db:
         copy = f"COPY ({query}) TO {literal(target)} (FORMAT parquet, COMPRESSION zstd)"
         return int(db.execute(copy, parameters).fetchall()[0][0])
 
@@ -20,3 +21,12 @@ def write_rows(table: Table, rows: Sequence[BaseModel], target: Path) -> int:
     query = f"SELECT unnest(from_json_strict(line, {literal(structure)})) FROM unnest(split($rows, chr(10))) t(line)"
     lines = "\n".join(row.model_dump_json() for row in rows)
     return write_query(f"{query} WHERE line <> ''", target, {"rows": lines})
+
+
+def write_columns(table: Table, columns: Mapping[str, Sequence[object]], target: Path) -> int:
+    """For many plain values, which need no model of their own. A column that is not given is null."""
+    values = [
+        f"unnest(from_json_strict(${name}, '[\"{kind}\"]')) AS {name}" if name in columns else f"NULL::{kind} AS {name}"
+        for name, kind in table.types.items()
+    ]
+    return write_query(f"SELECT {', '.join(values)}", target, {n: to_json(v).decode() for n, v in columns.items()})

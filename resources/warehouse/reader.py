@@ -50,7 +50,7 @@ def answer(catalog: Path, query: str, parameters: object = None) -> Iterator[duc
 
 def _attach(db: duckdb.DuckDBPyConnection, catalog: Path) -> tuple[str, list[str]]:
     db.execute(f"ATTACH {literal(catalog)} AS warehouse (TYPE duckdb, READ_ONLY); USE warehouse")
-    [(stamp, files)] = db.execute("SELECT stamp, files FROM paddock.catalog").fetchall()
+    [(stamp, files)] = db.execute("SELECT stamp, files FROM paddock.catalog()").fetchall()
     return stamp, files
 
 

@@ -32,7 +32,7 @@ def fit_ratings(platform: Platform, arena: str) -> list[Board]:
                 continue
             # On matrices this small, BLAS threads only wait for each other, and badly so on a busy machine.
             with threadpool_limits(1):
-                fitted = rate(counts.pairs(), previous.anchors if previous else Anchors())
+                fitted = rate(counts.pairs(), *((previous.anchors, previous.rows) if previous else (Anchors(), ())))
             known = {"arena": arena, "judged_by": judged_by, "counted_to": tally.counted_to, "voids": tally.voids}
             board = Board.model_validate({**known, "rated_at": now(), "battles": battles, **vars(fitted)})
             current[judged_by] = _store(platform, board, previous)

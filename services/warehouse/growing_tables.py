@@ -7,9 +7,9 @@ from domain.arena.board import Board
 from domain.arena.records import Import
 from resources.ledger import boards, votes
 from resources.warehouse.duck import literal, read_parquet
-from resources.warehouse.parquet import write_query, write_rows
+from resources.warehouse.parquet import write_columns, write_query, write_rows
 from services.platform import Platform
-from services.warehouse.arena_rows import BattleRow, RatingHistoryRow
+from services.warehouse.arena_rows import RatingHistoryRow
 from services.warehouse.schema import TABLES, warehouse_of
 
 VOTES_AT_ONCE, SNAPSHOTS_AT_ONCE = 50_000, 50
@@ -21,14 +21,10 @@ def append_battles(platform: Platform, arena: str) -> None:
         after = warehouse.cursor(table, arena)
         with platform.ledger.read() as db:
             entry = next(iter(votes.imports_of(db, arena, after)), None)
-            cast = [
-                v
-                for v in votes.after(db, arena, after, VOTES_AT_ONCE)
-                if not entry or v["battle_id"] < entry.first_battle
-            ]
+            cast = votes.between(db, arena, after, entry.first_battle if entry else None, VOTES_AT_ONCE)
         if cast:
-            rows = [BattleRow(**vote, recorded_at=vote["voted_at"], import_id=None) for vote in cast]
-            warehouse.append(table, arena, after, rows[-1].battle_id, partial(write_rows, table, rows))
+            write = partial(write_columns, table, {**cast, "recorded_at": cast["voted_at"]})
+            warehouse.append(table, arena, after, cast["battle_id"][-1], write)
         elif entry:
             query = _imported(entry, platform.objects.verified_path(entry.votes))
             warehouse.append(table, arena, after, entry.first_battle + entry.battles - 1, partial(write_query, query))
