@@ -8,6 +8,7 @@ Each measurement has a process of its own, and its clock starts after the import
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -119,6 +120,8 @@ def _cast(platform: Platform, file: Path) -> None:
 
 
 def _run(python: str, code: str, *arguments: object) -> Any:
+    # Otherwise this process would wait for the disk to catch up with what the last one wrote.
+    os.sync()
     result = subprocess.run([python, "-c", code, *map(str, arguments)], stdout=subprocess.PIPE, check=True)
     return json.loads(result.stdout)
 

@@ -33,7 +33,8 @@ class Counts:
         known = self.keys[np.minimum(at, len(self.keys) - 1)] == keys
         summed = self.outcomes.copy()
         summed[:, at[known]] += outcomes[:, known]
-        new = ~known
+        if not (new := ~known).any():
+            return Counts(names, self.keys, summed)
         return Counts(names, np.insert(self.keys, at[new], keys[new]), np.insert(summed, at[new], outcomes[:, new], 1))
 
     def pairs(self) -> PairCounts:

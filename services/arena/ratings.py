@@ -1,6 +1,7 @@
 """Fits an arena's ratings, reading only the battles that are new."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -21,9 +22,11 @@ from services.warehouse.schema import TABLES, warehouse_of
 
 def fit_ratings(platform: Platform, arena: str) -> list[Board]:
     """People's board and the model judge's, where each has had a battle."""
-    with _one_at_a_time(platform):
+    with _one_at_a_time(platform), ThreadPoolExecutor(1) as meanwhile:
+        loading = meanwhile.submit(load_tally, _tally_file(platform, arena))
         append_battles(platform, arena)
-        tally, fresh = _count(platform, arena)
+        tally, fresh = _count(platform, arena, loading.result())
+        saving = meanwhile.submit(save_tally, tally, _tally_file(platform, arena)) if fresh else None
         with platform.ledger.read() as db:
             current = boards.of_arena(db, arena)
         for judged_by, counts in tally.counts.items():
@@ -36,8 +39,8 @@ def fit_ratings(platform: Platform, arena: str) -> list[Board]:
             known = {"arena": arena, "judged_by": judged_by, "counted_to": tally.counted_to, "voids": tally.voids}
             board = Board.model_validate({**known, "rated_at": now(), "battles": battles, **vars(fitted)})
             current[judged_by] = _store(platform, board, previous)
-        if fresh:
-            save_tally(tally, _tally_file(platform, arena))
+        if saving:
+            saving.result()
     return list(current.values())
 
 
@@ -47,12 +50,12 @@ def fit_unless_busy(platform: Platform, arena: str) -> None:
         fit_ratings(platform, arena)
 
 
-def _count(platform: Platform, arena: str) -> tuple[Tally, bool]:
+def _count(platform: Platform, arena: str, tally: Tally | None) -> tuple[Tally, bool]:
     with platform.ledger.read() as db:
         voids = votes.voids_of(db, arena)
     stamp = sha256(json.dumps([(void.kind, void.value) for void in voids]).encode())
     warehouse, table = warehouse_of(platform), TABLES["battles"]
-    tally, cursor = load_tally(_tally_file(platform, arena)), warehouse.cursor(table, arena)
+    cursor = warehouse.cursor(table, arena)
     if tally is None or tally.voids != stamp or tally.counted_to > cursor:
         tally = Tally(stamp)
     if tally.counted_to == cursor:
