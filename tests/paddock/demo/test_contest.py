@@ -100,7 +100,7 @@ def test_the_score_can_be_worked_out_from_the_warehouse(demo):
         FROM stress_requests b JOIN stress_requests c USING (submission_id, round_id, attempt, position)
         WHERE b.side = 'baseline' AND c.side = 'candidate' AND submission_id = '{FASTER}' AND attempt = 1""",
     )
-    assert row == {"score": pytest.approx(demo.rows[FASTER]["score"]), "prompts": 12, "first": 6, "whole": True}
+    assert row == {"score": pytest.approx(demo.rows[FASTER]["score"]), "prompts": 17, "first": 8, "whole": True}
     published = paddock_json("sql", "from contest_leaderboard")
     assert published == paddock_json("leaderboard", "contest") == list(demo.rows.values())
 

@@ -57,7 +57,7 @@ def test_a_draw_can_be_repeated_from_its_seed_and_is_made_once(contest, campaign
     enter(contest, 1)
     round_ = rounds.open_round(contest, "demo-r1")
     drawn = contest.objects.load(Draw, round_.draw)
-    assert drawn.prompts == draw(contest.objects.load(Pool, campaign.manifest.workload.sha256), 12, drawn.seed)
+    assert drawn.prompts == draw(contest.objects.load(Pool, campaign.manifest.workload.sha256), 17, drawn.seed)
     assert rounds.open_round(contest, "demo-r1") == round_
 
 
