@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from domain.contest.manifest import Baseline
-from resources.baseline.kernels import compile_kernels
+from resources.baseline.kernels import Objects, compile_objects, link_kernels
 from resources.baseline.runtime import Runtime
 from resources.baseline.source import source_folder, source_tree
 from resources.cache import is_done, once
@@ -14,6 +14,7 @@ from resources.images.layers import Entry, Symlink, write_layer
 
 # vLLM imports one of these by what the processor has. All three are the AVX2 build.
 _KERNELS, *_OTHER_NAMES = ("_C_AVX2.abi3.so", "_C_AVX512.abi3.so", "_C.abi3.so")
+LIBRARY = f"vllm/{_KERNELS}"
 
 
 class BaselineBuild:
@@ -41,6 +42,15 @@ class BaselineBuild:
         """The image's base layer: the vllm package, with its kernels and its metadata."""
         return once(self._folder / "layer.tar", self._build_layer)
 
+    def objects(self) -> Objects:
+        """What a patch to the kernels is linked with."""
+        self._runtime.install_torch()
+        return compile_objects(self.source(), self._runtime, self._folder / "objects")
+
+    def library(self) -> Path:
+        file = self._folder / "kernels.so"
+        return once(file, lambda: link_kernels(self.objects(), file))
+
     def bytecode(self) -> Path:
         """The baseline's `__pycache__` folders. Each file checks its source's hash, so a patched file ignores it."""
         folder = self.runtime() / "vllm-bytecode"
@@ -60,7 +70,7 @@ class BaselineBuild:
         # The kernels need only torch's headers, so the rest of the environment is installed meanwhile.
         with ThreadPoolExecutor(1) as pool:
             environment = pool.submit(self.bytecode)
-            kernels = compile_kernels(source, self._runtime, self._folder)
+            kernels = self.library()
             environment.result()
         write_layer(dict(self._entries(source, kernels)), self._folder / "layer.tar")
 
@@ -68,7 +78,7 @@ class BaselineBuild:
         for file in (source / "vllm").rglob("*"):
             if file.is_file():
                 yield file.relative_to(source).as_posix(), file
-        yield f"vllm/{_KERNELS}", kernels
+        yield LIBRARY, kernels
         for name in _OTHER_NAMES:
             yield f"vllm/{name}", Symlink(_KERNELS)
         # vLLM chooses its CPU platform by the "+cpu" in its version.

@@ -11,10 +11,12 @@ import re
 import shutil
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from domain.contest.patch.kernels import GENERATOR
 from domain.errors import PlatformFault, Refused
 from resources.baseline.runtime import Runtime
 from resources.cache import is_done, once
@@ -22,6 +24,8 @@ from resources.processes import run_tool
 
 log = logging.getLogger("paddock")
 
+BINDINGS = "csrc/cpu/torch_bindings.cpp"
+PRELUDE, PRECOMPILED = "torch.h", "torch.h.gch"
 _FLAGS = ["-O2", "-std=c++20", "-fopenmp", "-mf16c", "-mavx2", "-fPIC", "-w"]
 _DEFINES = ["-DVLLM_CPU_EXTENSION", "-DVLLM_NUMA_DISABLED", "-DPy_LIMITED_API=3"]
 _MEMORY_PER_COMPILER = 2.5e9
@@ -31,32 +35,87 @@ def has_avx2() -> bool:
     return platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text().split()
 
 
-def compile_kernels(source: Path, runtime: Runtime, folder: Path) -> Path:
-    """Returns the shared library. Each finished object file is kept, so an interrupted build resumes."""
-    return once(folder / "kernels.so", lambda: _build(source, runtime, folder))
+@dataclass(frozen=True)
+class Toolchain:
+    """The commands of a build. They run in a folder that holds csrc/ and the prelude."""
+
+    torch: Path
+    python_headers: Path = Path(sysconfig.get_path("include"))
+
+    def compile(self, unit: str, target: str | Path) -> list[str]:
+        return [*self._compiler, "-include", PRELUDE, "-c", unit, "-o", str(target)]
+
+    def precompile(self) -> list[str]:
+        return [*self._compiler, "-x", "c++-header", PRELUDE, "-o", PRECOMPILED]
+
+    def link(self, objects: list[Path], target: Path) -> list[str]:
+        libraries = [f"-L{self.torch / 'lib'}", "-ltorch", "-ltorch_cpu", "-lc10"]
+        return ["g++", "-shared", "-s", "-fopenmp", *map(str, objects), *libraries, "-o", str(target)]
+
+    @property
+    def _compiler(self) -> list[str]:
+        includes = ["csrc", self.torch / "include", self.torch / "include/torch/csrc/api/include", self.python_headers]
+        # With this machine's paths mapped away, the same compiler gives the same image in any cache.
+        return ["g++", *_FLAGS, *_DEFINES, f"-ffile-prefix-map={self.torch}=torch", *(f"-I{path}" for path in includes)]
 
 
-def _build(source: Path, runtime: Runtime, folder: Path) -> None:
+@dataclass(frozen=True)
+class Objects:
+    """A baseline's compiled units, in a folder with the sources that they were compiled from."""
+
+    folder: Path
+    units: tuple[str, ...]
+    toolchain: Toolchain
+
+    def file(self, unit: str) -> Path:
+        return self.folder / f"{unit.replace('/', '-')}.o"
+
+    def listing(self, unit: str) -> Path:
+        return self.file(unit).with_suffix(".d")
+
+    def run(self, unit: str, command: list[str]) -> None:
+        """Runs the compiler on trusted sources, and notes which files it reads."""
+        run_tool(f"Compiling {unit}", [*command, "-MD", "-MT", "unit", "-MF", self.listing(unit)], cwd=self.folder)
+
+    def reads(self, unit: str) -> set[str]:
+        """The files that went into a unit, but for those that went into the prelude."""
+        names = re.findall(r"(?:\\ |[^\s\\])+", self.listing(unit).read_text().partition(": ")[2])
+        return {os.path.normpath(name) for name in names}
+
+
+def compile_objects(source: Path, runtime: Runtime, folder: Path) -> Objects:
+    """Each finished object file is kept, so an interrupted build resumes."""
+    objects = Objects(folder, _units(source), Toolchain(runtime.packages / "torch"))
+    once(folder, lambda: _compile(source, runtime, objects))
+    return objects
+
+
+def link_kernels(objects: Objects, target: Path) -> None:
+    run_tool("Linking the kernels", objects.toolchain.link([objects.file(unit) for unit in objects.units], target))
+
+
+def without_onednn(bindings: str) -> str:
+    return re.sub(r"(// Quantization\n#if )(?:.*\\\n)*.*", r"\g<1>0", bindings, count=1)
+
+
+def compilers_at_once() -> int:
+    return min(len(os.sched_getaffinity(0)), max(1, int(psutil.virtual_memory().available / _MEMORY_PER_COMPILER)))
+
+
+def _compile(source: Path, runtime: Runtime, objects: Objects) -> None:
     if not has_avx2():
         raise PlatformFault("The cpu profile needs Linux on an x86-64 processor with AVX2.")
-    units = _units(source)
-    work = once(folder / "work", lambda: _prepare(source, runtime, folder / "work"))
-    torch, python = runtime.packages / "torch", Path(sysconfig.get_path("include"))
-    includes = ["csrc", torch / "include", torch / "include/torch/csrc/api/include", python]
-    # With this machine's paths mapped away, the same compiler gives the same image in any cache.
-    compiler = ["g++", *_FLAGS, *_DEFINES, f"-ffile-prefix-map={torch}=torch", *(f"-I{path}" for path in includes)]
+    folder, units = objects.folder, objects.units
+    once(folder / "csrc", lambda: _prepare(source, runtime, folder))
 
     def compile_unit(unit: str) -> None:
-        command = [*compiler, "-include", "torch.h", "-c", unit, "-o", _object(unit)]
-        once(work / _object(unit), lambda: run_tool(f"Compiling {unit}", command, cwd=work))
+        once(objects.file(unit), lambda: objects.run(unit, objects.toolchain.compile(unit, objects.file(unit))))
 
-    todo = [unit for unit in units if not is_done(work / _object(unit))]
+    todo = [unit for unit in units if not is_done(objects.file(unit))]
     log.info("Compiling vLLM's CPU kernels: %d of %d files to go", len(todo), len(units))
     # Most of each file's time goes into torch's headers, so they are compiled once.
-    headers = [*compiler, "-x", "c++-header", "torch.h"]
-    once(work / "torch.h.gch", lambda: run_tool("Compiling torch's headers", headers, cwd=work))
-    workers = min(len(os.sched_getaffinity(0)), max(1, int(psutil.virtual_memory().available / _MEMORY_PER_COMPILER)))
-    pool = ThreadPoolExecutor(workers)
+    once(folder / PRECOMPILED, lambda: objects.run(PRELUDE, objects.toolchain.precompile()))
+    pool = ThreadPoolExecutor(compilers_at_once())
     try:
         running = {pool.submit(compile_unit, unit): unit for unit in todo}
         for done, future in enumerate(as_completed(running), start=len(units) - len(todo) + 1):
@@ -64,33 +123,24 @@ def _build(source: Path, runtime: Runtime, folder: Path) -> None:
             log.info("Compiled %d of %d: %s", done, len(units), running[future])
     finally:
         pool.shutdown(cancel_futures=True)
-    libraries = [f"-L{torch / 'lib'}", "-ltorch", "-ltorch_cpu", "-lc10"]
-    link = ["g++", "-shared", "-s", "-fopenmp", *map(_object, units), *libraries, "-o", "../kernels.so"]
-    run_tool("Linking the kernels", link, cwd=work)
-    shutil.rmtree(work)
 
 
-def _units(source: Path) -> list[str]:
+def _units(source: Path) -> tuple[str, ...]:
     cmake = source / "cmake" / "cpu_extension.cmake"
     listed = re.search(r"set\(VLLM_EXT_SRC_AVX2\s([^)]*)\)", cmake.read_text()) if cmake.exists() else None
     if not listed:
         raise Refused("This vLLM release lists no AVX2 kernels. Use the release that Paddock pins.")
     units = [unit for unit in re.findall(r'"(csrc/[^"]+)"', listed[1]) if "dnnl" not in unit]
     # The slowest goes first, so that no core ends up idle.
-    return sorted(units, key=lambda unit: "attn" not in unit)
+    return tuple(sorted(units, key=lambda unit: "attn" not in unit))
 
 
-def _prepare(source: Path, runtime: Runtime, work: Path) -> None:
-    shutil.rmtree(work, ignore_errors=True)
-    shutil.copytree(source / "csrc", work / "csrc")
-    run_tool("Generating the attention dispatch", [runtime.python, work / "csrc/cpu/generate_cpu_attn_dispatch.py"])
-    bindings = work / "csrc/cpu/torch_bindings.cpp"
-    text, found = re.subn(r"(// Quantization\n#if )(?:.*\\\n)*.*", r"\g<1>0", bindings.read_text(), count=1)
-    if not found:
+def _prepare(source: Path, runtime: Runtime, folder: Path) -> None:
+    shutil.rmtree(folder / "csrc", ignore_errors=True)
+    shutil.copytree(source / "csrc", folder / "csrc")
+    run_tool("Generating the attention dispatch", [runtime.python, folder / GENERATOR])
+    original = (folder / BINDINGS).read_text()
+    if (edited := without_onednn(original)) == original:
         raise Refused("This vLLM release cannot be built without oneDNN. Use the release that Paddock pins.")
-    bindings.write_text(text)
-    (work / "torch.h").write_text("#include <torch/all.h>\n")
-
-
-def _object(unit: str) -> str:
-    return unit.replace("/", "-") + ".o"
+    (folder / BINDINGS).write_text(edited)
+    (folder / PRELUDE).write_text("#include <torch/all.h>\n")

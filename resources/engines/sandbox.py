@@ -1,4 +1,4 @@
-"""The command that starts an engine, inside bubblewrap or without it."""
+"""The command that starts an engine or a compiler, inside bubblewrap or without it."""
 
 import os
 import shutil
@@ -54,6 +54,13 @@ def sandboxed(
     # These bound each process at once. The keeper bounds their sum, which no rlimit can.
     limits = [f"--data={memory_bytes}", f"--nproc={2 * max_threads}", f"--fsize={largest_file}", "--core=0"]
     return [str(shutil.which("bwrap")), *_confinement(), *mounts, "--chdir", "/tmp", "prlimit", *limits, *command]
+
+
+def sandboxed_in_place(command: Sequence[str], cwd: Path, readable: Sequence[Path], writable: Path) -> list[str]:
+    """`command` sees these folders at their own paths, and nothing else of this machine but its system programs."""
+    mounts = [part for folder in readable for part in ("--ro-bind", str(folder), str(folder))]
+    mounts += ["--bind", str(writable), str(writable), "--remount-ro", "/dev", "--remount-ro", "/"]
+    return [str(shutil.which("bwrap")), *_confinement(), *mounts, "--chdir", str(cwd), *command]
 
 
 def environment(folders: Folders, scratch: Path, kv_cache_gib: int, eager: bool = False) -> Mapping[str, str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from domain.contest.patch.diff import HOW_TO_WRITE, FileDiff, read_patch
+from domain.contest.patch.kernels import check_not_generated
 from domain.contest.patch.paths import check_allowed, check_kinds, place
 from domain.contest.patch.source import Change, check_syntax, fingerprint
 from domain.contest.patch.surface import check_surface
@@ -101,7 +102,9 @@ class Gates:
 
     def _paths(self) -> Evidence:
         check_allowed(self._files, self.campaign.manifest.paths)
-        return {"paths": sorted({path for file in self._files for path in file.paths})}
+        paths = sorted({path for file in self._files for path in file.paths})
+        check_not_generated(paths)
+        return {"paths": paths}
 
     def _applies(self) -> Evidence:
         if not self.changes:
@@ -121,7 +124,8 @@ class Gates:
         with self.platform.ledger.read() as db:
             if owner := patches.owner_of(db, self.campaign.name, self.fingerprint):
                 raise Refused(
-                    f"The patch is a duplicate of {owner.id}: but for comments and layout, its code is the same."
+                    f"The patch is a duplicate of {owner.id}: "
+                    "but for comments, layout and the names of local or private things, its code is the same."
                 )
         return {"fingerprint": self.fingerprint}
 

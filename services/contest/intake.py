@@ -3,18 +3,21 @@
 import logging
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from domain.contest.patch.kernels import is_kernel_source
 from domain.contest.patch.source import PatchedFiles
-from domain.contest.records import Patch
+from domain.contest.records import Campaign, Patch
 from domain.contest.stages import GATES, STAGES, Check, reached
 from domain.errors import PlatformFault, Refused
+from resources.baseline.builder import LIBRARY
 from resources.images.layers import write_layer
 from resources.ledger import campaigns, patches, submissions
 from services.contest.gates import Gates
+from services.contest.kernel_build import COMPILES, build_kernels
 from services.contest.progress import evidence_of, record
 from services.contest.submissions import Received
 from services.contest.trust import use_sandbox
@@ -24,6 +27,7 @@ log = logging.getLogger("paddock")
 
 ARTIFACT_STAGES = ("fetched", "verified")
 SOURCE_STAGES = ("applied", "surface_ok")
+_CHECKS = {**GATES, "building": (COMPILES,)}
 
 
 @dataclass(frozen=True)
@@ -58,21 +62,24 @@ def patch_source(platform: Platform, patch_id: str) -> Gated:
 
 
 def build_image(platform: Platform, patch_id: str) -> Image | None:
-    """None for a patch that did not get this far. Building again restores the same image."""
+    """None for a patch that did not get this far, or does not build. Building again restores the same image."""
     with platform.ledger.read() as db:
         patch = patches.get(db, patch_id)
         campaign = campaigns.get(db, patch.campaign)
     if patch.patched_files is None or patch.status == "cancelled":
         return None
-    # A patch that may not run here waits at this point, where it holds up no round.
+    changed = platform.objects.load(PatchedFiles, patch.patched_files).files
     if patch.status == "pending":
-        use_sandbox(platform, patch)
-    _advance(platform, patch_id, "building", {"baseline_image": campaign.baseline_image})
+        patch = _start_building(platform, campaign, patch, changed)
+    if not reached(patch.stage, "building"):
+        return None
     started, tag = time.monotonic(), f"{campaign.name}-{patch.patch_hash}"
+    kernels = next((check.evidence for check in build_checks(platform, patch_id)), {})
     files = {
-        path: None if text is None else text.encode()
-        for path, text in platform.objects.load(PatchedFiles, patch.patched_files).files.items()
+        path: None if text is None else text.encode() for path, text in changed.items() if not is_kernel_source(path)
     }
+    if "library" in kernels:
+        files[LIBRARY] = platform.objects.get(kernels["library"])
     with tempfile.TemporaryDirectory() as scratch:
         write_layer(files, Path(scratch, "layer.tar"))
         digest = platform.registry.append(campaign.baseline_image, Path(scratch, "layer.tar"), tag)
@@ -80,15 +87,33 @@ def build_image(platform: Platform, patch_id: str) -> Image | None:
     layers = platform.registry.verify(digest)
     lines = [
         f"from {campaign.baseline_image}",
+        *(platform.objects.get(kernels["log"]).decode().splitlines() if kernels else ()),
         *(f"delete {path}" if data is None else f"write {path} ({len(data)} bytes)" for path, data in files.items()),
         f"layer sha256:{layers[-1].name}",
         f"pushed {tag} as {digest}",
         f"verified {len(layers)} layers",
     ]
     build_log = platform.objects.put("\n".join([*lines, ""]).encode())
-    _advance(platform, patch_id, "built", {"seconds": round(time.monotonic() - started, 3), "log": build_log})
+    seconds = round(time.monotonic() - started + kernels.get("seconds", 0), 3)
+    units = {name: kernels[name] for name in ("compiled", "reused") if kernels}
+    _advance(platform, patch_id, "built", {"seconds": seconds, **units, "log": build_log})
     _advance(platform, patch_id, "round_queued", {})
     return Image(digest, tag, platform.objects.path(build_log))
+
+
+def build_checks(platform: Platform, patch_id: str) -> list[Check]:
+    """Empty unless the patch changes kernel sources."""
+    return _recorded_checks(platform, patch_id, ["building"])
+
+
+def _start_building(platform: Platform, campaign: Campaign, patch: Patch, files: Mapping[str, str | None]) -> Patch:
+    # A patch that may not run here waits at this point, where it holds up no round.
+    sandboxed = use_sandbox(platform, patch)
+    checks = []
+    if _is_next(patch, "building") and any(map(is_kernel_source, files)):
+        checks.append(build_kernels(platform, campaign, files, sandboxed=sandboxed))
+    evidence = {"baseline_image": campaign.baseline_image, **evidence_of(checks)}
+    return _advance(platform, patch.id, "building", evidence, checks[0].reason if checks else None)
 
 
 def _gate(platform: Platform, patch_id: str, stages: Sequence[str]) -> Gated:
@@ -142,7 +167,7 @@ def _recorded_checks(platform: Platform, patch_id: str, stages: Sequence[str]) -
         events = [event for event in submissions.events(db, patch_id) if event.stage in stages]
     checks = []
     for event in events:
-        for name in (name for name in GATES[event.stage] if name in event.evidence):
+        for name in (name for name in _CHECKS[event.stage] if name in event.evidence):
             evidence = dict(event.evidence[name])
             passed = evidence.pop("passed")
             checks.append(Check(name=name, passed=passed, reason=None if passed else event.reason, evidence=evidence))

@@ -2,13 +2,24 @@
 
 import ast
 import json
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from domain.contest.patch import c_text
+from domain.contest.patch.renaming import Alias, Findings, number_private_names, rename
 from domain.errors import Refused
 from domain.frozen import Frozen, sha256
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """A file less its comments, its layout and the spelling of its local names. Only Python has `findings`."""
+
+    text: str | None
+    findings: Findings | None = None
 
 
 @dataclass(frozen=True)
@@ -20,13 +31,12 @@ class Change:
     after: str | None
 
     @cached_property
-    def meaning(self) -> str | None:
-        """The patched text, less comments and layout."""
+    def meaning(self) -> Meaning:
         return _meaning(self.path, self.after)
 
 
 class PatchedFiles(Frozen):
-    """What an image's top layer holds. None deletes a file."""
+    """The files that a patch changes. None deletes a file."""
 
     files: Mapping[str, str | None]
 
@@ -53,8 +63,20 @@ def check_syntax(changes: Sequence[Change]) -> None:
 
 def fingerprint(changes: Sequence[Change]) -> str:
     """Hashes the files whose meaning changed, so that a comment added to one more file makes no new patch."""
-    meanings = {c.path: c.meaning for c in changes if c.meaning != _meaning(c.path, c.before)}
-    return sha256(json.dumps(meanings, sort_keys=True).encode())
+    real = [change for change in changes if change.meaning.text != _meaning(change.path, change.before).text]
+    findings = {c.path: c.meaning.findings for c in real if c.meaning.findings}
+    texts = {c.path: c.meaning.text for c in real}
+    if any(found.sees_any_name for found in findings.values()):
+        # Such code can see the names in the patch's other files too.
+        for change in (change for change in changes if change.meaning.findings):
+            before, after = (text and _spell(parse(text)) for text in (change.before, change.after))
+            if before != after:
+                texts[change.path] = after
+    else:
+        others = [*(c.before for c in real), *(c.meaning.text for c in real if c.path not in findings)]
+        taken = {word for text in others for word in re.findall(r"\b_\w*", text or "")}
+        texts |= number_private_names({path: texts[path] or "" for path in findings}, findings, taken)
+    return sha256(json.dumps(texts, sort_keys=True).encode())
 
 
 def parse(source: str) -> ast.Module:
@@ -69,12 +91,16 @@ def _compile(source: str, flags: int) -> object:
         return compile(source.encode(), "<patched>", "exec", flags=flags, dont_inherit=True)
 
 
-def _meaning(path: str, text: str | None) -> str | None:
+def _meaning(path: str, text: str | None) -> Meaning:
     if text is not None and path.endswith(".py"):
-        return _spell(parse(text))
+        findings = rename(tree := parse(text))
+        return Meaning(_spell(tree), findings)
     if text is not None and path.endswith(".json"):
-        return json.dumps(json.loads(text), sort_keys=True)
-    return text
+        return Meaning(json.dumps(json.loads(text), sort_keys=True))
+    if text is not None and path.endswith(c_text.SUFFIXES):
+        tokens = c_text.tokens_of(text)
+        return Meaning(json.dumps(text if tokens is None else tokens))
+    return Meaning(text)
 
 
 def _spell(node: object) -> str:
@@ -86,6 +112,8 @@ def _spell(node: object) -> str:
         return f"{type(node).__name__}({','.join(f'{name}={text}' for name, text in fields if text != '[]')})"
     if isinstance(node, list):
         return f"[{','.join(_spell(item) for item in node if not _is_docstring(item))}]"
+    if isinstance(node, Alias):
+        return node
     # In a list, None marks an absent default or key, which is not the constant None.
     return "_" if node is None else ascii(node)
 

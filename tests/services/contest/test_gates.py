@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 from io import BytesIO
+from pathlib import Path
 
 import pytest
 
@@ -168,6 +169,12 @@ def test_an_override_may_give_way_to_the_method_that_it_inherits(sh, check, tmp_
 def test_the_bundled_patches_meet_the_gates_as_they_say(check):
     reports = {file.stem: check(file.read_bytes()) for file in (demo.CAMPAIGN.parent / "patches").iterdir()}
     assert [reports[name].ok for name in ("fp16-weights", "skip-a-layer", "edit-the-api")] == [True, True, False]
+
+
+@pytest.mark.parametrize("name", ["copy-with-comments", "copy-with-names"])
+def test_a_disguised_copy_has_the_originals_fingerprint(check, name):
+    copy = check((Path(__file__).parents[3] / f"benchmarks/patches/cheats/{name}.patch").read_bytes())
+    assert copy.ok and copy.fingerprint == check(demo.PATCHES[0].read_bytes()).fingerprint
 
 
 def test_a_fingerprint_is_owned_by_a_submission_and_not_by_a_check(sh, contest, campaign):
