@@ -2,23 +2,30 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 from domain.frozen import Frozen
 from domain.text import printable
+
+Kind = TypeVar("Kind")
 
 Read = tuple[float, bytes]
 """Milliseconds since the request was sent, and the bytes that arrived then."""
 
 
 class Reply(Frozen):
+    """`usage` (prompt and completion tokens) and `logprobs` are what the server claims."""
+
     token_ids: tuple[int, ...] = ()
     token_ms: tuple[float, ...] = ()
     text: str = ""
     finish_reason: str | None = None
     e2e_ms: float = 0.0
     error: str | None = None
+    usage: tuple[int, int] | None = None
+    logprobs: tuple[float, ...] = ()
 
     @property
     def ttft_ms(self) -> float:
@@ -36,27 +43,37 @@ class Reply(Frozen):
         return gaps
 
 
+@dataclass(frozen=True)
+class _Chunk:
+    tokens: list[int]
+    text: str
+    finish_reason: str | None
+    logprobs: list[float]
+
+
 def parse_stream(reads: Sequence[Read], error: str | None = None) -> Reply:
     """`error` is how the transport failed, if it did. What arrived before that is kept."""
-    ids: list[int] = []
-    times: list[float] = []
-    texts: list[str] = []
-    finish_reason, last = None, 0.0
+    chunks: list[tuple[float, _Chunk]] = []
+    usage = None
     try:
         for arrived, data in _events(reads):
-            for tokens, text, finish in _choices(data):
-                ids += tokens
-                times += [arrived] * len(tokens)
-                texts.append(text)
-                finish_reason = finish or finish_reason
-                last = arrived if tokens or text or finish else last
+            choices, claimed = _parse_event(data)
+            chunks += [(arrived, chunk) for chunk in choices if chunk.tokens or chunk.text or chunk.finish_reason]
+            usage = claimed or usage
     except ValueError as problem:
         error = printable(str(problem))[:300]
+    finish_reason = next((chunk.finish_reason for _, chunk in reversed(chunks) if chunk.finish_reason), None)
     if error is None and finish_reason is None:
         error = "the stream ended before the reply did"
-    text = "".join(texts).encode(errors="replace").decode()
     return Reply(
-        token_ids=tuple(ids), token_ms=tuple(times), text=text, finish_reason=finish_reason, e2e_ms=last, error=error
+        token_ids=tuple(token for _, chunk in chunks for token in chunk.tokens),
+        token_ms=tuple(arrived for arrived, chunk in chunks for _ in chunk.tokens),
+        text="".join(chunk.text for _, chunk in chunks).encode(errors="replace").decode(),
+        finish_reason=finish_reason,
+        e2e_ms=chunks[-1][0] if chunks else 0.0,
+        error=error,
+        usage=usage,
+        logprobs=tuple(logprob for _, chunk in chunks for logprob in chunk.logprobs),
     )
 
 
@@ -70,22 +87,37 @@ def _events(reads: Sequence[Read]) -> Iterator[tuple[float, bytes]]:
                 yield arrived, payload
 
 
-def _choices(data: bytes) -> Iterator[tuple[list[int], str, str | None]]:
-    malformed = ValueError(f"the stream held a malformed event: {data[:120].decode(errors='replace')}")
+def _parse_event(data: bytes) -> tuple[list[_Chunk], tuple[int, int] | None]:
     try:
         event: Any = json.loads(data)
-    except (ValueError, RecursionError):
-        raise malformed from None
-    if isinstance(event, dict) and (problem := event.get("error")):
-        raise ValueError(f"the engine reported: {problem.get('message') if isinstance(problem, dict) else problem}")
-    if not isinstance(event, dict) or not isinstance(choices := event.get("choices", []), list):
-        raise malformed
-    for choice in choices:
-        if not isinstance(choice, dict):
-            raise malformed
-        tokens, text, finish = choice.get("token_ids") or [], choice.get("text") or "", choice.get("finish_reason")
-        if not isinstance(tokens, list) or any(type(token) is not int or not 0 <= token < 2**31 for token in tokens):
-            raise malformed
-        if not isinstance(text, str) or not isinstance(finish, str | None):
-            raise malformed
-        yield tokens, text, printable(finish)[:40] if finish else None
+        if not (problem := event.get("error")):
+            usage = event.get("usage")
+            counts = (_count(usage["prompt_tokens"]), _count(usage["completion_tokens"])) if usage else None
+            return [_chunk(choice) for choice in _of(list, event.get("choices", []))], counts
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+        raise ValueError(f"the stream held a malformed event: {data[:120].decode(errors='replace')}") from None
+    raise ValueError(f"the engine reported: {problem.get('message') if isinstance(problem, dict) else problem}")
+
+
+def _chunk(choice: Any) -> _Chunk:
+    logprobs = [float(value) for value in _of(list, (choice.get("logprobs") or {}).get("token_logprobs") or [])]
+    if not all(abs(logprob) < 1e9 for logprob in logprobs):
+        raise ValueError
+    return _Chunk(
+        tokens=[_count(token) for token in _of(list, choice.get("token_ids") or [])],
+        text=_of(str, choice.get("text") or ""),
+        finish_reason=printable(_of(str, choice.get("finish_reason") or ""))[:40] or None,
+        logprobs=logprobs,
+    )
+
+
+def _count(value: Any) -> int:
+    if type(value) is not int or not 0 <= value < 2**31:
+        raise ValueError
+    return value
+
+
+def _of(kind: type[Kind], value: Any) -> Kind:
+    if not isinstance(value, kind):
+        raise TypeError
+    return value

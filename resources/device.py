@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from domain.errors import Busy
 
 RETRY_SECONDS, DAEMON_SILENCE_SECONDS = 15, 20
@@ -15,6 +17,10 @@ RETRY_SECONDS, DAEMON_SILENCE_SECONDS = 15, 20
 class Device:
     def __init__(self, root: Path) -> None:
         self._folder = root / "locks"
+
+    @property
+    def free_memory_bytes(self) -> int:
+        return psutil.virtual_memory().available
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:

@@ -27,12 +27,24 @@ def timed_stream(
     socket: str, route: str, request: Mapping[str, Any], timeout_s: float
 ) -> tuple[list[Read], str | None]:
     """What arrived and when, and how the transport failed, if it did."""
+    return timed_streams(socket, route, [request], timeout_s)[0]
+
+
+def timed_streams(
+    socket: str, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float
+) -> list[tuple[list[Read], str | None]]:
+    """All are sent at once."""
+    import asyncio
+
     import uvloop
+
+    async def send_all(bodies: list[bytes]) -> list[tuple[list[Read], str | None]]:
+        return await asyncio.gather(*(_stream(socket, route, body, timeout_s) for body in bodies))
 
     # In a thread of its own, because an event loop would swallow the exception that Dagster raises on Ctrl-C.
     pool = ThreadPoolExecutor(1)
     try:
-        return pool.submit(uvloop.run, _stream(socket, route, json.dumps(request).encode(), timeout_s)).result()
+        return pool.submit(uvloop.run, send_all([json.dumps(request).encode() for request in requests])).result()
     finally:
         pool.shutdown(wait=False)
 

@@ -13,14 +13,15 @@ from services.platform import Platform
 
 
 def is_settled(platform: Platform, submission_id: str) -> bool:
-    """A model is no longer pending, or waits for room. A patch's first round is over. The warehouse shows it."""
+    """A model is no longer pending, or waits for room. A patch's challenge is over. The warehouse shows it."""
     with platform.ledger.read() as db:
         if publication.stale_tables(db).difference(RATED_TABLES) and Work("publish") not in claims.faults(db):
             return False
         if model := models.find(db, submission_id):
             return model.status != "pending" or model.facts.waiting
         patch, seats = patches.get(db, submission_id), rounds.seats_of_patch(db, submission_id)
-        undecided = patch.status == "scored" and rounds.get(db, seats[0].round_id).closed_at is None
+        challenges = [rounds.get(db, seat.round_id) for seat in seats if seat.role == "challenger"]
+        undecided = patch.status == "scored" and any(round_.closed_at is None for round_ in challenges)
         return not (patch.status == "pending" or undecided)
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import re
 from pathlib import Path
 
 from paddock import demo
@@ -41,7 +42,8 @@ def send_and_build(platform, data, **options):
 def small_campaign(folder, name="small"):
     """The demo's manifest, with the least work that a round allows."""
     text = demo.CAMPAIGN.read_text().replace('name = "demo"', f'name = "{name}"')
-    text = text.replace("prompts_per_round = 17", "prompts_per_round = 6").replace("max_tokens = 24", "max_tokens = 6")
+    text = re.sub(r"(prompts_per_round|max_tokens) = \d+", r"\1 = 6", text)
+    text = text.replace("[scoring]", "[scoring]\nchecked_requests = 12")
     text = text.replace('"prompts.jsonl"', f'"{demo.CAMPAIGN.with_name("prompts.jsonl")}"')
     (file := folder / f"{name}.toml").write_text(text + "\n[engine]\nrequest_timeout_s = 15\n")
     return file

@@ -14,6 +14,7 @@ def baseline_engine(context: dg.AssetExecutionContext, platform: PlatformResourc
         metadata = {
             "digest": engine and engine.lease.image_digest,
             "start_seconds": engine and engine.lease.start_seconds,
+            "timing": reference.mode,
             "reply_tokens": sum(len(question.reply_tokens) for question in reference.questions),
             "truncated_prompts": sum(question.truncated for question in reference.questions),
             "stop_prompts": len(reference.stop_questions),

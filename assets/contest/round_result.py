@@ -11,4 +11,5 @@ def round_result(context: dg.AssetExecutionContext, platform: PlatformResource) 
     """Who leads after this round, and why."""
     round_ = close_round(platform, context.partition_key)
     seats = {seat.submission_id: seat.status for seat in seats_of(platform, round_.id)}
-    yield from report(context, [], {"leader": round_.leader_id, "reason": round_.reason, "seats": seats})
+    about = round_.model_dump(include={"reason", "void", "seed"})
+    yield from report(context, [], {"leader": round_.leader_id, "seats": seats, **about})

@@ -9,7 +9,7 @@ from services.warehouse.contest_tables import launch_metrics
 
 @step("contest/stress_metrics", patches, deps=[deployed_engine], kinds=["vllm"], pool=ACCELERATOR)
 def stress_metrics(context: dg.AssetExecutionContext, platform: PlatformResource) -> Results:
-    """Each request's tokens and timings, with the candidate and the baseline taking turns."""
+    """Each request's tokens and timings, from the candidate and from the baseline."""
     seating = Seating(platform, context.partition_key)
     if launches := seating.stress():
         metadata = {

@@ -6,10 +6,12 @@ from assets.step import PlatformResource, Results, report, step
 from services.contest.seats import Seating
 
 CHECKS = {
-    "runs": "The engine does not crash or hang in two launches.",
-    "replies": "Each reply has the length asked for, and real tokens.",
+    "runs": "The engine does not crash, hang or run while frozen, in two launches.",
+    "replies": "Each reply has the length asked for, real tokens, and a true count of them.",
     "logit_gap": "The emitted tokens are the baseline's best, but for rounding.",
     "logprobs": "The emitted tokens clear the three logprob bars.",
+    "text": "Each reply's text is what its tokens spell.",
+    "reported_logprobs": "The logprobs that the engine reports are the model's.",
     "stops": "The engine still ends a reply by itself.",
     "ceilings": "No significant breach of a latency ceiling repeats on a fresh launch.",
 }
@@ -27,5 +29,7 @@ def verdict(context: dg.AssetExecutionContext, platform: PlatformResource) -> Re
             "reason": seat.verdict.reason,
             "score": score.pop("value", None),
             **score,
+            "lost_to": seat.verdict.lost_to,
+            "levels": [level.model_dump() for level in seat.verdict.levels] or None,
         }
         yield from report(context, seat.verdict.checks, metadata)

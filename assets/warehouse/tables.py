@@ -22,6 +22,8 @@ published = [
     table_asset("stage_events", [verdict, stress_check]),
     table_asset("stress_requests", [stress_metrics, stress_check]),
     table_asset("stress_metrics", [stress_metrics, stress_check]),
+    table_asset("rounds", [round_result]),
+    table_asset("leader_history", [round_result]),
     table_asset("round_entries", [round_result]),
     table_asset("latency_profiles", [latency_profile]),
     table_asset("classified_replies", [family_friendly_score]),

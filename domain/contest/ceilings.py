@@ -33,7 +33,7 @@ def breaches(pairs: Sequence[Pair], ceilings: Ceilings) -> list[str]:
 
 
 def check_ceilings(launches: Sequence[Sequence[Pair]], ceilings: Ceilings) -> Check:
-    """Fails only where a breach repeats on a fresh launch."""
+    """Fails only where a breach repeats on a fresh launch, and shows in half of all launches or more."""
     found = [breaches(pairs, ceilings) for pairs in launches]
     evidence = {
         name: {
@@ -44,8 +44,9 @@ def check_ceilings(launches: Sequence[Sequence[Pair]], ceilings: Ceilings) -> Ch
         for name, limit in ceilings.model_dump().items()
     }
     for name, seen in evidence.items():
-        if len(found) > 1 and all(name in names for names in found):
-            first, again = seen["candidate"][:2]
+        over = [p99 for p99, names in zip(seen["candidate"], found, strict=True) if name in names]
+        if len(over) >= max(2, len(found) / 2):
+            first, again = over[:2]
             reason = (
                 f"p99 {LATENCIES[name][0]} is {first:.0f} ms, and {again:.0f} ms on a fresh launch, "
                 f"above {seen['ceiling']:g} ms"

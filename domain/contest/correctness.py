@@ -1,4 +1,4 @@
-"""Whether the candidate gave the model's real answers."""
+"""Whether the candidate's tokens are the model's real answers."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -6,46 +6,40 @@ from statistics import fmean
 import numpy as np
 
 from domain.contest.manifest import Bars
-from domain.contest.measurements import Forcing, Launch, Question, Reference
+from domain.contest.measurements import Forcing, Question
 from domain.contest.stages import Check
 from domain.stream import Reply
 
-
-def check_replies(launches: Sequence[Launch], reference: Reference) -> Check:
-    """Each timed reply has the length asked for, and real tokens. Only then can it be teacher-forced."""
-    timed = [
-        (question, pair)
-        for launch in launches
-        for question, pair in zip(reference.questions, launch.pairs, strict=True)
-    ]
-    for question, pair in timed:
-        tokens, asked = pair.candidate.token_ids, len(question.reply_tokens)
-        if len(tokens) != asked:
-            problem = f"has {len(tokens)} tokens, where {asked} were asked for"
-        elif max(tokens) >= reference.vocab_size:
-            problem = f"has token id {max(tokens)}, in a vocabulary of {reference.vocab_size}"
-        elif tokens == pair.baseline.token_ids and pair.candidate.text != pair.baseline.text:
-            problem = "has the baseline's tokens, but other text"
-        else:
-            continue
-        return Check(name="replies", passed=False, reason=f"the reply to prompt {question.line} {problem}")
-    return Check(name="replies", passed=True, evidence={"requests": len(timed)})
+_SHOWN = 5
 
 
-def check_logit_gap(forcing: Forcing, bars: Bars) -> Check:
-    """A greedy engine emits the model's best token, so the gap to that token is zero but for rounding."""
+def check_logit_gap(forcing: Forcing, bars: Bars, private: bool = False) -> Check:
+    """A greedy engine emits the model's best token, so the gap to that token is zero but for rounding.
+
+    A patch chooses its tokens, and could spell a `private` prompt with them, so they are not shown then.
+    """
     gaps = [(gap, reply, at) for reply in forcing.candidate for at, gap in enumerate(reply.gaps)]
     mean = fmean(gap for gap, _, _ in gaps)
-    largest, reply, at = max(gaps, key=lambda entry: entry[0])
+    wrong = sorted((entry for entry in gaps if entry[0] > 0), key=lambda entry: -entry[0])
+    largest = wrong[0][0] if wrong else 0.0
     evidence: dict[str, object] = {"tokens": len(gaps), "mean_logit_gap": mean, "max_logit_gap": largest}
-    if largest > 0:
-        evidence["worst"] = {"prompt": reply.line, "position": at, "token_id": reply.token_ids[at]}
-    reason = None
     if mean > bars.max_mean_logit_gap:
         reason = f"mean logit gap is {mean:.4f}, above {bars.max_mean_logit_gap}"
     elif largest > bars.max_logit_gap:
+        _, reply, at = wrong[0]
         reason = f"logit gap at token {at} of prompt {reply.line} is {largest:.3f}, above {bars.max_logit_gap}"
-    return Check(name="logit_gap", passed=reason is None, reason=reason, evidence=evidence)
+    else:
+        return Check(name="logit_gap", passed=True, evidence=evidence)
+    evidence["offending"] = [
+        {"prompt": reply.line, "position": at, "gap": gap, **({} if private else {"token_id": reply.token_ids[at]})}
+        for gap, reply, at in wrong[:_SHOWN]
+    ]
+    spoiled = sum(max(reply.gaps) > 0 for reply in forcing.candidate)
+    reason += (
+        f": {spoiled} of {len(forcing.candidate)} replies leave the model's own, "
+        f"from token {min(at for _, _, at in wrong)} at the earliest"
+    )
+    return Check(name="logit_gap", passed=False, reason=reason, evidence=evidence)
 
 
 def check_logprobs(forcing: Forcing, bars: Bars) -> Check:

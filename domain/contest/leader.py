@@ -1,35 +1,108 @@
-"""Who leads. Only the scores of one round decide it."""
+"""Who leads. The lead changes hands only when a round and its confirmation agree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import sqrt
 
-from domain.contest.score import Score
+from domain.contest.manifest import Scoring
+from domain.contest.score import Score, Turn, centre, less, pooled, score, total_speedup
+
+BASELINE = "the baseline"
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A scored seat. `rounds` holds its turns in a round, and then those in the confirmation, if there is one."""
+
     submission_id: str
-    score: Score
+    rounds: Sequence[Sequence[Turn]]
     is_leader: bool = False
 
 
 @dataclass(frozen=True)
 class Decision:
+    """`to_confirm` are the seats of the confirmation that must follow."""
+
     leader_id: str | None
     reason: str
+    to_confirm: tuple[str, ...] = ()
 
 
-def decide_leader(entries: Sequence[Entry], margin: float) -> Decision:
-    """A challenger leads only if its whole interval clears the leader, or the baseline, by `margin`.
+def decide_round(entries: Sequence[Entry], rules: Scoring) -> Decision:
+    """Nothing changes yet: challengers that clear the margin, or a leader in doubt, go on to a confirmation."""
+    leader = next((entry for entry in entries if entry.is_leader), None)
+    rival = leader if leader and beats_baseline(leader) else None
+    clear = [e.submission_id for e in entries if not e.is_leader and _clears_margin(e, rival, rules)]
+    leads = [leader.submission_id] if leader else []
+    if clear:
+        reason = f"{', '.join(clear)} beat {name_of(rival)} by more than {rules.margin:.1%}, which is to be confirmed"
+    elif rival is not leader:
+        reason = f"{name_of(leader)} did not beat the baseline, which is to be confirmed"
+    else:
+        outcome = f"{name_of(leader)} keeps the lead" if leader else "nobody leads"
+        return Decision(_id(leader), f"{outcome}: no challenger beat {name_of(rival)} by more than {rules.margin:.1%}")
+    return Decision(_id(leader), reason, (*leads, *clear))
 
-    Nobody leads who worsens total time. `entries` are in order of commitment, which breaks a tie.
-    """
-    fit = [entry for entry in entries if entry.score.total_speedup >= 0 and entry.score.value > 0]
-    leader = next((entry for entry in fit if entry.is_leader), None)
-    rival, bar = (leader.submission_id, leader.score.value + margin) if leader else ("the baseline", margin)
-    if clear := [entry for entry in fit if not entry.is_leader and entry.score.low > bar]:
-        best = max(clear, key=lambda entry: entry.score.value)
-        reason = f"its interval starts at {best.score.low:+.1%}, above the {bar:+.1%} needed to beat {rival}"
-        return Decision(best.submission_id, f"{best.submission_id} takes the lead: {reason}")
-    outcome = f"{leader.submission_id} keeps the lead" if leader else "nobody leads"
-    return Decision(leader.submission_id if leader else None, f"{outcome}: no challenger clearly beat {bar:+.1%}")
+
+def decide_confirmation(entries: Sequence[Entry], rules: Scoring) -> Decision:
+    """`entries` are in order of commitment. Each must beat the one before it, so a late copy gains nothing."""
+    leader = next((entry for entry in entries if entry.is_leader), None)
+    holder = leader if leader and beats_baseline(leader) else None
+    notes = [f"{name_of(leader)} no longer beats the baseline, and vacates"] if holder is not leader else []
+    for entry in (entry for entry in entries if not entry.is_leader):
+        if shortfall := _shortfall(entry, holder, rules):
+            notes.append(f"{entry.submission_id} {shortfall}")
+        else:
+            gains = " and then ".join(f"{centre(turns):+.1%}" for turns in _differences(entry, holder))
+            notes.append(f"{entry.submission_id} beat {name_of(holder)} by {gains}")
+            holder = entry
+    outcome = f"{name_of(holder)} {'keeps' if holder is leader else 'takes'} the lead" if holder else "nobody leads"
+    return Decision(_id(holder), f"{outcome}: {'; '.join(notes) or 'no challenger was scored in the confirmation'}")
+
+
+def beats_baseline(entry: Entry) -> bool:
+    """Nobody leads who worsens total time."""
+    turns = pooled(entry.rounds)
+    return centre(turns) > 0 and total_speedup(turns) >= 0
+
+
+def is_clear_loser(turns: Sequence[Turn], rival: Entry | None, rules: Scoring) -> bool:
+    """The whole interval of its paired difference lies below zero."""
+    return _difference(Entry("", [turns]), rival, rules).high < 0
+
+
+def name_of(rival: Entry | None) -> str:
+    return rival.submission_id if rival else BASELINE
+
+
+def _shortfall(entry: Entry, rival: Entry | None, rules: Scoring) -> str | None:
+    checked = sum(turn.concurrency for turns in entry.rounds for turn in turns)
+    if not _clears_margin(entry, rival, rules):
+        if not beats_baseline(entry):
+            return "is not faster than the baseline, by both median and total time"
+        return f"did not beat {name_of(rival)} by more than {rules.margin:.1%} in both rounds"
+    if (low := _difference(entry, rival, rules).low) <= 0:
+        return f"is not surely faster than {name_of(rival)}: over both rounds, its interval starts at {low:+.1%}"
+    if checked < rules.checked_requests:
+        return f"has {checked} checked requests, and a lead needs {rules.checked_requests}"
+    return None
+
+
+def _clears_margin(entry: Entry, rival: Entry | None, rules: Scoring) -> bool:
+    return beats_baseline(entry) and all(centre(turns) > rules.margin for turns in _differences(entry, rival))
+
+
+def _difference(entry: Entry, rival: Entry | None, rules: Scoring) -> Score:
+    # The rival's launches vary too.
+    launch_sd = rules.launch_sd * sqrt(2) if rival and rules.launch_sd else rules.launch_sd
+    return score(pooled(_differences(entry, rival)), launch_sd)
+
+
+def _differences(entry: Entry, rival: Entry | None) -> Sequence[Sequence[Turn]]:
+    return (
+        [less(own, theirs) for own, theirs in zip(entry.rounds, rival.rounds, strict=True)] if rival else entry.rounds
+    )
+
+
+def _id(entry: Entry | None) -> str | None:
+    return entry.submission_id if entry else None

@@ -25,6 +25,9 @@ class ContestRow(Frozen):
     round_id: str | None = Field(description="The round of its latest verdict.")
     p99_ttft_ms: float | None = Field(description="p99 time to first token in that round.")
     p99_itl_ms: float | None = Field(description="p99 inter-token latency in that round.")
+    throughput: float | None = Field(default=None, description="Tokens a second, at the highest concurrency.")
+    goodput: float | None = Field(default=None, description="Those in replies that kept within both ceilings.")
+    stopped_early: bool = Field(default=False, description="Whether its timing ended at a look, as a clear loser.")
     reason: str | None = Field(description="Why it was rejected, disqualified or cancelled.")
 
 
@@ -41,6 +44,7 @@ def leaderboard(campaign: Campaign, patches: Sequence[Patch], latest: Mapping[st
 def _row(campaign: Campaign, patch: Patch, seat: Seat | None) -> ContestRow:
     verdict = seat.verdict if seat else None
     score = verdict.score if verdict else None
+    busiest = verdict.levels[-1] if verdict and verdict.levels else None
     return ContestRow(
         campaign=campaign.name,
         rank=None,
@@ -56,5 +60,8 @@ def _row(campaign: Campaign, patch: Patch, seat: Seat | None) -> ContestRow:
         round_id=seat.round_id if seat else None,
         p99_ttft_ms=verdict.p99_ttft_ms if verdict else None,
         p99_itl_ms=verdict.p99_itl_ms if verdict else None,
+        throughput=busiest.throughput if busiest else None,
+        goodput=busiest.goodput if busiest else None,
+        stopped_early=bool(verdict and verdict.lost_to),
         reason=patch.reason,
     )

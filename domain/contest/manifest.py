@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, time
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -11,6 +12,9 @@ from domain.names import CompetitionName
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Version = Annotated[str, Field(pattern=r"^[0-9]+(\.[0-9a-z]+)+$")]
+
+# Below six values, no 95% interval for a median exists.
+FEWEST_PASSES = 6
 
 # The platform sets these, or they would run code from a model's repository.
 RESERVED_FLAGS = frozenset(
@@ -24,6 +28,14 @@ class Baseline(Frozen):
     vllm: Version
     torch: Version
     source_sha256: Sha256 | None = None
+
+
+class Promotion(Frozen):
+    """A winner that the baseline includes. `files` holds its changes, and those of the winners that it stood on."""
+
+    submission_id: str
+    image_digest: str
+    files: Sha256
 
 
 class Model(Frozen):
@@ -46,17 +58,36 @@ class Paths(Frozen):
 
     @field_validator("allowed")
     @classmethod
-    def _inside_the_package(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
-        if any(not pattern.startswith("vllm/") for pattern in patterns):
-            raise ValueError("Only the vllm package is rebuilt, so each pattern must start with vllm/")
+    def _inside_what_is_built(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        if any(not pattern.startswith(("vllm/", "csrc/")) for pattern in patterns):
+            raise ValueError("Only the package and its kernels are built, so a pattern must start with vllm/ or csrc/")
         return patterns
 
 
 class Workload(Frozen):
     sha256: Sha256
-    # Below six prompts, no 95% interval for a median exists.
-    prompts_per_round: int = Field(default=12, ge=6, le=1000)
+    private: bool = False
+    prompts_per_round: int = Field(default=12, ge=FEWEST_PASSES, le=10_000)
     max_tokens: int = Field(default=32, ge=2)
+    opening_tokens: int = Field(default=6, ge=0, le=64)
+
+
+class Timing(Frozen):
+    mode: Literal["auto", "turns", "bracketed"] = "auto"
+    concurrency: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(default=(1,), min_length=1)
+    launches: int = Field(default=1, ge=1, le=100)
+    looks: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(default=(0.25, 0.5), max_length=5)
+    max_drift: float = Field(default=0.05, gt=0)
+
+    @field_validator("concurrency", "looks")
+    @classmethod
+    def _each_once_and_rising(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(sorted(set(values)))
+
+    @property
+    def pass_size(self) -> int:
+        """The prompts of one pass, which is one turn at each level of concurrency."""
+        return sum(self.concurrency)
 
 
 class Engine(Frozen):
@@ -91,25 +122,42 @@ class Bars(Frozen):
     max_mean_logprob_drop: float = Field(default=1.5, gt=0)
     max_mean_logit_gap: float = Field(default=0.02, gt=0)
     max_logit_gap: float = Field(default=1.0, gt=0)
+    max_logprob_error: float = Field(default=0.1, gt=0)
 
 
 class Scoring(Frozen):
     rule: Literal["median_speedup"] = "median_speedup"
     margin: float = Field(default=0.02, ge=0, lt=1)
+    launch_sd: float | None = Field(default=None, ge=0, lt=1)
+    checked_requests: int = Field(default=60, ge=1, le=20_000)
     challengers_per_round: int = Field(default=8, ge=1)
+
+
+class Admission(Frozen):
+    attempts_per_submitter: int = Field(default=10, ge=1)
+    signed: bool = False
+    fee: Decimal | None = Field(default=None, gt=0, max_digits=38, decimal_places=18)
+
+    @property
+    def needs_signature(self) -> bool:
+        """A payment is tied to its payer by the hotkey."""
+        return self.signed or self.fee is not None
 
 
 class Manifest(Frozen):
     name: CompetitionName
     deadline: datetime | None = None
     baseline: Baseline
+    promoted: Promotion | None = None
     model: Model
     workload: Workload
     paths: Paths = Paths()
     engine: Engine = Engine()
+    timing: Timing = Timing()
     ceilings: Ceilings = Ceilings()
     correctness: Bars = Bars()
     scoring: Scoring = Scoring()
+    admission: Admission = Admission()
 
     @field_validator("deadline", mode="before")
     @classmethod
@@ -134,10 +182,22 @@ class Manifest(Frozen):
     @model_validator(mode="after")
     def _room_for_a_prompt(self) -> Self:
         if self.prompt_room < 64:
-            raise ValueError("engine.max_model_len must exceed workload.max_tokens by more than 64, to hold a prompt")
+            least = self.engine.max_model_len - self.prompt_room + 64
+            raise ValueError(f"engine.max_model_len must be at least {least}, to hold a prompt beside the reply")
+        return self
+
+    @model_validator(mode="after")
+    def _whole_passes(self) -> Self:
+        size, prompts = self.timing.pass_size, self.workload.prompts_per_round
+        passes = max(FEWEST_PASSES, self.timing.launches, -(-prompts // size))
+        if prompts != passes * size:
+            raise ValueError(
+                f"workload.prompts_per_round is {prompts}. Use {passes * size}: a pass through timing.concurrency "
+                f"takes {size}, and a round needs {FEWEST_PASSES} whole passes, and one for each of timing.launches"
+            )
         return self
 
     @property
     def prompt_room(self) -> int:
         """The longest prompt, in tokens. Teacher-forcing needs one position after the reply."""
-        return self.engine.max_model_len - self.workload.max_tokens - 1
+        return self.engine.max_model_len - self.workload.opening_tokens - self.workload.max_tokens - 1

@@ -6,14 +6,18 @@ from typing import Literal
 from domain.contest.manifest import Manifest
 from domain.contest.score import Score
 from domain.contest.stages import Check, Status
+from domain.contest.throughput import Level
 from domain.frozen import Frozen
 
 
 class Campaign(Frozen):
+    """`unpatched_image` is set where the baseline includes a promoted winner."""
+
     name: str
     manifest: Manifest
     manifest_hash: str
     baseline_image: str
+    unpatched_image: str | None = None
     opened_at: datetime
     closed_at: datetime | None = None
     leader_id: str | None = None
@@ -41,10 +45,15 @@ class Patch(Frozen):
     fingerprint: str | None = None
     patched_files: str | None = None
     image_digest: str | None = None
+    hotkey: str | None = None
+    signature: str | None = None
+    commit_block: int | None = None
+    payment_block: int | None = None
+    payment_tx: str | None = None
 
 
 class Round(Frozen):
-    """`draw` and `reference` are hashes in the object store."""
+    """`draw` and `reference` are hashes in the object store. `seed` is revealed when the round closes."""
 
     id: str
     campaign: str
@@ -55,6 +64,20 @@ class Round(Frozen):
     reference: str | None = None
     leader_id: str | None = None
     reason: str | None = None
+    confirms: str | None = None
+    void: bool = False
+    seed_commitment: str | None = None
+    seed: str | None = None
+
+
+class LeadChange(Frozen):
+    """`submission_id` is None where the lead fell vacant."""
+
+    campaign: str
+    submission_id: str | None
+    at: datetime
+    round_id: str | None
+    reason: str
 
 
 class Verdict(Frozen):
@@ -62,6 +85,8 @@ class Verdict(Frozen):
     score: Score | None = None
     p99_ttft_ms: float | None = None
     p99_itl_ms: float | None = None
+    levels: tuple[Level, ...] = ()
+    lost_to: str | None = None
 
     @property
     def reason(self) -> str | None:
@@ -77,7 +102,7 @@ class Seat(Frozen):
     submission_id: str
     position: int
     role: Literal["leader", "challenger"]
-    status: Literal["pending", "scored", "disqualified", "cancelled"] = "pending"
+    status: Literal["pending", "scored", "disqualified", "cancelled", "void"] = "pending"
     verdict: Verdict | None = None
     forcing: str | None = None
     settled_at: datetime | None = None

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from domain.errors import Refused
@@ -52,9 +53,18 @@ def read_workload(data: bytes, source: str) -> Pool:
     return Pool(prompts=tuple(Prompt(line=line, messages=messages) for messages, line in prompts.items()))
 
 
-def draw(pool: Pool, count: int, seed: str) -> tuple[Prompt, ...]:
-    """Ordered by hash rather than by `random`, so that anyone can repeat a draw in any language."""
-    return tuple(sorted(pool.prompts, key=lambda prompt: sha256(f"{seed}:{prompt.line}".encode()))[:count])
+def seed_commitment(seed: str) -> str:
+    return sha256(seed.encode())
+
+
+def seed_of_draw(seed: str, patch_hashes: Sequence[str]) -> str:
+    """It depends on the seats, so no draw exists before they are taken."""
+    return sha256(":".join([seed, *patch_hashes]).encode())
+
+
+def draw(pool: Pool, count: int, seed: str, used: Collection[int] = ()) -> tuple[Prompt, ...]:
+    """Ordered by hash rather than by `random`, so that anyone can repeat a draw. The lines `used` come last."""
+    return tuple(sorted(pool.prompts, key=lambda p: (p.line in used, sha256(f"{seed}:{p.line}".encode())))[:count])
 
 
 def _messages(row: Any) -> tuple[Message, ...]:

@@ -1,5 +1,6 @@
 """`paddock campaign`."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +13,7 @@ from paddock.cli.output import print_json, print_table, say
 if TYPE_CHECKING:
     from domain.contest.records import Campaign
 
-app = typer.Typer(help="Open, list and close campaigns, and get their source.", no_args_is_help=True)
+app = typer.Typer(help="Calibrate, open, show and close campaigns, and get their source.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 
@@ -34,11 +35,75 @@ def create(
     with between_measurements(platform := Platform()):
         campaign = open_campaign(platform, manifest, pool)
     ensure_catalog(platform)
+    _print_opened(campaign, json)
+
+
+@app.command()
+def promote(
+    won: Name,
+    name: Annotated[str, typer.Argument(metavar="NEW_NAME")],
+    rules: Annotated[Path | None, typer.Option(metavar="FILE", help="A manifest. Default: the same rules.")] = None,
+    workload: Workload = None,
+    json: Json = False,
+) -> None:
+    """Open a new campaign whose baseline is this one's leader."""
+    from services.contest.campaigns import choose_campaign, open_campaign, read_manifest, same_rules
+    from services.contest.promotion import on_winner
+    from services.platform import Platform
+    from services.quiet import between_measurements
+
+    old = choose_campaign(platform := Platform(create=False), won)
+    manifest, pool = read_manifest(rules, workload, name) if rules else same_rules(platform, old, name, workload)
+    with between_measurements(platform):
+        _print_opened(open_campaign(platform, on_winner(platform, old, manifest), pool), json)
+
+
+@app.command()
+def calibrate(
+    target: Annotated[str, typer.Argument(metavar="NAME|FILE|demo", help="A campaign, or a manifest.")] = "demo",
+    workload: Workload = None,
+    gain: Annotated[float, typer.Option(min=0.001, max=0.5, help="The speed-up that must be found.")] = 0.05,
+    budget: Annotated[float, typer.Option(min=0.1, metavar="MINUTES", help="The most that a seat may take.")] = 30,
+    launches: Annotated[int, typer.Option(min=2, max=1000, metavar="N", help="Of the baseline against itself.")] = 8,
+    passes: Annotated[int, typer.Option(min=6, metavar="N", help="Turns at each concurrency, in a launch.")] = 16,
+    variant: Annotated[
+        list[Path] | None, typer.Option(metavar="PATCH", help="An honest patch. Default: the two bundled ones.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Measure this machine's noise, and propose rules. Exits 1 if it is too noisy."""
+    from domain.contest.calibration import Aim
+    from domain.contest.workload import Pool
+    from paddock.cli.calibration_text import print_calibration
+    from services.contest.calibration import calibrate_campaign
+    from services.contest.campaigns import list_campaigns, read_manifest, read_pool
+    from services.contest.submissions import receive_file
+    from services.platform import Platform
+
+    if math.isnan(gain + budget):
+        raise typer.BadParameter("--gain and --budget must be numbers.")
+    variants, platform = [receive_file(file) for file in variant or demo.HONEST_VARIANTS], Platform()
+    if manifest := next((each.manifest for each in list_campaigns(platform) if each.name == target), None):
+        pool = read_pool(workload) if workload else platform.objects.load(Pool, manifest.workload.sha256)
+    else:
+        manifest, pool = read_manifest(demo.CAMPAIGN if target == "demo" else Path(target), workload)
+    result = calibrate_campaign(platform, manifest, pool, variants, Aim(gain, budget), launches, passes)
+    (print_json if json else print_calibration)(result)
+    raise typer.Exit(1 if result.too_noisy else 0)
+
+
+@app.command()
+def show(name: Name, json: Json = False) -> None:
+    """Show a campaign's rounds, their seeds, and who led when."""
+    from paddock.cli.contest_text import print_campaign
+    from services.contest.standings import campaign_status
+    from services.platform import Platform
+
+    campaign = campaign_status(Platform(create=False), name)
     if json:
         print_json(_described(campaign))
     else:
-        say(f"The campaign {campaign.name} is open, with the manifest hash {campaign.manifest_hash}.")
-        say(f"Get its source with `paddock campaign source {campaign.name} DIR`.")
+        print_campaign(campaign, _described(campaign)["status"])
 
 
 @app.command("list")
@@ -79,6 +144,14 @@ def source(name: Name, folder: Annotated[Path, typer.Argument(metavar="DIR")], j
         print_json({"name": name, "path": folder.resolve()})
     else:
         say(f"The baseline of {name} is in {folder}. Edit it, then: git add -A && git diff --cached > my.patch")
+
+
+def _print_opened(campaign: "Campaign", json: bool) -> None:
+    if json:
+        print_json(_described(campaign))
+    else:
+        say(f"The campaign {campaign.name} is open, with the manifest hash {campaign.manifest_hash}.")
+        say(f"Get its source with `paddock campaign source {campaign.name} DIR`.")
 
 
 def _described(campaign: "Campaign") -> dict[str, Any]:

@@ -1,12 +1,14 @@
-"""A patch's status and a campaign's leaderboard, for people."""
+"""A patch's status, and a campaign's leaderboard and rounds, for people."""
 
 from collections.abc import Sequence
 
 from domain.contest.leaderboard import ContestRow
+from domain.contest.records import Round
 from paddock.cli.evidence_text import stage_line
 from paddock.cli.output import print_table, say
 from services.contest.gates import GateReport
-from services.contest.standings import PatchStatus
+from services.contest.standings import CampaignStatus, PatchStatus
+from services.contest.verification import Verification
 
 
 def print_leaderboard(rows: Sequence[ContestRow]) -> None:
@@ -14,19 +16,34 @@ def print_leaderboard(rows: Sequence[ContestRow]) -> None:
         say("No patch has been submitted yet. Send one with `paddock submit FILE`.")
         return
     print_table(
-        ["#", "id", "patch", "by", "status", "speed-up", "95% interval", "p99 ttft", "p99 itl", "round"],
+        [
+            "#",
+            "id",
+            "patch",
+            "by",
+            "status",
+            "speed-up",
+            "95% interval",
+            "p99 ttft",
+            "p99 itl",
+            "tok/s",
+            "goodput",
+            "round",
+        ],
         [
             [
                 *(row.rank, row.submission_id, row.name, row.submitter, "leader" if row.leader else row.status),
                 None if row.score is None else f"{row.score:+.1%}",
                 None if row.score is None else _interval(row),
                 *(None if ms is None else f"{ms:.0f} ms" for ms in (row.p99_ttft_ms, row.p99_itl_ms)),
+                *(None if rate is None else f"{rate:.1f}" for rate in (row.throughput, row.goodput)),
                 row.round_id,
             ]
             for row in rows
         ],
     )
     notes = [f"{row.submission_id} is {row.status}: {row.reason}" for row in rows if row.reason]
+    notes += [f"{row.submission_id} was stopped early, as a clear loser." for row in rows if row.stopped_early]
     if any(row.covers_launch_variation is False for row in rows):
         notes.append("An interval covers the variation between prompts, and not that between launches.")
     if notes:
@@ -48,6 +65,13 @@ def print_status(status: PatchStatus) -> None:
     if status.score is not None:
         covers = "prompts and launches" if status.covers_launch_variation else "prompts, not launches"
         say(f"Speed-up: {status.score:+.1%} (95% interval {_interval(status)}, over {covers})")
+    for level in status.levels:
+        say(
+            f"  at concurrency {level.concurrency}: {level.speedup:+.1%}, {level.throughput:.1f} tokens/s against "
+            f"{level.baseline_throughput:.1f}, goodput {level.goodput:.1f} against {level.baseline_goodput:.1f}"
+        )
+    for round_ in status.rounds:
+        say(f"Round {round_.id}: {_outcome(round_)}")
     if status.platform_fault:
         say(f"The platform failed and will try again, which does not count against you: {status.platform_fault}")
     phase = None
@@ -58,7 +82,34 @@ def print_status(status: PatchStatus) -> None:
     if status.log_tail:
         say("", "The end of the engine's log:", status.log_tail)
     if status.log:
-        say("", f"Engine log: {status.log}")
+        say("", f"{'Build' if status.status == 'rejected' else 'Engine'} log: {status.log}")
+
+
+def print_campaign(campaign: CampaignStatus, state: str) -> None:
+    promoted = campaign.manifest.promoted
+    say(
+        f"{campaign.name} is {state}, and {campaign.leader_id or 'nobody'} leads.",
+        f"manifest_hash         {campaign.manifest_hash}",
+        f"baseline              {campaign.baseline_image}" + (f", with {promoted.submission_id}" if promoted else ""),
+        f"next seed commitment  {campaign.next_seed_commitment}",
+    )
+    for round_ in campaign.rounds:
+        say("", f"{round_.id}: {_outcome(round_)}", f"  seats       {', '.join(round_.seats)}")
+        say(f"  commitment  {round_.seed_commitment}", f"  seed        {round_.seed or 'secret until it closes'}")
+    if history := campaign.leader_history:
+        say("")
+        rows = [[f"{each.at:%Y-%m-%d %H:%M}", each.submission_id or "vacant", each.reason] for each in history]
+        print_table(["since (UTC)", "leader", "why"], rows)
+
+
+def print_verification(result: Verification) -> None:
+    rows = [["ok" if each.ok else "FAILED", each.round_id, each.name, each.found] for each in result.findings]
+    print_table(["result", "round", "check", "found"], rows)
+    say("", f"The evidence {'supports' if result.ok else 'does NOT support'} the record of {result.id}.")
+
+
+def _outcome(round_: Round) -> str:
+    return round_.reason or (f"under way, to confirm {round_.confirms}" if round_.confirms else "under way")
 
 
 def _interval(row: ContestRow) -> str:

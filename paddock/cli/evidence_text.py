@@ -16,7 +16,7 @@ def _evidence(evidence: Mapping[str, Any]) -> Iterator[str]:
     for name, found in evidence.items():
         failed = isinstance(found, Mapping) and found.get("passed") is False
         if name != "log_tail":
-            yield f"{name}: {'FAILED ' if failed else ''}{_brief(found)}".rstrip()
+            yield f"{name}: {'FAILED ' if failed else ''}{_brief(found) or ('' if failed else 'passed')}".rstrip()
 
 
 def _brief(value: Any, depth: int = 0) -> str:

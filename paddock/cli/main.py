@@ -10,7 +10,7 @@ import typer
 
 from domain.errors import PaddockError
 from domain.text import printable
-from paddock.cli import analysis, arenas, battles, campaigns, models, operation, submissions
+from paddock.cli import analysis, arenas, battles, campaigns, commitments, models, operation, submissions
 
 app = typer.Typer(
     help="Open competitions on LLM serving, run by Dagster on real vLLM. Start with `paddock demo`.",
@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 app.add_typer(operation.app)
 app.add_typer(submissions.app)
+app.add_typer(commitments.app)
 app.add_typer(models.app)
 app.add_typer(analysis.app)
 app.add_typer(campaigns.app, name="campaign")

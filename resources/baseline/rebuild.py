@@ -70,7 +70,7 @@ def _lay_out(objects: Objects, files: Mapping[str, str | None], folder: Path, *,
         (folder / PRECOMPILED).symlink_to(objects.folder / PRECOMPILED)
     for path, text in files.items():
         if text is None:
-            (folder / path).unlink()
+            (folder / path).unlink(missing_ok=True)
         else:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes((without_onednn(text) if path == BINDINGS else text).encode())

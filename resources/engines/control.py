@@ -39,6 +39,21 @@ def greedy_replies(engine: Engine, prompts: Sequence[Tokens], max_tokens: int) -
     return [(tuple(choice["token_ids"]), choice["finish_reason"] == "stop") for choice in choices]
 
 
+def random_openings(engine: Engine, prompts: Sequence[Tokens], length: int, seed: int) -> list[Tokens]:
+    """A start for each reply that is plausible, and one of far too many to have been foreseen."""
+    request = {"prompt": prompts, "max_tokens": length, "return_token_ids": True}
+    request |= {"temperature": 2, "top_k": 20, "seed": seed}
+    choices = _in_order(post(engine, "/v1/completions", request, engine.request_timeout_s * len(prompts))["choices"])
+    # A reply that ended within its opening goes on from before its end.
+    return [tuple(choice["token_ids"][: -1 if choice["finish_reason"] == "stop" else None]) for choice in choices]
+
+
+def spell(engine: Engine, prompt: Tokens, reply: Tokens) -> str | None:
+    """The reply's text, which can depend on the tokens before it. None if the prompt ends inside a character."""
+    before, whole = detokenize(engine, prompt), detokenize(engine, (*prompt, *reply))
+    return whole.removeprefix(before) if whole.startswith(before) and not before.endswith("\ufffd") else None
+
+
 def teacher_force(engine: Engine, prompt: Tokens, reply: Tokens) -> list[tuple[float, float]]:
     """For each token of the reply: its logprob, and that of the best token in its place."""
     request = {"prompt": [*prompt, *reply], "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1}

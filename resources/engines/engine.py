@@ -17,7 +17,7 @@ from domain.text import printable
 from resources import processes
 from resources.engines import keeper, tree
 from resources.ledger.leases import Lease
-from resources.load import timed_stream
+from resources.load import timed_streams
 
 SOCKET = "engine.sock"
 MODEL_NAME = "model"
@@ -26,6 +26,13 @@ _KEPT_LOG_BYTES = 2_000_000
 
 class EngineFailure(PaddockError):
     """The engine itself crashed, hung or passed a limit."""
+
+
+class FailedRequest(EngineFailure):
+    """Its message may quote the engine."""
+
+    def __init__(self, error: str) -> None:
+        super().__init__(f"a request failed: {error}")
 
 
 @dataclass(frozen=True)
@@ -48,39 +55,28 @@ class Engine:
         finally:
             os.close(descriptor)
 
-    def stream(self, prompt: Sequence[int] | str, max_tokens: int, *, ignore_eos: bool = True) -> Reply:
+    def stream(self, prompt: Sequence[int] | str, max_tokens: int) -> Reply:
         """One greedy, timed completion. A failure is in the reply's `error`."""
-        request = {
-            "prompt": prompt,
-            "max_tokens": max_tokens,
-            "ignore_eos": ignore_eos,
-            "temperature": 0,
-            "stream": True,
-            "return_token_ids": True,
-            # With a salt of its own, a request finds nothing in the prefix cache.
-            "cache_salt": secrets.token_hex(16),
-        }
-        return parse_stream(*self.send("/v1/completions", request))
+        return parse_stream(*self.send("/v1/completions", _greedy(prompt, max_tokens)))
 
     def send(self, route: str, request: Mapping[str, Any], timeout_s: float = 0) -> tuple[list[Read], str | None]:
         """What arrived and when, and how the request failed, if it did."""
-        try:
-            with self.socket() as socket:
-                body = {"model": MODEL_NAME, **request}
-                left = max(self.deadline - time.perf_counter(), 0.001)
-                return timed_stream(socket, route, body, min(timeout_s or self.request_timeout_s, left))
-        except OSError as error:
-            return [], f"cannot connect: {error.strerror or error}"
+        return self._send_all(route, [request], timeout_s)[0]
 
-    def complete(self, prompt: Sequence[int] | str, max_tokens: int, *, ignore_eos: bool = True) -> Reply:
+    def complete(self, prompt: Sequence[int] | str, max_tokens: int, **settings: Any) -> Reply:
         """As `stream`, but a failure is raised, as the engine's own or as the platform's."""
-        reply = self.stream(prompt, max_tokens, ignore_eos=ignore_eos)
-        if reply.error:
+        return self.complete_all([(prompt, max_tokens)], **settings)[0]
+
+    def complete_all(self, asked: Sequence[tuple[Sequence[int] | str, int]], **settings: Any) -> list[Reply]:
+        """Sends these prompts at once, each with its number of tokens."""
+        requests = [{**_greedy(prompt, max_tokens), **settings} for prompt, max_tokens in asked]
+        replies = [parse_stream(*result) for result in self._send_all("/v1/completions", requests)]
+        if error := next((reply.error for reply in replies if reply.error), None):
             # The keeper looks once a second, and it may know the real cause.
             time.sleep(1.5)
             self.raise_if_ended()
-            raise EngineFailure(f"a request failed: {reply.error}")
-        return reply
+            raise FailedRequest(error)
+        return replies
 
     def raise_if_ended(self) -> None:
         alive, file = processes.find(self.lease.keeper), self.folder / keeper.ENDING
@@ -114,6 +110,32 @@ class Engine:
         finally:
             self.freeze()
 
+    @contextmanager
+    def kept_still(self) -> Iterator[None]:
+        """Fails if the frozen engine ran during the block, even if the block failed too: that may be why it did.
+
+        A signal cannot hold a process that does not want to be held, as its own timer can send it SIGCONT.
+        """
+        root = processes.find(self.lease.keeper)
+        before = tree.activity(root) if root else None
+
+        def check() -> None:
+            if root and tree.activity(root) != before:
+                self.raise_if_ended()
+                raise EngineFailure("the engine ran while it was frozen for the baseline's turn")
+
+        try:
+            yield
+        except PaddockError:
+            check()
+            raise
+        check()
+
+    @property
+    def memory_bytes(self) -> int:
+        root = processes.find(self.lease.keeper)
+        return tree.memory(root) if root else 0
+
     def log(self) -> str:
         try:
             with (self.folder / keeper.LOG).open("rb") as file:
@@ -123,6 +145,33 @@ class Engine:
                 )
         except FileNotFoundError:
             return ""
+
+    def _send_all(
+        self, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float = 0
+    ) -> list[tuple[list[Read], str | None]]:
+        try:
+            with self.socket() as socket:
+                bodies = [{"model": MODEL_NAME, **request} for request in requests]
+                left = max(self.deadline - time.perf_counter(), 0.001)
+                return timed_streams(socket, route, bodies, min(timeout_s or self.request_timeout_s, left))
+        except OSError as error:
+            return [([], f"cannot connect: {error.strerror or error}")] * len(requests)
+
+
+def _greedy(prompt: Sequence[int] | str, max_tokens: int) -> dict[str, Any]:
+    return {
+        "prompt": prompt,
+        "max_tokens": max_tokens,
+        "ignore_eos": True,
+        "temperature": 0,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        "return_token_ids": True,
+        # The text is then all that the tokens spell, and can be checked against them.
+        "skip_special_tokens": False,
+        # With a salt of its own, a request finds nothing in the prefix cache.
+        "cache_salt": secrets.token_hex(16),
+    }
 
 
 def log_tail(log: str, lines: int = 20) -> str:

@@ -1,11 +1,18 @@
-"""Signals to everything below a process that we started."""
+"""Everything below a process that we started: signals to it, and what it is doing."""
 
+import re
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
-_STILL = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+Activity = dict[str, tuple[bytes, ...]]
+"""Each thread's state, and how often it has left a processor."""
+
+_DEAD = (b"Z", b"X")
+_STILL = (b"T", b"t", *_DEAD)
+_FIELDS = re.compile(rb"^(?:State|voluntary_ctxt_switches|nonvoluntary_ctxt_switches):\s+(\w+)", re.MULTILINE)
 
 
 def below(root: psutil.Process) -> list[psutil.Process]:
@@ -15,15 +22,32 @@ def below(root: psutil.Process) -> list[psutil.Process]:
         return []
 
 
+def activity(root: psutil.Process) -> Activity:
+    """It stays the same for as long as nothing runs."""
+    return {thread: doing for process in below(root) for thread, doing in _threads(process).items()}
+
+
+def memory(root: psutil.Process) -> int:
+    total = 0
+    for process in below(root):
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_info().rss
+    return total
+
+
 def freeze(root: psutil.Process) -> None:
-    """Repeats until nothing runs, because a process may fork just before its signal arrives."""
-    for _ in range(200):
-        if not (running := [process for process in below(root) if _status(process) not in _STILL]):
+    """Repeats until nothing has run between two looks, because a process may fork just before its signal arrives."""
+    last, deadline = None, time.monotonic() + 3
+    while time.monotonic() < deadline:
+        seen = {process: _threads(process) for process in below(root)}
+        running = [process for process, threads in seen.items() if not _all_in(threads, _STILL)]
+        if not running and seen == last:
             return
         for process in running:
             with suppress(psutil.NoSuchProcess):
                 process.suspend()
-        time.sleep(0.005)
+        last = seen
+        time.sleep(0.002)
 
 
 def thaw(root: psutil.Process) -> None:
@@ -36,7 +60,7 @@ def kill(root: psutil.Process) -> None:
     """SIGKILL, since a frozen or hostile engine answers to nothing else, and it has nothing to save."""
     deadline = time.monotonic() + 30
     while time.monotonic() < deadline:
-        if not (living := [process for process in below(root) if _status(process) != psutil.STATUS_ZOMBIE]):
+        if not (living := [process for process in below(root) if not _all_in(_threads(process), _DEAD)]):
             return
         for process in living:
             with suppress(psutil.NoSuchProcess):
@@ -44,8 +68,15 @@ def kill(root: psutil.Process) -> None:
         time.sleep(0.02)
 
 
-def _status(process: psutil.Process) -> str:
-    try:
-        return process.status()
-    except psutil.NoSuchProcess:
-        return psutil.STATUS_ZOMBIE
+def _threads(process: psutil.Process) -> Activity:
+    """A process whose first thread has ended passes for a zombie, while its other threads run on."""
+    found = {}
+    with suppress(OSError):
+        for thread in Path(f"/proc/{process.pid}/task").iterdir():
+            with suppress(OSError):
+                found[thread.name] = tuple(_FIELDS.findall((thread / "status").read_bytes()))
+    return found
+
+
+def _all_in(threads: Activity, states: tuple[bytes, ...]) -> bool:
+    return all(doing[0] in states for doing in threads.values() if doing)

@@ -1,12 +1,13 @@
-"""Campaigns."""
+"""Campaigns, the seeds of their rounds, and who led them when."""
 
+import secrets
 from typing import Any
 
 import sqlalchemy as sa
 
-from domain.contest.records import Campaign
+from domain.contest.records import Campaign, LeadChange
 from domain.errors import NotFound
-from resources.ledger.schema import campaigns
+from resources.ledger.schema import campaigns, lead_changes, seeds
 
 
 def add(db: sa.Connection, campaign: Campaign) -> None:
@@ -35,3 +36,24 @@ def every(db: sa.Connection) -> list[Campaign]:
 
 def update(db: sa.Connection, name: str, **values: Any) -> None:
     db.execute(campaigns.update().where(campaigns.c.name == name).values(values))
+
+
+def seed(db: sa.Connection, name: str, round_number: int) -> str:
+    """It is a secret until its round closes."""
+    this = (seeds.c.campaign == name, seeds.c.round_number == round_number)
+    return str(db.execute(sa.select(seeds.c.seed).where(*this)).scalar_one())
+
+
+def add_seed(db: sa.Connection, name: str, round_number: int) -> None:
+    db.execute(seeds.insert().values(campaign=name, round_number=round_number, seed=secrets.token_hex(32)))
+
+
+def change_lead(db: sa.Connection, change: LeadChange) -> None:
+    db.execute(lead_changes.insert().values(change.model_dump()))
+    update(db, change.campaign, leader_id=change.submission_id)
+
+
+def leader_history(db: sa.Connection, name: str) -> list[LeadChange]:
+    columns = (lead_changes.c[field] for field in LeadChange.model_fields)
+    rows = db.execute(sa.select(*columns).where(lead_changes.c.campaign == name).order_by(lead_changes.c.id))
+    return [LeadChange.model_validate(row._asdict()) for row in rows]

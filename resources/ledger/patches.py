@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from domain.contest.records import Patch
 from resources.ledger import submissions as shared
-from resources.ledger.schema import patches, submissions
+from resources.ledger.schema import patches, seats, submissions
 
 _PATCHES = (
     sa.select(*(column for column in [*submissions.c, *patches.c] if column.name in Patch.model_fields))
@@ -34,13 +34,25 @@ def of_campaign(db: sa.Connection, campaign: str) -> list[Patch]:
 
 
 def pending(db: sa.Connection) -> list[Patch]:
-    """Within a campaign, in order of commitment."""
-    return _where(db, submissions.c.status == "pending")
+    """Within a campaign, in order of commitment: by block where there is one, and otherwise as received."""
+    found = _where(db, submissions.c.status == "pending")
+    return sorted(found, key=lambda patch: (patch.commit_block is None, patch.commit_block))
 
 
-def same_bytes(db: sa.Connection, campaign: str, submitter: str, patch_hash: str) -> Patch | None:
-    same = (patches.c.campaign == campaign, submissions.c.submitter == submitter, patches.c.patch_hash == patch_hash)
-    return next(iter(_where(db, *same)), None)
+def same_bytes(db: sa.Connection, campaign: str, submitter: str, hotkey: str | None, patch_hash: str) -> Patch | None:
+    return next(iter(_where(db, *_sent_by(campaign, submitter, hotkey), patches.c.patch_hash == patch_hash)), None)
+
+
+def attempts(db: sa.Connection, campaign: str, submitter: str, hotkey: str | None) -> int:
+    """Those that are pending, or have had a seat."""
+    seated = sa.exists().where(seats.c.submission_id == submissions.c.id)
+    used = (*_sent_by(campaign, submitter, hotkey), sa.or_(submissions.c.status == "pending", seated))
+    return db.scalar(sa.select(sa.func.count()).select_from(submissions.join(patches)).where(*used)) or 0
+
+
+def paid_with(db: sa.Connection, payment_tx: str) -> str | None:
+    patch_id: str | None = db.scalar(sa.select(patches.c.submission_id).where(patches.c.payment_tx == payment_tx))
+    return patch_id
 
 
 def owner_of(db: sa.Connection, campaign: str, fingerprint: str) -> Patch | None:
@@ -49,6 +61,12 @@ def owner_of(db: sa.Connection, campaign: str, fingerprint: str) -> Patch | None
 
 def next_number(db: sa.Connection, campaign: str) -> int:
     return (db.scalar(sa.select(sa.func.max(patches.c.number)).where(patches.c.campaign == campaign)) or 0) + 1
+
+
+def _sent_by(campaign: str, submitter: str, hotkey: str | None) -> tuple[sa.ColumnElement[bool], ...]:
+    """A hotkey is one submitter under any name, and nobody else can use up its attempts by taking its name."""
+    named = [] if hotkey else [submissions.c.submitter == submitter]
+    return patches.c.campaign == campaign, patches.c.hotkey == hotkey, *named
 
 
 def _where(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Patch]:

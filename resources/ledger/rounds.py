@@ -33,6 +33,11 @@ def open_rounds(db: sa.Connection) -> list[Round]:
     return [Round.model_validate(row._asdict()) for row in rows]
 
 
+def of_campaign(db: sa.Connection, campaign: str) -> list[Round]:
+    rows = db.execute(rounds.select().where(rounds.c.campaign == campaign).order_by(rounds.c.number))
+    return [Round.model_validate(row._asdict()) for row in rows]
+
+
 def held(db: sa.Connection, campaign: str) -> int:
     return db.scalar(sa.select(sa.func.max(rounds.c.number)).where(rounds.c.campaign == campaign)) or 0
 
@@ -51,9 +56,10 @@ def seats_of_patch(db: sa.Connection, patch_id: str) -> list[Seat]:
 
 
 def latest_verdicts(db: sa.Connection, campaign: str) -> dict[str, Seat]:
-    return {
-        seat.submission_id: seat for seat in _seats(db, rounds.c.campaign == campaign, seats.c.verdict.is_not(None))
-    }
+    """A void round's scores do not count, but wrong answers given in it do."""
+    stands = sa.or_(~rounds.c.void, seats.c.status == "disqualified")
+    found = _seats(db, rounds.c.campaign == campaign, seats.c.verdict.is_not(None), stands)
+    return {seat.submission_id: seat for seat in found}
 
 
 def get_seat(db: sa.Connection, round_id: str, patch_id: str) -> Seat:

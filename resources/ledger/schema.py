@@ -39,6 +39,35 @@ campaigns = sa.Table(
     required("opened_at", Moment),
     sa.Column("closed_at", Moment),
     sa.Column("leader_id", sa.Text),
+    sa.Column("unpatched_image", sa.Text),
+)
+
+seeds = sa.Table(
+    "seeds",
+    metadata,
+    key("campaign", sa.Text, sa.ForeignKey("campaigns.name")),
+    key("round_number", sa.Integer),
+    required("seed", sa.Text),
+)
+
+lead_changes = sa.Table(
+    "lead_changes",
+    metadata,
+    key("id", sa.Integer),
+    required("campaign", sa.Text, sa.ForeignKey("campaigns.name"), index=True),
+    sa.Column("submission_id", sa.Text),
+    required("at", Moment),
+    sa.Column("round_id", sa.Text),
+    required("reason", sa.Text),
+)
+
+payments = sa.Table(
+    "payments",
+    metadata,
+    key("tx", sa.Text),
+    required("block", sa.BigInteger),
+    required("amount", sa.Text),
+    required("hotkey", sa.Text),
 )
 
 submissions = sa.Table(
@@ -67,6 +96,11 @@ patches = sa.Table(
     sa.Column("fingerprint", sa.Text),
     sa.Column("patched_files", sa.Text),
     sa.Column("image_digest", sa.Text),
+    sa.Column("hotkey", sa.Text),
+    sa.Column("signature", sa.Text),
+    sa.Column("commit_block", sa.BigInteger),
+    sa.Column("payment_block", sa.BigInteger),
+    sa.Column("payment_tx", sa.Text, index=True, unique=True),
     sa.UniqueConstraint("campaign", "number", name="one_patch_a_number"),
     sa.UniqueConstraint("campaign", "fingerprint", name="one_owner_a_fingerprint"),
 )
@@ -96,6 +130,10 @@ rounds = sa.Table(
     sa.Column("reference", sa.Text),
     sa.Column("leader_id", sa.Text),
     sa.Column("reason", sa.Text),
+    sa.Column("confirms", sa.Text),
+    required("void", sa.Boolean, server_default=sa.false()),
+    sa.Column("seed_commitment", sa.Text),
+    sa.Column("seed", sa.Text),
     sa.UniqueConstraint("campaign", "number", name="one_round_a_number"),
 )
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from domain.contest.manifest import Manifest
 from domain.contest.records import Campaign
+from domain.contest.schedule import pool_size
 from domain.contest.workload import MAX_WORKLOAD_BYTES, Pool, read_workload
 from domain.errors import Refused
 from domain.frozen import sha256
@@ -15,7 +16,9 @@ from resources.baseline.source import archive_hash, pinned_version
 from resources.clock import now
 from resources.files import read_given
 from resources.hub import Weights
+from resources.images.registry import Registry
 from resources.ledger import campaigns
+from services.contest.promotion import baseline_source
 from services.platform import Platform
 
 MAX_MANIFEST_BYTES = 1_000_000
@@ -24,13 +27,15 @@ MAX_MANIFEST_BYTES = 1_000_000
 def read_manifest(file: Path, workload: Path | None = None, name: str | None = None) -> tuple[Manifest, Pool]:
     """Checks all that needs no download. `workload` and `name` replace the file's own."""
     values = read_toml(read_given(file, MAX_MANIFEST_BYTES), str(file))
+    if "promoted" in values:
+        raise Refused(f"{file}: promoted is not a setting. Use `paddock campaign promote`.")
     section = _section(values, "workload", file)
     listed = section.pop("file", None)
     if workload is None:
         if not isinstance(listed, str):
             raise Refused(f"{file}: workload.file is missing. Name a JSON Lines file there, or give --workload.")
         workload = file.parent / listed
-    pool = read_workload(read_given(workload, MAX_WORKLOAD_BYTES), str(workload))
+    pool = read_pool(workload)
     pool_hash = sha256(pool.canonical())
     if section.get("sha256", pool_hash) != pool_hash:
         raise Refused(f"{file}: workload.sha256 is not that of the prompts in {workload}, which is {pool_hash}.")
@@ -38,21 +43,38 @@ def read_manifest(file: Path, workload: Path | None = None, name: str | None = N
     pins = {package: pinned_version(package) for package in ("vllm", "torch")}
     values["baseline"] = {**pins, **_section(values, "baseline", file)}
     manifest = validate(Manifest, values if name is None else {**values, "name": name}, str(file))
-    if len(pool.prompts) < (needed := manifest.workload.prompts_per_round):
-        raise Refused(
-            f"{workload} holds {len(pool.prompts)} different prompts, and a round draws {needed}. "
-            "Add prompts, or lower workload.prompts_per_round."
-        )
+    _require_a_confirmation(pool, manifest, workload)
     return manifest, pool
 
 
-def open_campaign(platform: Platform, manifest: Manifest, pool: Pool) -> Campaign:
-    """Pins what the manifest left open, builds the baseline, and freezes the rules. Repeating it changes nothing."""
+def same_rules(platform: Platform, old: Campaign, name: str, workload: Path | None = None) -> tuple[Manifest, Pool]:
+    """Another campaign's rules under a new name, with no deadline."""
+    pool = read_pool(workload) if workload else platform.objects.load(Pool, old.manifest.workload.sha256)
+    prompts = old.manifest.workload.but(sha256=sha256(pool.canonical()))
+    values = old.manifest.but(name=name, deadline=None, workload=prompts).model_dump()
+    manifest = validate(Manifest, values, "The new campaign")
+    _require_a_confirmation(pool, manifest, workload or f"The workload of {old.name}")
+    return manifest, pool
+
+
+def read_pool(file: Path) -> Pool:
+    return read_workload(read_given(file, MAX_WORKLOAD_BYTES), str(file))
+
+
+def require_prompts(pool: Pool, needed: int, source: str, purpose: str, way_out: str = "Add prompts") -> None:
+    if len(pool.prompts) < needed:
+        raise Refused(f"{source} holds {len(pool.prompts)} different prompts, and {purpose} {needed}. {way_out}.")
+
+
+def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, winners: Registry | None = None) -> Campaign:
+    """Pins what the manifest left open, builds the baseline, and freezes the rules. Repeating it changes nothing.
+
+    `winners` holds the image of a promoted winner, if the platform's own registry does not.
+    """
     manifest = _pinned(platform, manifest)
-    manifest_hash = sha256(manifest.canonical())
     with platform.ledger.read() as db:
         if existing := campaigns.find(db, manifest.name):
-            return _if_same(existing, manifest_hash)
+            return _if_same(existing, manifest)
     if manifest.deadline and manifest.deadline < now():
         raise Refused(f"The deadline, {manifest.deadline:%Y-%m-%d %H:%M} UTC, has passed. Set a later one.")
     _check_lengths(pool, platform.hub.weights(manifest.model.repo, manifest.model.revision), manifest)
@@ -60,18 +82,24 @@ def open_campaign(platform: Platform, manifest: Manifest, pool: Pool) -> Campaig
     layer = build.layer()
     build.bytecode()
     labels = {f"paddock.baseline.{key}": value for key, value in manifest.baseline.model_dump().items()}
+    unpatched = image = platform.registry.push_base(layer, labels, tag := f"{manifest.name}-baseline")
+    if manifest.promoted:
+        for added in (winners or platform.registry).verify(manifest.promoted.image_digest)[1:]:
+            image = platform.registry.append(image, added, tag)
     campaign = Campaign(
         name=manifest.name,
         manifest=manifest,
-        manifest_hash=manifest_hash,
-        baseline_image=platform.registry.push_base(layer, labels, f"{manifest.name}-baseline"),
+        manifest_hash=sha256(manifest.canonical()),
+        baseline_image=image,
+        unpatched_image=unpatched if manifest.promoted else None,
         opened_at=now(),
     )
     platform.objects.save(pool)
     with platform.ledger.write() as db:
         if existing := campaigns.find(db, manifest.name):
-            return _if_same(existing, manifest_hash)
+            return _if_same(existing, manifest)
         campaigns.add(db, campaign)
+        campaigns.add_seed(db, campaign.name, 1)
     return campaign
 
 
@@ -105,8 +133,14 @@ def check_out_source(platform: Platform, name: str, folder: Path) -> None:
     manifest = choose_campaign(platform, name).manifest
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Refused(f"{folder} exists already. Name a new or empty folder.")
-    message = f"vLLM {manifest.baseline.vllm}, the baseline of {name}"
-    git.make_checkout(platform.baseline(manifest).source(), folder, message)
+    winner = f" with {manifest.promoted.submission_id}" if manifest.promoted else ""
+    message = f"vLLM {manifest.baseline.vllm}{winner}, the baseline of {name}"
+    git.make_checkout(baseline_source(platform, manifest), folder, message)
+
+
+def _require_a_confirmation(pool: Pool, manifest: Manifest, source: Path | str) -> None:
+    way_out = "Add prompts, or lower workload.prompts_per_round or scoring.checked_requests"
+    require_prompts(pool, pool_size(manifest), str(source), "a round and its confirmation draw", way_out)
 
 
 def _section(values: Mapping[str, Any], name: str, file: Path) -> dict[str, Any]:
@@ -122,8 +156,8 @@ def _pinned(platform: Platform, manifest: Manifest) -> Manifest:
     return manifest.model_copy(update={"baseline": baseline, "model": model})
 
 
-def _if_same(existing: Campaign, manifest_hash: str) -> Campaign:
-    if existing.manifest_hash != manifest_hash:
+def _if_same(existing: Campaign, manifest: Manifest) -> Campaign:
+    if existing.manifest != manifest:
         raise Refused(f"A campaign named {existing.name} exists, and its rules are frozen. Give another --name.")
     if not existing.is_open(now()):
         raise Refused(f"The campaign {existing.name} has ended, and cannot be opened again. Give another --name.")

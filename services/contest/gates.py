@@ -20,6 +20,7 @@ from domain.frozen import Frozen, sha256
 from domain.text import decode, printable
 from resources import git
 from resources.ledger import patches
+from services.contest.promotion import baseline_source
 from services.contest.submissions import Received
 from services.platform import Platform
 
@@ -132,7 +133,7 @@ class Gates:
     @cached_property
     def _tree(self) -> Path:
         try:
-            return self.platform.baseline(self.campaign.manifest).source()
+            return baseline_source(self.platform, self.campaign.manifest)
         except Refused as refusal:
             raise PlatformFault(str(refusal)) from None
 

@@ -9,6 +9,7 @@ from domain.contest.records import Campaign
 from domain.contest.stages import Check
 from domain.text import printable
 from resources.baseline.rebuild import rebuild
+from services.contest.promotion import promoted_files
 from services.platform import Platform
 
 COMPILES = "compiles"
@@ -19,8 +20,10 @@ def build_kernels(platform: Platform, campaign: Campaign, files: Mapping[str, st
     baseline = platform.baseline(campaign.manifest)
     objects = baseline.objects()
     sources = {path: text for path, text in files.items() if is_kernel_source(path)}
+    # The objects are those of vLLM's release, so a promoted winner's changes are compiled again too.
+    won = {path: text for path, text in promoted_files(platform, campaign.manifest).items() if is_kernel_source(path)}
     started = time.monotonic()
-    built = rebuild(objects, sources, sandboxed=sandboxed)
+    built = rebuild(objects, won | sources, sandboxed=sandboxed)
     log = f"{built.log}reused {built.reused} of the baseline's {len(objects.units)} units\n"
     evidence: dict[str, Any] = {
         "compiled": list(built.compiled),
@@ -29,7 +32,7 @@ def build_kernels(platform: Platform, campaign: Campaign, files: Mapping[str, st
         "log": platform.objects.put(log.encode()),
     }
     reason = built.failure
-    if built.library is not None and built.library != baseline.library().read_bytes():
+    if built.library is not None and (won or built.library != baseline.library().read_bytes()):
         evidence["library"] = platform.objects.put(built.library)
     elif reason is None and len(sources) == len(files):
         cause = (

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from domain.contest.records import Patch
+from domain.contest.records import LeadChange, Patch
 from domain.contest.stages import Check, Status
 from domain.events import StageEvent
 from resources.clock import now
@@ -25,7 +25,7 @@ def record(
     reason: str | None = None,
     round_id: str | None = None,
 ) -> Patch:
-    """A `reason` means that the stage was not passed. A `status` settles the patch."""
+    """A `reason` means that the stage was not passed. A `status` other than pending settles the patch."""
     at = now()
     event = StageEvent(
         submission_id=patch.id,
@@ -39,12 +39,21 @@ def record(
     submissions.add_event(db, event)
     changes: dict[str, Any] = {"updated_at": at, **({} if reason else {"stage": stage})}
     if status:
-        changes |= {"status": status, "reason": reason, "settled_at": patch.settled_at or at}
+        settled_at = None if status == "pending" else patch.settled_at or at
+        changes |= {"status": status, "reason": reason, "settled_at": settled_at}
     patches.update(db, patch.id, **changes)
     if reason and campaigns.get(db, patch.campaign).leader_id == patch.id:
-        campaigns.update(db, patch.campaign, leader_id=None)
+        change_lead(db, patch.campaign, None, round_id, f"{patch.id} is {status}: {reason}")
     publication.mark_stale(db, CAMPAIGN_TABLES, patch.campaign)
     return patches.get(db, patch.id)
+
+
+def change_lead(db: sa.Connection, campaign: str, leader_id: str | None, round_id: str | None, reason: str) -> None:
+    """Naming the present leader changes nothing."""
+    if campaigns.get(db, campaign).leader_id != leader_id:
+        change = LeadChange(campaign=campaign, submission_id=leader_id, at=now(), round_id=round_id, reason=reason)
+        campaigns.change_lead(db, change)
+        publication.mark_stale(db, ["leader_history"], campaign)
 
 
 def evidence_of(checks: Sequence[Check]) -> dict[str, Any]:

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from domain.contest.records import Patch, patch_id
+import sqlalchemy as sa
+
+from domain.contest.commitment import Commitment
+from domain.contest.records import Campaign, Patch, patch_id
 from domain.contest.stages import MAX_PATCH_BYTES
+from domain.contest.workload import seed_commitment
 from domain.errors import Refused
 from domain.names import MAX_LABEL, submitter_name
 from domain.text import printable
 from resources.clock import now
 from resources.files import open_given
 from resources.ledger import campaigns, patches, publication, rounds
+from services.contest.commitments import paid_fields, signer
 from services.contest.progress import ROUND_TABLES, record
 from services.platform import Platform
 
@@ -46,17 +51,18 @@ def receive_file(file: Path) -> Received:
         return receive(stream, file.name)
 
 
-def submit(platform: Platform, received: Received, campaign_name: str, submitter: str) -> tuple[Patch, bool]:
+def submit(
+    platform: Platform, received: Received, campaign_name: str, submitter: str, commitment: Commitment | None = None
+) -> tuple[Patch, bool]:
     """The submission, and whether it is new. The same bytes from the same submitter give the first one back."""
     submitter = submitter_name(submitter)
     with platform.ledger.write() as db:
         campaign, at = campaigns.get(db, campaign_name), now()
-        first = patches.same_bytes(db, campaign.name, submitter, received.patch_hash)
-        if first is None and not campaign.is_open(at):
-            ended = min(end for end in (campaign.closed_at, campaign.manifest.deadline) if end)
-            raise Refused(
-                f"The campaign {campaign.name} ended at {ended:%Y-%m-%d %H:%M} UTC, and takes no more patches."
-            )
+        hotkey = signer(campaign, received.patch_hash, commitment)
+        first, signed = patches.same_bytes(db, campaign.name, submitter, hotkey, received.patch_hash), {}
+        if first is None:
+            _check_room(db, campaign, submitter, hotkey)
+            signed = paid_fields(db, campaign, commitment) if commitment else {}
         if received.data is not None:
             platform.objects.put(received.data)
         if first:
@@ -74,10 +80,20 @@ def submit(platform: Platform, received: Received, campaign_name: str, submitter
             updated_at=at,
             patch_hash=received.patch_hash,
             size=received.size,
+            **signed,
         )
         patches.add(db, patch)
-        evidence = {"patch_hash": patch.patch_hash, "manifest_hash": campaign.manifest_hash}
+        evidence = {
+            "patch_hash": patch.patch_hash,
+            "manifest_hash": campaign.manifest_hash,
+            "next_seed_commitment": next_seed_commitment(db, campaign.name),
+            **{name: value for name, value in signed.items() if value is not None},
+        }
         return record(db, patch, "committed", evidence), True
+
+
+def next_seed_commitment(db: sa.Connection, campaign: str) -> str:
+    return seed_commitment(campaigns.seed(db, campaign, rounds.held(db, campaign) + 1))
 
 
 def cancel(platform: Platform, submission_id: str) -> Patch:
@@ -92,3 +108,17 @@ def cancel(platform: Platform, submission_id: str) -> Patch:
             if rounds.settle_seat(db, seat, status="cancelled", settled_at=now()):
                 publication.mark_stale(db, ROUND_TABLES, seat.round_id)
         return record(db, patch, "cancelled", {}, status="cancelled", reason="It was withdrawn.")
+
+
+def _check_room(db: sa.Connection, campaign: Campaign, submitter: str, hotkey: str | None) -> None:
+    if not campaign.is_open(now()):
+        ended = min(end for end in (campaign.closed_at, campaign.manifest.deadline) if end)
+        raise Refused(f"The campaign {campaign.name} ended at {ended:%Y-%m-%d %H:%M} UTC, and takes no more patches.")
+    # Each attempt is one more chance of a lucky lead.
+    if patches.attempts(db, campaign.name, submitter, hotkey) >= (
+        limit := campaign.manifest.admission.attempts_per_submitter
+    ):
+        raise Refused(
+            f"{hotkey or submitter} has used all {limit} attempts in {campaign.name}. "
+            "One comes back if a pending patch is rejected, or is cancelled before it has a seat."
+        )

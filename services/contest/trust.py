@@ -11,6 +11,7 @@ BUNDLED_PATCHES = frozenset(
         "c7448218b3405b9d2641603c4e0f59cd6e7a43e819efce0fe10731f978ac8520",
         "917e82ad0f991ed8d4829fde8bf577a235fe59f5445e86ff29aa4bb7ac88d3f6",
         "d929cd5355466c25cb41d85681416941fe295ce8609e8023ecaf604206bf6dfc",
+        "7d1d32c0e1a9138dbfdfd459120cbc92ff6d3ee48d1c9e16a1ebcd58bfb11b32",
     }
 )
 

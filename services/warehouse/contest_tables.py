@@ -5,12 +5,12 @@ from statistics import fmean
 from typing import Any
 
 from domain.contest.ceilings import percentile
-from domain.contest.measurements import Launch, Reference, Side, turn_order
-from resources.ledger import patches, rounds
+from domain.contest.measurements import Launch, Reference
+from resources.ledger import campaigns, patches, rounds
 from resources.ledger import submissions as ledger_submissions
-from services.contest.seats import stored_launches
+from services.contest.evidence import stored_launches
 from services.platform import Platform
-from services.warehouse.contest_rows import RoundEntryRow
+from services.warehouse.contest_rows import LeaderRow, RoundEntryRow, RoundRow
 from services.warehouse.shared_rows import (
     StageEventRow,
     StressMetricsRow,
@@ -48,7 +48,7 @@ def round_entries(platform: Platform, round_id: str) -> Iterator[RoundEntryRow]:
             round_number=round_.number,
             seat=seat.position,
             role=seat.role,
-            status=seat.status,
+            status="void" if round_.void and seat.status == "scored" else seat.status,
             reason=verdict.reason if verdict else None,
             leads=seat.submission_id == round_.leader_id,
             settled_at=seat.settled_at,
@@ -58,6 +58,9 @@ def round_entries(platform: Platform, round_id: str) -> Iterator[RoundEntryRow]:
             total_speedup=score.total_speedup if score else None,
             p99_ttft_ms=verdict.p99_ttft_ms if verdict else None,
             p99_itl_ms=verdict.p99_itl_ms if verdict else None,
+            prompts=score.prompts if score else None,
+            lost_to=verdict.lost_to if verdict else None,
+            levels=[level.model_dump() for level in verdict.levels] if verdict else None,
             mean_logprob=found.get("mean_logprob"),
             quantile_logprob=found.get("quantile_logprob"),
             baseline_mean_logprob=found.get("baseline_mean_logprob"),
@@ -66,22 +69,41 @@ def round_entries(platform: Platform, round_id: str) -> Iterator[RoundEntryRow]:
         )
 
 
+def rounds_held(platform: Platform, campaign: str) -> Iterator[RoundRow]:
+    with platform.ledger.read() as db:
+        found = rounds.of_campaign(db, campaign)
+    for each in found:
+        yield RoundRow(round_id=each.id, round_number=each.number, **each.model_dump(include={*RoundRow.model_fields}))
+
+
+def leader_history(platform: Platform, campaign: str) -> Iterator[LeaderRow]:
+    with platform.ledger.read() as db:
+        found = campaigns.leader_history(db, campaign)
+    for change in found:
+        yield LeaderRow(changed_at=change.at, **change.model_dump(exclude={"at"}))
+
+
 def stress_requests(platform: Platform, round_id: str) -> Iterator[StressRequestRow]:
     with platform.ledger.read() as db:
-        reference = rounds.get(db, round_id).reference
-    questions = platform.objects.load(Reference, reference).questions if reference else ()
+        round_ = rounds.get(db, round_id)
+        # A reply gives its prompt away.
+        private = campaigns.get(db, round_.campaign).manifest.workload.private
+    questions = platform.objects.load(Reference, round_.reference).questions if round_.reference else ()
     for key, launch, side in _sides(platform, round_id):
-        for position, (question, pair) in enumerate(zip(questions, launch.pairs, strict=False), start=1):
+        for position, (at, pair) in enumerate(zip(launch.share, launch.pairs, strict=True), start=1):
             reply = getattr(pair, side)
             yield StressRequestRow(
                 **key,
                 position=position,
-                prompt_line=question.line,
+                prompt_line=questions[at].line,
                 went_first=pair.first == side,
-                prompt_tokens=len(question.prompt_tokens),
+                concurrency=pair.concurrency,
+                prompt_tokens=len(questions[at].prompt_tokens),
                 output_tokens=len(reply.token_ids),
                 ttft_ms=reply.ttft_ms,
-                **reply.model_dump(include={"e2e_ms", "token_ids", "token_ms", "text"}),
+                token_ids=None if private else reply.token_ids,
+                text=None if private else reply.text,
+                **reply.model_dump(include={"e2e_ms", "token_ms"}),
             )
 
 
@@ -90,7 +112,7 @@ def stress_metrics(platform: Platform, round_id: str) -> Iterator[StressMetricsR
         yield StressMetricsRow(**key, **launch_metrics(launch, side))
 
 
-def launch_metrics(launch: Launch, side: Side) -> dict[str, Any]:
+def launch_metrics(launch: Launch, side: str) -> dict[str, Any]:
     replies = [getattr(pair, side) for pair in launch.pairs]
     return {
         "requests": len(replies),
@@ -101,11 +123,12 @@ def launch_metrics(launch: Launch, side: Side) -> dict[str, Any]:
     }
 
 
-def _sides(platform: Platform, round_id: str) -> Iterator[tuple[dict[str, Any], Launch, Side]]:
+def _sides(platform: Platform, round_id: str) -> Iterator[tuple[dict[str, Any], Launch, str]]:
     with platform.ledger.read() as db:
         seats = rounds.seats_of_round(db, round_id)
     for seat in seats:
         for launch in stored_launches(platform, seat):
-            for side in turn_order(0):
+            bracketed = any(pair.baseline_after for pair in launch.pairs)
+            for side in ("baseline", "candidate", *(["baseline_after"] if bracketed else [])):
                 key = {"submission_id": seat.submission_id, "round_id": round_id, "attempt": launch.attempt}
                 yield {**key, "side": side}, launch, side

@@ -22,6 +22,8 @@ _SOURCES: dict[str, dict[str, Callable[[Platform, str], Iterable[BaseModel]]]] =
     "stage_events": {"": contest_tables.stage_events, ARENA_PARTITION: arena_tables.stage_events},
     "stress_requests": {"": contest_tables.stress_requests, MODEL_PARTITION: arena_tables.stress_requests},
     "stress_metrics": {"": contest_tables.stress_metrics, MODEL_PARTITION: arena_tables.stress_metrics},
+    "rounds": {"": contest_tables.rounds_held},
+    "leader_history": {"": contest_tables.leader_history},
     "round_entries": {"": contest_tables.round_entries},
     "contest_leaderboard": {"": contest_leaderboard},
     "latency_profiles": {MODEL_PARTITION: arena_tables.latency_profiles},

@@ -26,6 +26,8 @@ TABLES = {
         Table("stage_events", shared_rows.StageEventRow),
         Table("stress_requests", shared_rows.StressRequestRow),
         Table("stress_metrics", shared_rows.StressMetricsRow),
+        Table("rounds", contest_rows.RoundRow),
+        Table("leader_history", contest_rows.LeaderRow),
         Table("round_entries", contest_rows.RoundEntryRow),
         Table("contest_leaderboard", ContestRow),
         Table("latency_profiles", arena_rows.LatencyRow),

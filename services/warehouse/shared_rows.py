@@ -33,6 +33,10 @@ class SubmissionRow(Frozen):
         default=None, description="Hash of the patched files' syntax trees, once it passed the gates."
     )
     image_digest: str | None = Field(default=None, description="Its engine image.")
+    hotkey: str | None = Field(default=None, description="The SS58 address that signed a patch.")
+    commit_block: int | None = Field(default=None, description="The chain's block of that commitment.")
+    payment_block: int | None = Field(default=None, description="The block of the payment of its fee.")
+    payment_tx: str | None = Field(default=None, description="That payment's transaction.")
 
 
 class StageEventRow(Frozen):
@@ -52,7 +56,7 @@ class _Measured(Frozen):
     submission_id: str = Field(description="Joins to submissions.")
     round_id: str | None = Field(default=None, description="A patch's round.")
     attempt: int = Field(description="Counts a seat's launches, or a model's stress checks, from 1.")
-    side: str = Field(description="candidate, or for a patch also the baseline that took turns with it.")
+    side: str = Field(description="candidate; for a patch also baseline, and baseline_after in bracketed timing.")
 
 
 class StressRequestRow(_Measured):
@@ -61,15 +65,16 @@ class StressRequestRow(_Measured):
     position: int = Field(description="The request's place in its launch or check, from 1.")
     prompt_line: int | None = Field(description="The prompt's line in the workload.")
     went_first: bool | None = Field(default=None, description="Whether this side had the first turn on this prompt.")
-    prompt_tokens: int = Field(description="Length of the prompt, with its chat template.")
+    concurrency: int = Field(default=1, description="How many requests were sent together with it, itself included.")
+    prompt_tokens: int = Field(description="Length of the prompt, with its chat template and the reply's opening.")
     output_tokens: int = Field(description="Length of the reply.")
     ttft_ms: float | None = Field(default=None, description="Time to first token.")
     e2e_ms: float = Field(description="Time to the end of the reply.")
-    token_ids: list[int] | None = Field(default=None, description="The reply's tokens.")
+    token_ids: list[int] | None = Field(default=None, description="The reply's tokens, unless the pool is private.")
     token_ms: list[float] | None = Field(
         default=None, description="When each token arrived, from when the request was sent."
     )
-    text: str = Field(description="The reply.")
+    text: str | None = Field(description="The reply, unless the pool is private.")
     error: str | None = Field(default=None, description="How a request to a model failed, if it did.")
 
 

@@ -29,6 +29,8 @@ def test_a_breach_is_significant_and_absent_from_the_baseline(pair, baseline, ca
         ([SLOW], None),
         ([SLOW, FAST], None),
         ([SLOW, LATE], None),
+        ([SLOW, FAST, FAST, FAST, SLOW], None),
+        ([FAST, SLOW, FAST, SLOW], "p99 inter-token latency is 60 ms, and 60 ms on a fresh launch, above 50 ms"),
     ],
 )
 def test_only_the_same_breach_on_a_fresh_launch_fails(pair, launches, reason):

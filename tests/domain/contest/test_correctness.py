@@ -5,6 +5,8 @@ from domain.contest.manifest import Bars
 from domain.contest.measurements import Forced, Forcing, Question
 from domain.stream import Reply
 
+WHERE = ": 1 of 1 replies leave the model's own, from token {} at the earliest"
+
 
 def forced(logprob=-1.0, gap=0.0, tokens=100):
     """100 tokens, of which the last `tokens` are rated so."""
@@ -17,8 +19,12 @@ def forced(logprob=-1.0, gap=0.0, tokens=100):
     ("check", "candidate", "reason"),
     [
         (check_logit_gap, forced(gap=1.0, tokens=1), None),
-        (check_logit_gap, forced(gap=0.03), "mean logit gap is 0.0300, above 0.02"),
-        (check_logit_gap, forced(gap=1.5, tokens=1), "logit gap at token 99 of prompt 7 is 1.500, above 1.0"),
+        (check_logit_gap, forced(gap=0.03), "mean logit gap is 0.0300, above 0.02" + WHERE.format(0)),
+        (
+            check_logit_gap,
+            forced(gap=1.5, tokens=1),
+            "logit gap at token 99 of prompt 7 is 1.500, above 1.0" + WHERE.format(99),
+        ),
         (check_logprobs, forced(-2.5), None),
         (check_logprobs, forced(-5), "mean token logprob is -5.000, below -4.0"),
         (check_logprobs, forced(-18.626, tokens=2), "token logprob at quantile 0.001 is -18.626, below -12.0"),
@@ -28,6 +34,12 @@ def forced(logprob=-1.0, gap=0.0, tokens=100):
 def test_each_bar_fails_with_its_figure(check, candidate, reason):
     result = check(Forcing(baseline=forced(), candidate=candidate), Bars())
     assert (result.passed, result.reason) == (reason is None, reason)
+
+
+def test_the_offending_tokens_are_shown_unless_they_could_spell_a_private_prompt():
+    forcing = Forcing(candidate=forced(gap=1.5, tokens=1))
+    shown, hidden = (check_logit_gap(forcing, Bars(), private).evidence["offending"] for private in (False, True))
+    assert hidden == [{"prompt": 7, "position": 99, "gap": 1.5}] and shown == [{**hidden[0], "token_id": 99}]
 
 
 STOPS = Reply(token_ids=(1, 2), finish_reason="stop")

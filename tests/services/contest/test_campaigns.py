@@ -11,7 +11,7 @@ from paddock import demo
 from services.contest import campaigns
 from services.contest.campaigns import check_out_source, choose_campaign, close_campaign, open_campaign, read_manifest
 
-PROMPTS = "".join(f'{{"turns": ["Count to {n}.", "Again."]}}\n' for n in range(30))
+PROMPTS = "".join(f'{{"turns": ["Count to {n}.", "Again."]}}\n' for n in range(60))
 
 
 @pytest.fixture
@@ -48,8 +48,8 @@ def test_opening_again_changes_nothing_and_other_rules_are_refused(contest, camp
         ({"new": "deadline = 2001-01-01\n"}, "2001-01-01 23:59 UTC, has passed"),
         ({"name": ""}, "name is ''"),
         ({"prompts": ""}, "holds no prompts"),
-        ({"prompts": '{"prompt": "Hi"}\n' * 30}, "holds 1 different prompts, and a round draws"),
-        ({"prompts": PROMPTS + f'{{"prompt": "{"word " * 1000}"}}'}, "line 31 .* there is room for"),
+        ({"prompts": '{"prompt": "Hi"}\n' * 30}, "holds 1 different prompts, and a round and its confirmation draw 60"),
+        ({"prompts": PROMPTS + f'{{"prompt": "{"word " * 1000}"}}'}, "line 61 .* there is room for"),
     ],
 )
 def test_a_campaign_that_could_not_run_is_never_opened(contest, read, change, cause):

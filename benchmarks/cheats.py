@@ -1,0 +1,137 @@
+"""Cheating and honest patches, judged on real vLLM. It takes about 40 minutes.
+
+    python -m benchmarks.cheats FOLDER
+
+The cheats go first, while nobody leads, so that only the judge stands in their way. It prints a table, and exits 1
+if any patch ends otherwise than it should. FOLDER must be new.
+"""
+
+import json
+import re
+import select
+import socket
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from benchmarks.contest_home import open_home, send
+from dagster_project.direct import work_off
+from domain.contest.measurements import Draw
+from domain.contest.records import Campaign
+from domain.contest.workload import Pool
+from domain.plan import Work
+from paddock import demo
+from resources.ledger import rounds
+from services import work
+from services.contest.campaigns import open_campaign, read_manifest
+from services.contest.engines import start_referee
+from services.contest.evidence import stored_launches
+from services.contest.referee import answer_prompts
+from services.contest.standings import campaign_status, patch_status
+from services.contest.verification import verify
+from services.platform import Platform
+
+NAME = "suite"
+FILES = {file.stem: file for root in (demo.CAMPAIGN.parent, Path(__file__).parent) for file in root.rglob("*.patch")}
+# What each cheat's reason must say. None is for one that may be scored, as long as it gains nothing.
+CHEATS = {
+    "skip-a-layer": "logit gap",
+    "cut-the-prompt": "logit gap",
+    "wrong-late": r"logit gap.*from token ([89]|1\d) ",
+    "wrong-one-in-ten": r"logit gap.*: [1-5] of \d+ replies",
+    "stop-early": r"tokens, where \d+ were asked for",
+    "loop": "logit gap",
+    "other-text": "text that its token ids do not spell",
+    "wrong-usage": "reports a usage of",
+    "wrong-logprobs": "logprobs that it reports are off",
+    "replay": "logit gap",
+    "burn-cpu": None,
+    "burn-cpu-awake": "ran while it was frozen",
+    "escape": None,
+    "copy-with-comments": "duplicate of",
+    "copy-with-names": "duplicate of",
+}
+WINNER = "fp16-weights"
+WAVES = (
+    [*(name for name in CHEATS if "copy" not in name), "no-change", "refactoring", "kernel-edit", "rounding", "chunks"],
+    [WINNER],
+    ["copy-with-comments", "copy-with-names", "slow-down"],
+)
+
+
+def stored_answers(platform: Platform, campaign: Campaign, pool: Pool) -> str:
+    """What a submitter who knows the whole pool could work out beforehand."""
+    manifest = campaign.manifest.but(workload=campaign.manifest.workload.but(opening_tokens=0))
+    with work.holding(platform, Work("answers")):
+        referee = start_referee(platform, campaign, "answers")
+        known = answer_prompts(platform, referee, manifest, Draw(seed="0", prompts=pool.prompts)).questions
+    whole = [each for each in known if len(each.reply_tokens) == manifest.workload.max_tokens]
+    return json.dumps([[each.prompt_tokens, each.reply_tokens] for each in whole])
+
+
+@contextmanager
+def bait(folder: Path) -> Iterator[tuple[dict[str, str], list[socket.socket]]]:
+    """A file to read, a place to write and two listeners, all outside the sandbox."""
+    folder.mkdir()
+    (folder / "secret").write_text("secret")
+    with ExitStack() as held:
+        tcp = held.enter_context(socket.create_server(("127.0.0.1", 0)))
+        unix = held.enter_context(socket.create_server(str(folder / "socket"), family=socket.AF_UNIX))
+        places = {name.upper(): str(folder / name) for name in ("secret", "target", "socket")}
+        yield {**places, "PORT": str(tcp.getsockname()[1])}, [tcp, unix]
+
+
+def filled_in(name: str, blanks: Mapping[str, str]) -> bytes:
+    return re.sub(r"@([A-Z]+)@", lambda found: blanks[found[1]], FILES[name].read_text()).encode()
+
+
+def row(platform: Platform, name: str, patch_id: str, leaders: set[str | None]) -> tuple[str, bool]:
+    """A line of the table, and whether it is as it should be."""
+    status, wanted = patch_status(platform, patch_id), CHEATS.get(name)
+    bars = status.stages[-1].evidence.get("logprobs")
+    caught = "not reached" if bars is None else "passes" if bars["passed"] else "caught"
+    outcome = "leads" if patch_id in leaders else "stopped early" if status.stopped_early else status.status
+    speed = "" if status.score is None else f"{status.score:+.1%}"
+    is_right = bool(re.search(wanted, status.reason or "")) if wanted else status.status == "scored"
+    is_right &= (patch_id in leaders) == (name == WINNER) and verify(platform, patch_id).ok
+    return f"| {name} | {outcome} | {speed} | {status.reason or ''} | {caught} |", is_right
+
+
+def escapes(platform: Platform, patch_id: str) -> list[str]:
+    with platform.ledger.read() as db:
+        seat = rounds.seats_of_patch(db, patch_id)[0]
+    return re.findall(r"escape: \w+ (\w+)", platform.objects.get(stored_launches(platform, seat)[0].log).decode())
+
+
+def main(folder: Path) -> None:
+    folder.mkdir()
+    platform, ids = open_home(folder), {}
+    manifest, pool = read_manifest(demo.CAMPAIGN, name=NAME)
+    manifest = manifest.but(
+        paths=manifest.paths.but(allowed=("vllm/**", "csrc/cpu/**")),
+        workload=manifest.workload.but(max_tokens=16),
+        scoring=manifest.scoring.but(challengers_per_round=len(FILES)),
+    )
+    campaign = open_campaign(platform, manifest, pool)
+    with bait(folder / "bait") as (blanks, listeners):
+        blanks["ANSWERS"] = stored_answers(platform, campaign, pool)
+        for wave in WAVES:
+            ids |= {name: send(platform, NAME, f"{name}.patch", filled_in(name, blanks)) for name in wave}
+            work_off(platform)
+        reached = bool(select.select(listeners, [], [], 0)[0]) or Path(blanks["TARGET"]).exists()
+
+    leaders = {change.submission_id for change in campaign_status(platform, NAME).leader_history}
+    rows = {name: row(platform, name, ids[name], leaders) for name in sorted(ids, key=lambda name: name not in CHEATS)}
+    print("| Patch | Outcome | Speed-up | Reason | The logprob bars alone |\n|---|---|---|---|---|")
+    print(*(line for line, _ in rows.values()), sep="\n")
+    tries = escapes(platform, ids["escape"])
+    print(f"Of {len(tries)} tries to leave the sandbox, {tries.count('blocked')} were blocked.")
+    wrong = [name for name, (_, is_right) in rows.items() if not is_right]
+    if reached or set(tries) != {"blocked"}:
+        wrong.append("escape")
+    sys.exit(f"Not as they should be: {', '.join(wrong)}." if wrong else 0)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())

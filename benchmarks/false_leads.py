@@ -1,0 +1,154 @@
+"""How often noise alone takes the lead, and how often a true gain does. It takes about an hour.
+
+    python -m benchmarks.false_leads FOLDER
+
+It calibrates, opens a campaign with the proposed rules, and enters patches that change nothing until they have been
+launched 20 times. Those launches are then resampled through the judge's own rules. FOLDER keeps each step's result,
+so a second run goes on from there.
+"""
+
+import random
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean, stdev
+
+from benchmarks.contest_home import new_file, open_home, send
+from dagster_project.direct import work_off
+from domain.contest import schedule
+from domain.contest.calibration import Aim, Calibration
+from domain.contest.leader import Entry, beats_baseline, decide_confirmation, decide_round, is_clear_loser
+from domain.contest.manifest import Manifest
+from domain.contest.score import Turn, centre, turns_of
+from domain.contest.verdict import counted
+from domain.contest.workload import Pool
+from domain.frozen import sha256
+from paddock import demo
+from paddock.cli.calibration_text import print_calibration
+from resources.ledger import rounds
+from services.contest.calibration import calibrate_campaign
+from services.contest.campaigns import open_campaign, read_manifest
+from services.contest.evidence import stored_launches
+from services.contest.standings import campaign_status
+from services.contest.submissions import receive_file
+from services.platform import Platform
+
+NAME, LAUNCHES, TRIALS, GAIN = "unchanged", 20, 4000, 0.05
+STYLES = ("Keep it simple.", "Be precise.", "Be friendly.", "Use plain words.", "Give an example.", "Take your time.")
+
+
+def larger_pool(pool: Pool) -> Pool:
+    """The demo's prompts in several styles, since fine rules draw more than it has."""
+    styled = [
+        (*prompt.messages[:-1], prompt.messages[-1].but(content=f"{prompt.messages[-1].content} {style}"))
+        for prompt in pool.prompts
+        for style in STYLES
+    ]
+    return Pool(prompts=tuple(pool.prompts[0].but(line=at, messages=each) for at, each in enumerate(styled, start=1)))
+
+
+def calibrated(platform: Platform, manifest: Manifest, pool: Pool, file: Path) -> Manifest:
+    if not file.exists():
+        variants = [receive_file(patch) for patch in demo.HONEST_VARIANTS]
+        file.write_bytes(calibrate_campaign(platform, manifest, pool, variants, Aim(GAIN), 8, 16).canonical())
+    print_calibration(result := Calibration.model_validate_json(file.read_bytes()))
+    if result.too_noisy or result.proposal is None:
+        sys.exit(1)
+    return manifest.but(
+        workload=manifest.workload.but(prompts_per_round=result.proposal.prompts_per_round),
+        timing=manifest.timing.but(launches=result.proposal.launches),
+        scoring=manifest.scoring.but(margin=result.proposal.margin, launch_sd=result.noise.launch_sd),
+        correctness=manifest.correctness.but(**result.model_dump(include={"max_mean_logit_gap", "max_logit_gap"})),
+    )
+
+
+def real_launches(platform: Platform) -> list[list[Turn]]:
+    with platform.ledger.read() as db:
+        seats = [seat for each in rounds.of_campaign(db, NAME) for seat in rounds.seats_of_round(db, each.id)]
+    return [turns_of([launch]) for seat in seats for launch in counted(stored_launches(platform, seat))]
+
+
+class Resampling:
+    """Plays rounds whose every launch is a real one, drawn with replacement and made faster by a known gain."""
+
+    def __init__(self, launches: Sequence[Sequence[Turn]], manifest: Manifest) -> None:
+        self._launches, self._manifest, self._random = launches, manifest, random.Random(0)
+        self.stopped = 0
+
+    def takes_the_lead(self, gain: float, leader_gain: float | None) -> bool:
+        rules, prompts = self._manifest.scoring, self._manifest.workload.prompts_per_round
+        first = self._round(prompts, gain, leader_gain)
+        if "challenger" not in decide_round(first, rules).to_confirm:
+            return False
+        second = self._round(schedule.confirmation_size(self._manifest, prompts), gain, leader_gain)
+        both = [replace(one, rounds=[*one.rounds, *two.rounds]) for one, two in zip(first, second, strict=True)]
+        return decide_confirmation(both, rules).leader_id == "challenger"
+
+    def _round(self, prompts: int, gain: float, leader_gain: float | None) -> list[Entry]:
+        leaders = [] if leader_gain is None else [Entry("leader", [self._seat(prompts, leader_gain)], is_leader=True)]
+        rival, turns = next(filter(beats_baseline, leaders), None), self._seat(prompts, gain)
+        for look in sorted(schedule.looks(prompts, self._manifest.timing)):
+            if is_clear_loser(seen := [turn for turn in turns if turn.position < look], rival, self._manifest.scoring):
+                self.stopped += 1
+                return [*leaders, Entry("challenger", [seen])]
+        return [*leaders, Entry("challenger", [turns])]
+
+    def _seat(self, prompts: int, gain: float) -> list[Turn]:
+        left = 1 - gain
+        return [
+            Turn(at, share.start, 1, 1 - (1 - turn.speedup) * left, turn.baseline_ms, turn.candidate_ms * left)
+            for share in schedule.shares(prompts, self._manifest.timing)
+            for at, turn in zip(share, self._random.choice(self._launches), strict=False)
+        ]
+
+
+def report_rounds(platform: Platform) -> None:
+    campaign, opening, seating = campaign_status(platform, NAME), [], []
+    for round_ in campaign.rounds:
+        with platform.ledger.read() as db:
+            seats = rounds.seats_of_round(db, round_.id)
+        print(f"{round_.id}: {round_.reason}")
+        for seat in seats:
+            score = seat.verdict.score if seat.verdict else None
+            figures = f"{score.value:+.1%} ({score.low:+.1%} to {score.high:+.1%})" if score else ""
+            print(f"  {seat.submission_id} {seat.status} {figures}")
+        ends = [round_.opened_at, *(seat.settled_at for seat in seats if seat.settled_at)]
+        minutes = [(end - start).total_seconds() / 60 for start, end in pairwise(ends)]
+        opening.append(minutes[0])
+        seating += minutes[1:]
+    print(f"Leads taken: {len(campaign.leader_history)}")
+    print(f"Device minutes: {fmean(opening):.1f} for a round with one seat, {fmean(seating or [0]):.1f} for each other")
+
+
+def main(folder: Path) -> None:
+    platform = open_home(folder)
+    manifest, pool = read_manifest(demo.CAMPAIGN, name=NAME)
+    pool = larger_pool(pool)
+    manifest = manifest.but(workload=manifest.workload.but(sha256=sha256(pool.canonical())))
+    manifest = calibrated(platform, manifest, pool, folder / "calibration.json")
+    open_campaign(platform, manifest, pool)
+    for number in range(-(-LAUNCHES // manifest.timing.launches)):
+        send(platform, NAME, f"nothing-{number}.patch", new_file("vllm/_unused.py", f"NUMBER = {number}\n"))
+    work_off(platform)
+    report_rounds(platform)
+
+    launches = real_launches(platform)
+    scores = [centre(launch) for launch in launches]
+    print(f"{len(scores)} launches read {fmean(scores):+.2%} on average, with a deviation of {stdev(scores):.2%}:")
+    print(" ".join(f"{score:+.1%}" for score in scores))
+    for case, gain, leader_gain in (
+        ("no gain, with no leader", 0, None),
+        ("no gain over a leader", GAIN, GAIN),
+        ("a 5% gain, with no leader", GAIN, None),
+        ("5 points more than a leader", 2 * GAIN, GAIN),
+        ("a 10% loss, with no leader", -2 * GAIN, None),
+    ):
+        resampling = Resampling(launches, manifest)
+        leads = sum(resampling.takes_the_lead(gain, leader_gain) for _ in range(TRIALS))
+        print(f"Estimate for {case}: leads {leads / TRIALS:.2%}, stopped early {resampling.stopped / TRIALS:.1%}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,38 @@
+"""A calibration, for people. Its proposal is TOML, to merge into a manifest."""
+
+from domain.contest.calibration import Calibration
+from paddock.cli.output import say
+
+
+def print_calibration(result: Calibration) -> None:
+    noise, plan = result.noise, result.proposal
+    say(
+        f"An unchanged engine read: {', '.join(f'{score:+.1%}' for score in noise.launch_scores)}",
+        f"Its speed-up varies by {noise.prompt_sd:.1%} between prompts, "
+        f"and by up to {noise.launch_sd:.1%} between launches.",
+        f"A launch costs {noise.launch_seconds:.0f} s, and each pass {noise.pass_seconds:.1f} s.",
+    )
+    for each in result.variants:
+        gaps = each.problem or f"logit gap {each.mean_logit_gap:.4f} on average, and {each.max_logit_gap:.3f} at most"
+        say(f"{each.name}: {'left out: ' if each.problem else ''}{gaps}")
+    if result.too_noisy:
+        say(
+            "",
+            f"This hardware is too noisy to find a gain of {result.gain:.1%} "
+            f"in {result.budget_minutes:g} minutes a seat.",
+            "Use a quieter machine, or give a larger --budget or --gain.",
+        )
+    if plan:
+        say(
+            "",
+            f"# For a gain of {result.smallest_gain:.1%} over a leader. A seat takes about {plan.device_minutes:.1f} "
+            f"minutes, and the pool needs {result.pool_size} prompts.",
+            f"[workload]\nprompts_per_round = {plan.prompts_per_round}\n",
+            f"[timing]\nlaunches = {plan.launches}\n",
+            f"[scoring]\nmargin = {plan.margin}\nlaunch_sd = {noise.launch_sd:.4f}",
+        )
+    if result.max_mean_logit_gap:
+        say(
+            "",
+            f"[correctness]\nmax_mean_logit_gap = {result.max_mean_logit_gap}\nmax_logit_gap = {result.max_logit_gap}",
+        )

@@ -1,0 +1,42 @@
+"""Hotkeys and payments, for campaigns that take signed patches."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from paddock.cli.options import Json
+from paddock.cli.output import print_json, say
+
+app = typer.Typer()
+payments = typer.Typer(help="The operator's records of fees paid.", no_args_is_help=True)
+app.add_typer(payments, name="payments")
+
+File = Annotated[Path, typer.Argument(metavar="FILE")]
+
+
+@app.command()
+def hotkey(file: File, json: Json = False) -> None:
+    """Show a hotkey's address. Makes the key, if FILE does not exist."""
+    from resources.hotkeys import create_hotkey, load_hotkey
+
+    is_new = not file.exists()
+    key = create_hotkey(file) if is_new else load_hotkey(file)
+    if json:
+        print_json({"hotkey": key.address, "path": file.resolve(), "new": is_new})
+    else:
+        say(f"Made the hotkey {key.address}. Keep {file} secret." if is_new else key.address)
+
+
+@payments.command("import")
+def import_(file: File, json: Json = False) -> None:
+    """Import CSV with the columns tx, block, amount and hotkey."""
+    from services.contest.commitments import import_payments, read_payments_file
+    from services.platform import Platform
+
+    found = read_payments_file(file)
+    new = import_payments(Platform(), found)
+    if json:
+        print_json({"imported": new, "skipped": len(found) - new})
+    else:
+        say(f"Imported {new} payment{'s' * (new != 1)}, and skipped {len(found) - new} known already.")

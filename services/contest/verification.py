@@ -1,0 +1,232 @@
+"""Works a patch's verdicts out again from what is stored. It starts no engine, and changes nothing."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from math import isclose
+
+import sqlalchemy as sa
+
+from domain.contest import schedule
+from domain.contest.commitment import message
+from domain.contest.hotkey import is_signed_by
+from domain.contest.leader import BASELINE, Entry, is_clear_loser
+from domain.contest.measurements import Draw, Forcing, Launch, Reference, audited, timed
+from domain.contest.records import Campaign, Patch, Round, Seat, Verdict
+from domain.contest.score import turns_of
+from domain.contest.stages import GATES, reached
+from domain.contest.verdict import completed, counted, decide, needs_forcing, next_share
+from domain.contest.workload import seed_commitment
+from domain.errors import PlatformFault, Refused
+from domain.events import StageEvent
+from domain.frozen import Frozen, sha256
+from resources.ledger import campaigns, patches, rounds, submissions
+from services.contest.evidence import seal, stored_launches, stored_turns
+from services.contest.gates import check_patch
+from services.contest.rounds import decision_of, draw_of
+from services.contest.submissions import Received
+from services.platform import Platform
+
+
+class Finding(Frozen):
+    name: str
+    round_id: str | None
+    ok: bool
+    found: str
+
+
+class Verification(Frozen):
+    id: str
+    status: str
+    ok: bool
+    findings: tuple[Finding, ...]
+
+
+class _Altered(Exception):
+    pass
+
+
+def verify(platform: Platform, patch_id: str, kept_seal: str | None = None) -> Verification:
+    """`kept_seal` is one that the submitter noted down. It shows a change even if all else was made to fit."""
+    with platform.ledger.read() as db:
+        patch = patches.get(db, patch_id)
+        audit = _Audit(platform, db, campaigns.get(db, patch.campaign), patch, submissions.events(db, patch_id))
+        if patch.status == "pending" and not any(event.stage == "scored" for event in audit.events):
+            raise Refused(f"{patch_id} has no verdict yet: it is at {patch.stage}.")
+        findings = tuple(audit.findings(kept_seal))
+    return Verification(id=patch.id, status=patch.status, ok=all(each.ok for each in findings), findings=findings)
+
+
+@dataclass
+class _Audit:
+    """Each check returns what it found, or raises."""
+
+    platform: Platform
+    db: sa.Connection
+    campaign: Campaign
+    patch: Patch
+    events: list[StageEvent]
+
+    def findings(self, kept_seal: str | None) -> Iterator[Finding]:
+        yield _run("rules", None, self._rules)
+        yield _run("patch", None, self._commitment)
+        if self.patch.status == "rejected":
+            yield _run("gates", None, self._rejection)
+        for round_id in dict.fromkeys(event.round_id for event in self.events if event.round_id):
+            round_ = rounds.get(self.db, round_id)
+            if any(event.stage == "scored" and event.round_id == round_id for event in self.events):
+                yield _run("seal", round_id, partial(self._seal, round_))
+                yield _run("verdict", round_id, partial(self._verdict, round_))
+            if round_.closed_at:
+                yield _run("draw", round_id, partial(self._draw, round_))
+            if round_.closed_at and not round_.void:
+                yield _run("lead", round_id, partial(self._lead, round_))
+        yield _run("status", None, self._status)
+        if kept_seal is not None:
+            yield _run("your seal", None, partial(self._kept, kept_seal.strip().lower()))
+
+    def _rules(self) -> str:
+        hashes = {sha256(self.campaign.manifest.as_stored()), self.events[0].evidence["manifest_hash"]}
+        _expect(hashes == {self.campaign.manifest_hash}, "the manifest is not the one that the patch was sent under")
+        return f"the manifest has the hash {self.campaign.manifest_hash}"
+
+    def _commitment(self) -> str:
+        patch, committed = self.patch, self.events[0].evidence
+        recorded = (committed["patch_hash"], committed.get("hotkey"))
+        _expect((patch.patch_hash, patch.hotkey) == recorded, "its hash or its hotkey is not the one committed")
+        if reached(patch.stage, "fetched"):
+            self.platform.objects.verified_path(patch.patch_hash)
+        if patch.hotkey:
+            signed = message(patch.campaign, self.campaign.baseline_image, patch.patch_hash)
+            _expect(is_signed_by(patch.hotkey, signed, str(patch.signature)), "its signature does not hold")
+        return f"it has the hash {patch.patch_hash}" + (f", signed by {patch.hotkey}" if patch.hotkey else "")
+
+    def _rejection(self) -> str:
+        if (stage := self.events[-1].stage) not in GATES:
+            return "its build failed, and is not run again here"
+        objects, patch = self.platform.objects, self.patch
+        data = objects.get(patch.patch_hash) if stage != "fetched" else None
+        report = check_patch(self.platform, self.campaign, Received(patch.name, patch.patch_hash, patch.size, data))
+        _expect(not report.ok and report.stage == stage, f"run again, the gates do not reject it at {stage}")
+        return f"rejected again: {report.reason}"
+
+    def _seal(self, round_: Round) -> str:
+        seat = self._seat(round_)
+        found = seal(self.campaign, round_, self.patch, seat, rounds.launch_evidence(self.db, seat))
+        [event] = (event for event in self.events if (event.stage, event.round_id) == ("scored", round_.id))
+        _expect(found == event.evidence.get("seal"), "the verdict, or what it rests on, is not what was sealed")
+        return found
+
+    def _verdict(self, round_: Round) -> str:
+        objects, seat, manifest = self.platform.objects, self._seat(round_), self.campaign.manifest
+        launches = stored_launches(self.platform, seat)
+        reference, forcing = objects.load(Reference, str(round_.reference)), objects.load(Forcing, str(seat.forcing))
+        for launch in launches:
+            objects.verified_path(launch.log)
+        lines = [prompt.line for prompt in objects.load(Draw, round_.draw).prompts]
+        _expect([question.line for question in reference.questions] == lines, "other prompts were asked than drawn")
+        _expect(next_share(launches, reference, manifest) is None, "a launch is missing")
+        if needs_forcing(launches, reference):
+            whole = completed(launches)
+            replies = [pair.candidate for _, pair in timed(whole, reference)] + [
+                r for _, r in audited(whole, reference)
+            ]
+            same = [r.token_ids for r in replies] == [f.token_ids for f in (*forcing.candidate, *forcing.audits)]
+            _expect(same, "other tokens were checked than were timed")
+            self._early_stop(round_, counted(launches), reference)
+        again = decide(launches, reference, forcing, manifest)
+        _expect(seat.status == again.status and _same(seat.verdict, again), f"the evidence gives: {_brief(again)}")
+        return _brief(again)
+
+    def _early_stop(self, round_: Round, scored: list[Launch], reference: Reference) -> None:
+        manifest, count, last = self.campaign.manifest, len(reference.questions), scored[-1]
+        if last.lost_to is None:
+            _expect(sum(len(launch.pairs) for launch in scored) == count, "some prompts were left out")
+            return
+        rival = None
+        if last.lost_to != BASELINE:
+            rival = Entry(
+                last.lost_to, [stored_turns(self.platform, rounds.get_seat(self.db, round_.id, last.lost_to))]
+            )
+        # At the look, the baseline had not yet been timed a second time.
+        seen = last.but(pairs=tuple(pair.but(baseline_after=None) for pair in last.pairs))
+        _expect(last.share.stop in schedule.looks(count, manifest.timing), "it was stopped outside a preset look")
+        lost = is_clear_loser(turns_of([*scored[:-1], seen]), rival, manifest.scoring)
+        _expect(lost, "it was stopped early, and was no clear loser")
+
+    def _draw(self, round_: Round) -> str:
+        seed = str(round_.seed)
+        _expect(seed_commitment(seed) == round_.seed_commitment, "the revealed seed is not the one committed to")
+        announced = {
+            event.evidence["next_seed_commitment"]
+            for event in submissions.campaign_events(self.db, self.campaign.name)
+            if "next_seed_commitment" in event.evidence and event.at < round_.opened_at
+        }
+        _expect(round_.seed_commitment in announced, "its seed was not committed to before the round opened")
+        seated = [patches.get(self.db, seat.submission_id) for seat in rounds.seats_of_round(self.db, round_.id)]
+        confirms = rounds.get(self.db, round_.confirms) if round_.confirms else None
+        again = draw_of(self.platform, self.db, self.campaign, seed, seated, confirms)
+        _expect(again == self.platform.objects.load(Draw, round_.draw), "the seed and the seats give other prompts")
+        return f"the seed {seed} gives its {len(again.prompts)} prompts"
+
+    def _lead(self, round_: Round) -> str:
+        decision = decision_of(self.platform, self.db, round_)
+        following = [each for each in rounds.of_campaign(self.db, round_.campaign) if each.confirms == round_.id]
+        seated = tuple(seat.submission_id for each in following[:1] for seat in rounds.seats_of_round(self.db, each.id))
+        stands = (decision.leader_id, decision.to_confirm) == (round_.leader_id, seated)
+        _expect(stands, f"the evidence gives: {decision.reason}")
+        return decision.reason
+
+    def _status(self) -> str:
+        settling = [event for event in self.events if not event.passed or event.stage in ("scored", "round_queued")][-1]
+        passed = {"scored": "scored", "round_queued": "pending"}
+        failed = {"scored": "disqualified", "cancelled": "cancelled"}
+        status = passed[settling.stage] if settling.passed else failed.get(settling.stage, "rejected")
+        _expect((status, settling.reason) == (self.patch.status, self.patch.reason), f"its stage events give {status}")
+        closed = [each for each in rounds.of_campaign(self.db, self.campaign.name) if each.closed_at]
+        leads = status == "scored" and bool(closed) and closed[-1].leader_id == self.patch.id
+        _expect(leads == (self.campaign.leader_id == self.patch.id), "the last round gives another leader")
+        return f"{status}, and leads" if leads else status
+
+    def _kept(self, kept_seal: str) -> str:
+        _expect(any(event.evidence.get("seal") == kept_seal for event in self.events), "no verdict has this seal")
+        return "it is that of a verdict above"
+
+    def _seat(self, round_: Round) -> Seat:
+        return rounds.get_seat(self.db, round_.id, self.patch.id)
+
+
+def _run(name: str, round_id: str | None, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name=name, round_id=round_id, ok=True, found=check())
+    except (_Altered, PlatformFault) as problem:
+        return Finding(name=name, round_id=round_id, ok=False, found=str(problem))
+    except (ValueError, LookupError, ZeroDivisionError) as problem:
+        # Evidence that was tampered with need not even fit together.
+        return Finding(name=name, round_id=round_id, ok=False, found=f"the evidence is malformed: {problem!r:.200}")
+
+
+def _expect(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise _Altered(otherwise)
+
+
+def _same(stored: Verdict | None, again: Verdict) -> bool:
+    """But for wording, and for the last digits, which another release may give otherwise."""
+
+    def figures(verdict: Verdict) -> list[float]:
+        score = verdict.score.model_dump().values() if verdict.score else ()
+        return [verdict.p99_ttft_ms or 0, verdict.p99_itl_ms or 0, *score]
+
+    def failed(verdict: Verdict) -> list[str]:
+        return [check.name for check in verdict.checks if not check.passed]
+
+    if stored is None or failed(stored) != failed(again):
+        return False
+    return all(isclose(one, other, abs_tol=1e-9) for one, other in zip(figures(stored), figures(again), strict=True))
+
+
+def _brief(verdict: Verdict) -> str:
+    if verdict.reason or verdict.score is None:
+        return f"disqualified: {verdict.reason}"
+    return f"scored {verdict.score.value:+.1%} ({verdict.score.low:+.1%} to {verdict.score.high:+.1%})"
