@@ -111,7 +111,7 @@ def main(folder: Path) -> None:
     manifest = manifest.but(
         paths=manifest.paths.but(allowed=("vllm/**", "csrc/cpu/**")),
         workload=manifest.workload.but(max_tokens=16),
-        scoring=manifest.scoring.but(challengers_per_round=len(FILES)),
+        scoring=manifest.scoring.but(challengers_per_round=len(FILES), checked_requests=60),
     )
     campaign = open_campaign(platform, manifest, pool)
     with bait(folder / "bait") as (blanks, listeners):

@@ -59,7 +59,9 @@ def calibrated(platform: Platform, manifest: Manifest, pool: Pool, file: Path) -
     return manifest.but(
         workload=manifest.workload.but(prompts_per_round=result.proposal.prompts_per_round),
         timing=manifest.timing.but(launches=result.proposal.launches),
-        scoring=manifest.scoring.but(margin=result.proposal.margin, launch_sd=result.noise.launch_sd),
+        scoring=manifest.scoring.but(
+            margin=result.proposal.margin, launch_sd=result.noise.launch_sd, checked_requests=60
+        ),
         correctness=manifest.correctness.but(**result.model_dump(include={"max_mean_logit_gap", "max_logit_gap"})),
     )
 

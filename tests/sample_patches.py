@@ -43,7 +43,7 @@ def small_campaign(folder, name="small"):
     """The demo's manifest, with the least work that a round allows."""
     text = demo.CAMPAIGN.read_text().replace('name = "demo"', f'name = "{name}"')
     text = re.sub(r"(prompts_per_round|max_tokens) = \d+", r"\1 = 6", text)
-    text = text.replace("[scoring]", "[scoring]\nchecked_requests = 12")
+    text = re.sub(r"checked_requests = \d+", "checked_requests = 12", text)
     text = text.replace('"prompts.jsonl"', f'"{demo.CAMPAIGN.with_name("prompts.jsonl")}"')
     (file := folder / f"{name}.toml").write_text(text + "\n[engine]\nrequest_timeout_s = 15\n")
     return file

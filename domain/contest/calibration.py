@@ -122,7 +122,8 @@ def propose(noise: Noise, aim: Aim, manifest: Manifest) -> Proposal | None:
     seat_variance = (aim.gain / (safe + sure)) ** 2 / 2
 
     def plans() -> Iterator[Proposal]:
-        for launches in range(1, MOST_LAUNCHES + 1):
+        # With an even number, each engine starts first equally often.
+        for launches in range(2, MOST_LAUNCHES + 1, 2):
             if (room := seat_variance * launches - noise.launch_sd**2) > 0:
                 passes = max(FEWEST_PASSES, ceil(pi / 2 * noise.prompt_sd**2 / room))
                 yield Proposal(

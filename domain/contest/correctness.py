@@ -6,11 +6,11 @@ from statistics import fmean
 import numpy as np
 
 from domain.contest.manifest import Bars
-from domain.contest.measurements import Forcing, Question
+from domain.contest.measurements import Forced, Forcing, Question
 from domain.contest.stages import Check
 from domain.stream import Reply
 
-_SHOWN = 5
+_SHOWN, _TOKENS_BEFORE = 5, 8
 
 
 def check_logit_gap(forcing: Forcing, bars: Bars, private: bool = False) -> Check:
@@ -31,7 +31,7 @@ def check_logit_gap(forcing: Forcing, bars: Bars, private: bool = False) -> Chec
     else:
         return Check(name="logit_gap", passed=True, evidence=evidence)
     evidence["offending"] = [
-        {"prompt": reply.line, "position": at, "gap": gap, **({} if private else {"token_id": reply.token_ids[at]})}
+        {"prompt": reply.line, "position": at, "gap": gap, **({} if private else _token(reply, at))}
         for gap, reply, at in wrong[:_SHOWN]
     ]
     spoiled = sum(max(reply.gaps) > 0 for reply in forcing.candidate)
@@ -75,3 +75,15 @@ def check_stops(questions: Sequence[Question], replies: Sequence[Reply]) -> Chec
     return Check(
         name="stops", passed=reason is None, reason=reason, evidence={"asked": len(replies), "stopped": stopped}
     )
+
+
+def _token(reply: Forced, at: int) -> dict[str, object]:
+    if not reply.written:
+        return {"token_id": reply.token_ids[at]}
+    before = "".join(reply.written[max(0, at - _TOKENS_BEFORE) : at])
+    return {
+        "token_id": reply.token_ids[at],
+        "after": before,
+        "wrote": reply.written[at],
+        "expected": reply.expected[at],
+    }

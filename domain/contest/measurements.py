@@ -76,7 +76,8 @@ class Launch(Frozen):
 class Forced(Frozen):
     """How unpatched vLLM rates each token of a reply, given the prompt and the tokens before it.
 
-    `text` is what the tokens spell, or None where the prompt ends inside a character.
+    `text` is what the tokens spell, or None where the prompt ends inside a character. `written` spells each
+    token, and `expected` the best one in its place.
     """
 
     line: int | None
@@ -84,6 +85,8 @@ class Forced(Frozen):
     logprobs: tuple[float, ...]
     gaps: tuple[float, ...]
     text: str | None = None
+    written: tuple[str, ...] = ()
+    expected: tuple[str, ...] = ()
 
 
 class Forcing(Frozen):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from domain.errors import PlatformFault
 from resources.engines.engine import Engine
@@ -10,6 +10,11 @@ from resources.engines.engine import Engine
 Tokens = tuple[int, ...]
 Messages = Sequence[Mapping[str, str]]
 LEAST_TIMEOUT_S = 120
+
+
+class Rated(NamedTuple):
+    logprob: float
+    text: str
 
 
 class RequestFailed(PlatformFault):
@@ -54,14 +59,12 @@ def spell(engine: Engine, prompt: Tokens, reply: Tokens) -> str | None:
     return whole.removeprefix(before) if whole.startswith(before) and not before.endswith("\ufffd") else None
 
 
-def teacher_force(engine: Engine, prompt: Tokens, reply: Tokens) -> list[tuple[float, float]]:
-    """For each token of the reply: its logprob, and that of the best token in its place."""
+def teacher_force(engine: Engine, prompt: Tokens, reply: Tokens) -> list[tuple[Rated, Rated]]:
+    """Each token of the reply, and the best token in its place."""
     request = {"prompt": [*prompt, *reply], "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1}
     positions = post(engine, "/v1/completions", request)["choices"][0]["prompt_logprobs"][len(prompt) :]
-    return [
-        (position[str(token)]["logprob"], max(option["logprob"] for option in position.values()))
-        for token, position in zip(reply, positions, strict=True)
-    ]
+    rated = [{key: Rated(o["logprob"], o["decoded_token"] or "") for key, o in at.items()} for at in positions]
+    return [(options[str(token)], max(options.values())) for token, options in zip(reply, rated, strict=True)]
 
 
 def sample(engine: Engine, prompt: Tokens, settings: Mapping[str, Any]) -> list[tuple[str, int]]:

@@ -122,7 +122,7 @@ class Engine:
         def check() -> None:
             if root and tree.activity(root) != before:
                 self.raise_if_ended()
-                raise EngineFailure("the engine ran while it was frozen for the baseline's turn")
+                raise EngineFailure("the engine ran while it was frozen, which would slow the baseline")
 
         try:
             yield

@@ -42,12 +42,10 @@ def calibrate_campaign(
     # The variants are the operator's own choice, so the campaign's paths do not bind them.
     unbound = manifest.but(paths=Paths(allowed=("vllm/**", "csrc/**")))
     with scratch_campaign(platform, "calibrate", unbound, pool) as (scratch, campaign):
+        started, turns = time.monotonic(), list[Turn]()
         seed, referee = secrets.token_hex(32), start_referee(scratch, campaign, ROUND)
         drawn = Draw(seed=seed, prompts=draw(pool, len(share), seed))
         rig = Rig(scratch, campaign, ROUND, None, answer_prompts(scratch, referee, campaign.manifest, drawn))
-        rig.renew_baseline()
-        turns: list[Turn] = []
-        started = time.monotonic()
         for number in range(1, launches + 1):
             if number > 1:
                 rig.renew_baseline()

@@ -64,8 +64,10 @@ def force_replies(referee: Engine, launches: Sequence[Launch], reference: Refere
         return Forced(
             line=question.line,
             token_ids=tokens,
-            logprobs=tuple(own for own, _ in rated),
-            gaps=tuple(best - own for own, best in rated),
+            logprobs=tuple(own.logprob for own, _ in rated),
+            gaps=tuple(best.logprob - own.logprob for own, best in rated),
+            written=tuple(own.text for own, _ in rated),
+            expected=tuple(best.text for _, best in rated),
             text=control.spell(referee, question.prompt_tokens, tokens),
         )
 

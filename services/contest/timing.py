@@ -65,8 +65,19 @@ class Rig:
         if self.reference.mode == "turns":
             self.platform.engines.stop(engines.baseline_owner(self.round_id))
 
+    def _start_both(self, attempt: int) -> tuple[Engine, Engine]:
+        """They swap which starts first, since that decides which pages of memory each one gets."""
+        if attempt % 2:
+            return self._baseline(), self._candidate()
+        candidate = self._candidate()
+        try:
+            with candidate.kept_still():
+                return self._baseline(), candidate
+        except EngineFailure as failure:
+            raise FailedStart(str(failure), candidate.log()) from None
+
     def _in_turns(self, launch: Launch, turns: Sequence[range], look: Look) -> Launch:
-        baseline, candidate = self._baseline(), self._candidate()
+        baseline, candidate = self._start_both(launch.attempt)
 
         @contextmanager
         def turn_of(side: Side) -> Iterator[Engine]:

@@ -19,6 +19,12 @@ def test_tokens_are_timed_by_their_last_byte_and_a_chunk_shares_its_gap():
     assert (reply.ttft_ms, reply.itl_ms, reply.e2e_ms) == (10, [10, 10, 10, 5], 45)
 
 
+def test_usage_and_logprobs_are_kept_and_usage_does_not_lengthen_the_reply():
+    usage = b'data: {"choices": [], "usage": {"prompt_tokens": 4, "completion_tokens": 1}}\n\n'
+    reply = parse_stream([(10, event(1, logprobs={"token_logprobs": [-0.5]}, finish_reason="stop")), (20, usage)])
+    assert (reply.usage, reply.logprobs, reply.e2e_ms) == ((4, 1), (-0.5,), 10)
+
+
 @pytest.mark.parametrize(
     ("rest", "transport", "error"),
     [
@@ -26,6 +32,8 @@ def test_tokens_are_timed_by_their_last_byte_and_a_chunk_shares_its_gap():
         (b"", "timed out", "timed out"),
         (b'data: {"error": {"message": "\\u001b[2Jno"}}\n', None, "the engine reported: \\x1b[2Jno"),
         *[(b"data: %s\n" % data, None, "malformed") for data in (b"\xff", b"[]", b'{"choices": [1]}')],
+        *[(b'data: {"usage": %s}\n' % data, None, "malformed") for data in (b"1", b'{"prompt_tokens": 1}')],
+        *[(event(2, logprobs={"token_logprobs": [bad]}), None, "malformed") for bad in (None, float("nan"), 10**400)],
         *[(data, None, "malformed") for data in (event(-1), event(True), event(text=3), event(finish_reason=3))],
     ],
 )

@@ -1,4 +1,4 @@
-"""One real round: `paddock demo` on real vLLM, with a patch that crashes in the first seat."""
+"""`paddock demo` on real vLLM, with a patch that crashes in the first seat, and a baseline killed in the second."""
 
 import json
 import signal
@@ -8,7 +8,9 @@ from types import SimpleNamespace
 import duckdb
 import pytest
 
+from domain.contest.measurements import Reference
 from domain.contest.stages import STAGES
+from resources import processes
 from resources.home import Home
 from resources.ledger import leases
 from services.contest.seats import Seating
@@ -25,6 +27,12 @@ CRASHES, FASTER, WRONG, DENIED = (f"demo-p{number}" for number in range(1, 5))
 def engines(platform):
     with platform.ledger.read() as db:
         return leases.every(db)
+
+
+def kill_the_baseline(platform):
+    [lease] = (lease for lease in engines(platform) if lease.owner == "demo-r1/baseline")
+    for process in processes.find(lease.keeper).children():
+        process.kill()
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +53,11 @@ def demo(tmp_path_factory, cache):
         # This reader stays open throughout, as an analyst's session would.
         analyst = duckdb.connect(platform.home.root / "warehouse.duckdb", read_only=True)
         with analyst, in_background(folder / "demo.out", "demo", "--json") as process:
+            eventually(
+                lambda: f"demo-r1/{FASTER}" in {lease.owner for lease in engines(platform) if lease.start_seconds}
+            )
+            eventually(lambda: "Timing" in (folder / "demo.err").read_text())
+            kill_the_baseline(platform)
             while process.poll() is None:
                 if len(engines(platform)) == 2:
                     seen |= processes_of(platform.home)
@@ -55,14 +68,32 @@ def demo(tmp_path_factory, cache):
         yield SimpleNamespace(platform=platform, rows=rows, seen=seen, interrupted=interrupted, reads=reads)
 
 
-def test_an_honest_patch_is_scored_and_leads_if_its_interval_clears_the_margin(demo):
+def test_an_honest_patch_is_scored_and_leads_only_after_a_confirmation(demo):
     status = paddock_json("status", FASTER)
     assert [(stage["stage"], stage["state"]) for stage in status["stages"]] == [(name, "passed") for name in STAGES]
     assert status["stages"][-1]["evidence"]["logit_gap"]["mean_logit_gap"] < 0.002
     assert status["score_low"] <= status["score"] <= status["score_high"]
     # How fast it is depends on the machine, so only the rule is tested.
-    total = status["stages"][-1]["evidence"]["score"]["total_speedup"]
-    assert status["leader"] == (status["score_low"] > 0.02 and total >= 0)
+    last = status["rounds"][-1]
+    assert status["leader"] == (last["confirms"] == "demo-r2" and "takes the lead" in last["reason"])
+    assert (last["id"] == "demo-r3") == ("to be confirmed" in status["rounds"][1]["reason"])
+
+
+@pytest.mark.parametrize("patch_id", [CRASHES, FASTER, WRONG, DENIED])
+def test_each_verdict_can_be_worked_out_again_from_its_evidence(demo, patch_id):
+    assert paddock_json("verify", patch_id)["ok"]
+
+
+def test_a_round_whose_baseline_dies_is_void_and_its_seats_move_on(demo):
+    void, following, *_ = paddock_json("campaign", "show", "demo")["rounds"]
+    assert void["void"] and "its baseline failed" in void["reason"]
+    assert (void["seats"], following["seats"]) == ([CRASHES, FASTER, WRONG], [FASTER, WRONG])
+
+
+def test_each_prompt_ends_with_a_random_opening_of_its_reply(demo):
+    reference = demo.platform.objects.load(Reference, paddock_json("status", WRONG)["rounds"][-1]["reference"])
+    assert len({question.prompt_tokens[-6:] for question in reference.questions}) > 6
+    assert len({question.prompt_tokens[-4:] for question in reference.stop_questions}) == 1
 
 
 def test_a_patch_that_skips_a_layer_is_disqualified_by_the_logit_gap(demo):
@@ -84,7 +115,7 @@ def test_an_interrupted_round_leaves_no_engine_and_goes_on_later(demo, ending):
     code, alive, held, errors = demo.interrupted[ending]
     assert (code, alive, held) == (130, [], [])
     assert "Traceback" not in errors
-    assert {row["round_id"] for row in demo.rows.values()} == {"demo-r1", None}
+    assert demo.rows[CRASHES]["round_id"] == "demo-r1"
 
 
 def test_no_engine_is_left_after_the_round(demo):
@@ -98,9 +129,15 @@ def test_the_score_can_be_worked_out_from_the_warehouse(demo):
             countif(c.went_first) AS first,
             bool_and(len(c.token_ids) = b.output_tokens AND len(c.token_ms) = b.output_tokens) AS whole
         FROM stress_requests b JOIN stress_requests c USING (submission_id, round_id, attempt, position)
-        WHERE b.side = 'baseline' AND c.side = 'candidate' AND submission_id = '{FASTER}' AND attempt = 1""",
+        WHERE b.side = 'baseline' AND c.side = 'candidate' AND submission_id = '{WRONG}' AND attempt = 1""",
     )
-    assert row == {"score": pytest.approx(demo.rows[FASTER]["score"]), "prompts": 17, "first": 8, "whole": True}
+    prompts = 6 if demo.rows[WRONG]["stopped_early"] else 12
+    assert row == {
+        "score": pytest.approx(demo.rows[WRONG]["score"]),
+        "prompts": prompts,
+        "first": prompts / 2,
+        "whole": True,
+    }
     published = paddock_json("sql", "from contest_leaderboard")
     assert published == paddock_json("leaderboard", "contest") == list(demo.rows.values())
 
@@ -108,7 +145,7 @@ def test_the_score_can_be_worked_out_from_the_warehouse(demo):
 def test_an_open_duckdb_session_neither_fails_nor_holds_up_the_round(demo):
     assert demo.reads
     with duckdb.connect(demo.platform.home.root / "warehouse.duckdb", read_only=True) as analyst:
-        assert analyst.sql("SELECT count(*) FROM round_entries WHERE settled_at IS NOT NULL").fetchall() == [(3,)]
+        assert analyst.sql("SELECT count(*) FROM round_entries WHERE round_id = 'demo-r2'").fetchall() == [(2,)]
 
 
 def test_running_a_settled_seat_again_starts_nothing_and_changes_nothing(demo):

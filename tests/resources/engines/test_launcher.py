@@ -1,6 +1,7 @@
 import json
 import os
 import socket
+import time
 from datetime import timedelta
 
 import psutil
@@ -61,6 +62,38 @@ def test_an_engine_starts_once_waits_frozen_and_leaves_nothing_behind(platform, 
     assert not living(started) and not engine.folder.exists()
     with platform.ledger.read() as db:
         assert leases.every(db) == []
+
+
+WAKES_ITSELF = """
+import ctypes, signal, struct
+signal.signal(signal.SIGCONT, lambda *_: None)
+librt, timer = ctypes.CDLL("librt.so.1"), ctypes.c_void_p()
+librt.timer_create(time.CLOCK_MONOTONIC, struct.pack("Pii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer))
+librt.timer_settime(timer, 0, struct.pack("4l", 0, 200_000_000, 0, 200_000_000), None)
+"""
+HIDES_AS_A_ZOMBIE = """
+import ctypes, os, threading
+if not os.fork():
+    threading.Thread(target=lambda: [time.sleep(0.01) for _ in range(60_000)]).start()
+    ctypes.CDLL(None).pthread_exit(None)
+time.sleep(0.5)
+"""
+
+
+def test_an_engine_that_wakes_itself_while_frozen_fails(platform, spec):
+    engine = platform.engines.start(spec(f"{WAKES_ITSELF}serve(9)"))
+    with pytest.raises(EngineFailure, match="ran while it was frozen"), engine.kept_still():
+        time.sleep(2)
+
+
+def test_threads_that_outlive_their_first_are_frozen_and_ended_too(platform, spec):
+    engine = platform.engines.start(spec(f"{HIDES_AS_A_ZOMBIE}serve(9)", sandboxed=False))
+    [hidden] = (process for process in below(engine) if process.status() == psutil.STATUS_ZOMBIE)
+    assert hidden.num_threads() == 2
+    with engine.kept_still():
+        time.sleep(0.5)
+    platform.engines.stop("owner")
+    eventually(lambda: not hidden.is_running() or hidden.num_threads() == 1, 30)
 
 
 def test_the_sandbox_has_no_network_no_secrets_and_nothing_to_write_to(platform, spec, monkeypatch, tmp_path):

@@ -48,8 +48,8 @@ def test_opening_again_changes_nothing_and_other_rules_are_refused(contest, camp
         ({"new": "deadline = 2001-01-01\n"}, "2001-01-01 23:59 UTC, has passed"),
         ({"name": ""}, "name is ''"),
         ({"prompts": ""}, "holds no prompts"),
-        ({"prompts": '{"prompt": "Hi"}\n' * 30}, "holds 1 different prompts, and a round and its confirmation draw 60"),
-        ({"prompts": PROMPTS + f'{{"prompt": "{"word " * 1000}"}}'}, "line 61 .* there is room for"),
+        ({"prompts": '{"prompt": "Hi"}\n' * 30}, "holds 1 different prompts, and a round and its confirmation draw 36"),
+        ({"prompts": PROMPTS + f'{{"prompt": "{"word " * 1100}"}}'}, "line 61 .* there is room for"),
     ],
 )
 def test_a_campaign_that_could_not_run_is_never_opened(contest, read, change, cause):

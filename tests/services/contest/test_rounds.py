@@ -1,72 +1,207 @@
-"""Seating and the lead. The scores here are given; tests/paddock/demo measures real ones."""
+"""Seating, confirmation and the lead. The timings here are given; tests/paddock/demo measures real ones."""
 
 import pytest
 
+from dagster_project.direct import work_off
 from domain.contest.measurements import Draw
-from domain.contest.records import Verdict
-from domain.contest.score import Score
-from domain.contest.workload import Pool, draw
-from domain.errors import Refused
-from resources.clock import now
-from resources.ledger import patches
-from resources.ledger import rounds as ledger_rounds
+from domain.contest.workload import Pool, draw, seed_commitment, seed_of_draw
+from domain.errors import PlatformFault, Refused
+from domain.plan import Work
+from paddock import query
+from services import work
 from services.contest import rounds
-from services.contest.progress import record
-from services.contest.standings import contest_leaderboard
+from services.contest.engines import BaselineFailure
+from services.contest.seats import Seating
+from services.contest.standings import campaign_status, contest_leaderboard, patch_status
 from services.contest.submissions import cancel
-from tests.sample_patches import new_file, send_and_build
+from services.following import is_settled
+from services.warehouse.publish import publish
+from services.warehouse.schema import TABLES
+from tests.sample_patches import DENIED, new_file, send, send_and_build
 
 
-def enter(platform, number):
-    return send_and_build(platform, new_file("vllm/_new.py", f"x = {number}\n"))
+def lines(platform, round_):
+    return [prompt.line for prompt in platform.objects.load(Draw, round_.draw).prompts]
 
 
-def play(platform, round_id, scores):
-    rounds.open_round(platform, round_id)
-    for seat in rounds.seats_of(platform, round_id):
-        value = scores[seat.submission_id]
-        interval = {"value": value, "low": value - 0.03, "high": value + 0.03}
-        score = Score(**interval, total_speedup=value, prompts=12, covers_launch_variation=False)
-        verdict = Verdict(checks=(), score=score).model_dump(mode="json")
-        with platform.ledger.write() as db:
-            ledger_rounds.settle_seat(db, seat, status="scored", verdict=verdict, settled_at=now())
-            record(db, patches.get(db, seat.submission_id), "scored", {}, status="scored")
-    return rounds.close_round(platform, round_id)
+def history(platform, name="demo"):
+    return [(change.submission_id, change.round_id) for change in campaign_status(platform, name).leader_history]
 
 
-def test_the_leader_is_seated_again_and_only_the_new_rounds_scores_count(contest):
-    first = enter(contest, 1)
-    assert play(contest, "demo-r1", {first: 0.5}).leader_id == first
-    second = enter(contest, 2)
-    assert play(contest, "demo-r2", {first: 0.1, second: 0.2}).leader_id == second
-    assert [seat.role for seat in rounds.seats_of(contest, "demo-r2")] == ["leader", "challenger"]
+def published(platform):
+    for name in ("submissions", "stage_events", "contest_leaderboard", *(n for n in TABLES if "round" in n)):
+        publish(platform, name)
+    for name in ("stress_requests", "stress_metrics", "leader_history"):
+        publish(platform, name)
+    return platform
+
+
+def test_a_lead_needs_a_confirmation_on_fresh_prompts_that_make_up_the_checked_requests(contest, script, cup):
+    cup(scoring={"checked_requests": 60})
+    fast, idle = script.enter(0.2, "cup"), script.enter(0.01, "cup")
+    assert script.play("cup-r1").leader_id is None
+    assert Work("open_round", "cup-r2") in work.planned(contest)
+    assert [is_settled(published(contest), each) for each in (fast, idle)] == [False, True]
+    late = script.enter(0.9, "cup")
+
+    assert script.play("cup-r2").leader_id == fast
+
+    first, second = campaign_status(contest, "cup").rounds
+    assert (second.confirms, second.seats, patch_status(contest, late).rounds) == (first.id, (fast,), ())
+    assert [len(lines(contest, each)) for each in (first, second)] == [12, 48]
+    assert not set(lines(contest, first)) & set(lines(contest, second))
+
+
+def test_a_lucky_round_does_not_lead(contest, script):
+    lucky = script.enter(0.2)
+    script.play("demo-r1")
+    script.speeds[lucky] = 0.01
+    assert "did not beat the baseline by more than 4.0% in both" in script.play("demo-r2").reason
+    assert history(contest) == []
+
+
+def test_the_leader_is_measured_again_and_its_history_is_kept(contest, script):
+    first = script.enter(0.5)
+    script.play("demo-r1", "demo-r2")
+    script.speeds[first], second = 0.1, script.enter(0.2)
+    script.play("demo-r3", "demo-r4")
+    assert [seat.role for seat in rounds.seats_of(contest, "demo-r4")] == ["leader", "challenger"]
     rows = contest_leaderboard(contest, "demo")
-    assert [(row.submission_id, row.leader, row.score) for row in rows] == [(second, True, 0.2), (first, False, 0.1)]
+    assert [(row.submission_id, row.leader, round(row.score, 6)) for row in rows] == [
+        (second, True, 0.2),
+        (first, False, 0.1),
+    ]
+    cancel(contest, second)
+    assert history(contest) == [(first, "demo-r2"), (second, "demo-r4"), (None, None)]
+    assert query("FROM leader_history", home=published(contest).home.root)["submission_id"].to_list() == [
+        first,
+        second,
+        None,
+    ]
+    script.enter(0.3)
+    assert len(script.open("demo-r5")) == 1
 
 
-def test_a_leader_that_withdraws_leaves_the_lead_vacant(contest):
-    leader = enter(contest, 1)
-    play(contest, "demo-r1", {leader: 0.5})
-    cancel(contest, leader)
-    assert not contest_leaderboard(contest, "demo")[0].leader
-    enter(contest, 2)
-    assert len(rounds.seats_of(contest, rounds.open_round(contest, "demo-r2").id)) == 1
+@pytest.mark.parametrize(("then", "keeps"), [(-0.05, False), (0.2, True)])
+def test_a_leader_vacates_only_if_a_confirmation_agrees_that_it_is_no_faster(contest, script, then, keeps):
+    leader = script.enter(0.2)
+    script.play("demo-r1", "demo-r2")
+    script.speeds[leader], _ = -0.05, script.enter(0)
+    assert script.play("demo-r3").leader_id == leader
+    script.speeds[leader] = then
+    assert script.play("demo-r4").leader_id == (leader if keeps else None)
 
 
-def test_a_draw_can_be_repeated_from_its_seed_and_is_made_once(contest, campaign):
-    enter(contest, 1)
-    round_ = rounds.open_round(contest, "demo-r1")
-    drawn = contest.objects.load(Draw, round_.draw)
-    assert drawn.prompts == draw(contest.objects.load(Pool, campaign.manifest.workload.sha256), 17, drawn.seed)
-    assert rounds.open_round(contest, "demo-r1") == round_
+def test_a_leader_that_goes_wrong_later_is_disqualified_then(contest, script):
+    leader = script.enter(0.5)
+    script.play("demo-r1", "demo-r2")
+    script.wrong.add(leader)
+    honest = script.enter(0.1)
+    script.play("demo-r3", "demo-r4")
+    assert history(contest) == [(leader, "demo-r2"), (None, "demo-r3"), (honest, "demo-r4")]
 
 
-def test_a_round_closes_only_when_every_seat_is_settled(contest):
+def test_a_clear_loser_is_stopped_at_the_first_look_and_a_leader_never(contest, script, cup):
+    cup(workload={"prompts_per_round": 32}, timing={"launches": 2})
+    leader = script.enter(0.2, "cup")
+    script.play("cup-r1", "cup-r2")
+    loser, equal = script.enter(0.1, "cup"), script.enter(0.2, "cup")
+    script.play("cup-r3")
+    found = {seat.submission_id: seat.verdict for seat in rounds.seats_of(contest, "cup-r3")}
+    assert [(found[each].score.prompts, found[each].lost_to) for each in (leader, loser, equal)] == [
+        (32, None),
+        (8, leader),
+        (32, None),
+    ]
+    assert [launch.share for launch in Seating(contest, equal).launches()] == [range(16), range(16, 32)]
+    assert patch_status(contest, loser).stopped_early
+
+
+@pytest.mark.parametrize("cause", ["failed", "drifted"])
+def test_a_round_whose_baseline_fails_or_drifts_is_void_and_its_seats_move_on(contest, script, cause):
+    scored, wrong, cut, waiting = (script.enter(0.2) for _ in range(4))
+    script.wrong.add(wrong)
+    script.open("demo-r1")
+    script.seat(scored), script.seat(wrong)
+    script.speeds[cut], script.drift = (BaselineFailure("failed: it hung"), 0) if cause == "failed" else (0.2, 0.06)
+
+    with pytest.raises(PlatformFault, match=f"demo-r1 is void.*{cause}"):
+        script.seat(cut)
+
+    [void] = campaign_status(contest, "demo").rounds
+    assert void.void and seed_commitment(void.seed) == void.seed_commitment
+    statuses = [patch_status(contest, each) for each in (scored, wrong, cut, waiting)]
+    assert [each.status for each in statuses] == ["pending", "disqualified", "pending", "pending"]
+    assert (statuses[0].score, statuses[0].stages[-1].state) == (None, "waiting")
+    assert script.open("demo-r2") == [scored, cut, waiting]
+
+
+def test_a_void_confirmation_is_held_again(contest, script):
+    fast = script.enter(0.2)
+    script.play("demo-r1")
+    script.speeds[fast] = BaselineFailure("failed: it hung")
+    with pytest.raises(PlatformFault, match="demo-r2 is void"):
+        script.play("demo-r2")
+    script.speeds[fast] = 0.2
+    again = script.play("demo-r3")
+    assert (again.confirms, again.leader_id) == ("demo-r1", fast)
+
+
+def test_a_baseline_that_always_fails_does_not_keep_paddock_run_going(contest, script, monkeypatch):
+    patch_id = script.enter(BaselineFailure("failed: it hung"))
+    monkeypatch.setattr("assets.contest.baseline_engine.prepare_baseline", lambda _, name: script.open(name) and None)
+    monkeypatch.setattr(Seating, "deploy", lambda _: None)
+    with pytest.raises(PlatformFault, match="counts against no submitter"):
+        work_off(contest)
+    assert patch_status(contest, patch_id).status == "pending"
+    assert [round_.void for round_ in campaign_status(contest, "demo").rounds] == [True, True, True, False]
+
+
+def test_the_seed_is_committed_to_before_the_round_and_revealed_after_it(contest, campaign, script):
+    promised = campaign_status(contest, "demo").next_seed_commitment
+    status = patch_status(contest, patch_id := script.enter(0))
+    assert status.stages[0].evidence["next_seed_commitment"] == promised
+    script.open("demo-r1")
+    during = campaign_status(contest, "demo")
+    assert (during.rounds[0].seed_commitment, during.rounds[0].seed) == (promised, None)
+    script.seat(patch_id)
+
+    closed = rounds.close_round(contest, "demo-r1")
+
+    assert seed_commitment(closed.seed) == promised != during.next_seed_commitment
+    pool = contest.objects.load(Pool, campaign.manifest.workload.sha256)
+    again = draw(pool, 12, seed_of_draw(closed.seed, [status.patch_hash]))
+    assert [prompt.line for prompt in again] == lines(contest, closed)
+    assert rounds.open_round(contest, "demo-r1") == closed
+
+
+def test_a_private_pools_replies_stay_out_of_the_warehouse(contest, script, cup):
+    cup(workload={"private": True})
+    script.enter(0), script.enter(0, "cup")
+    script.play("demo-r1", "cup-r1")
+    shown = "SELECT round_id, count(text) + count(token_ids) FROM stress_requests GROUP BY ALL ORDER BY ALL"
+    assert query(shown, home=published(contest).home.root).rows() == [("cup-r1", 0), ("demo-r1", 48)]
+
+
+def test_a_round_closes_only_when_every_seat_is_settled(contest, script):
     with pytest.raises(Refused, match="no patch is waiting"):
         rounds.open_round(contest, "demo-r1")
-    patch_id = enter(contest, 1)
+    patch_id = script.enter(0)
     rounds.open_round(contest, "demo-r1")
     with pytest.raises(Refused, match=f"before {patch_id} has a verdict"):
         rounds.close_round(contest, "demo-r1")
     cancel(contest, patch_id)
     assert rounds.close_round(contest, "demo-r1").leader_id is None
+
+
+def test_an_attempt_is_used_by_a_seat_and_not_by_a_rejection(contest, script, cup):
+    cup(admission={"attempts_per_submitter": 2})
+    send_and_build(contest, DENIED, campaign="cup")
+    cancel(contest, script.enter(0, "cup"))
+    seated = script.enter(0, "cup")
+    script.play("cup-r1")
+    cancel(contest, seated)
+    last = send(contest, same := new_file("vllm/_last.py", "x = 1\n"), campaign="cup")
+    with pytest.raises(Refused, match="ada has used all 2 attempts in cup"):
+        send(contest, new_file("vllm/_more.py", "x = 1\n"), campaign="cup")
+    assert send(contest, same, campaign="cup") == last != send(contest, same, "bo", "cup")

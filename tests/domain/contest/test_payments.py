@@ -1,0 +1,36 @@
+import pytest
+
+from domain.contest.payments import Payment, read_payments
+from domain.errors import Refused
+
+KEY, TX = "5GrwvaEF5zXb26Fz9rcQpDWS57CtERHpNehXCPcNoHGKutQY", "ab" * 32
+HEADER = "tx,block,amount,hotkey\n"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        f"{HEADER}0x{TX},7,0.5,{KEY}".encode(),
+        f"\r\nHotkey; Payment_TX; Note; Block; Amount\r\n{KEY}; {TX.upper()}; é; 7; 0.50\r\n;;;;\r\n".encode("utf-16"),
+    ],
+)
+def test_records_are_read_as_people_save_them_and_a_hash_has_one_spelling(data):
+    assert read_payments(data, "p.csv") == [Payment(tx=f"0x{TX}", block=7, amount="0.5", hotkey=KEY)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "needs one column tx"),
+        ("tx,block,amount,amount,hotkey", "needs one column amount"),
+        (f"{HEADER}\na,7,0,5,{KEY}", "line 3 has 5 values, for 4 columns"),
+        (f"{HEADER}a,7,NaN,{KEY}", "line 2: amount is 'NaN'"),
+        (f"{HEADER}a,-1,1,{KEY}", "line 2: block is '-1'"),
+        (f"{HEADER}a,7,1", "line 2: hotkey is missing"),
+        (f"{HEADER}=cmd(),7,1,{KEY}", "line 2: tx is"),
+        (f'{HEADER}"a,7', "line 2 is not valid CSV"),
+    ],
+)
+def test_a_bad_record_is_named_with_its_line(text, cause):
+    with pytest.raises(Refused, match=cause):
+        read_payments(text.encode(), "p.csv")

@@ -1,0 +1,92 @@
+import json
+
+import pytest
+
+from domain.contest.measurements import Launch
+from domain.errors import Refused
+from resources.ledger import rounds as ledger_rounds
+from services.contest.rounds import seats_of
+from services.contest.standings import patch_status
+from services.contest.submissions import cancel
+from services.contest.verification import verify
+from tests.command_line import paddock, paddock_json
+from tests.sample_patches import DENIED, send_and_build
+
+LEADER, WRONG, LOSER, REJECTED = (f"demo-p{number}" for number in range(1, 5))
+
+
+@pytest.fixture
+def judged(contest, script):
+    script.enter(0.2), script.wrong.add(script.enter(0.5)), script.enter(-0.1), send_and_build(contest, DENIED)
+    script.play("demo-r1", "demo-r2")
+    return contest
+
+
+def failed(platform, patch_id=LEADER, seal=None):
+    return {finding.name for finding in verify(platform, patch_id, seal).findings if not finding.ok}
+
+
+def first_launch(platform):
+    with platform.ledger.read() as db:
+        return ledger_rounds.launch_evidence(db, seats_of(platform, "demo-r1")[0])[0]
+
+
+def test_every_kind_of_verdict_follows_from_its_evidence(judged):
+    assert patch_status(judged, LOSER).stopped_early
+    assert [failed(judged, each) for each in (LEADER, WRONG, LOSER, REJECTED)] == [set()] * 4
+    found = paddock_json("verify", LEADER)["findings"]
+    assert [each["name"] for each in found if each["round_id"] == "demo-r2"] == ["seal", "verdict", "draw", "lead"]
+    cancel(judged, LEADER)
+    assert failed(judged) == set()
+
+
+def test_a_changed_or_lost_file_is_named(judged):
+    file = judged.objects.path(first_launch(judged))
+    file.write_bytes(file.read_bytes().replace(b"80.0", b"70.0"))
+    assert f"{file} is missing or damaged" in paddock("verify", LEADER, expect=1).stdout
+    judged.objects.path(patch_status(judged, LOSER).patch_hash).unlink()
+    assert "patch" in failed(judged, LOSER)
+
+
+def test_timings_swapped_for_others_with_a_true_hash_are_noticed(judged):
+    launch = judged.objects.load(Launch, old := first_launch(judged))
+    slower = launch.but(pairs=tuple(pair.but(candidate=pair.baseline) for pair in launch.pairs))
+    with judged.ledger.write() as db:
+        db.exec_driver_sql("UPDATE launches SET evidence = ? WHERE evidence = ?", (judged.objects.save(slower), old))
+    assert failed(judged) == {"seal", "verdict", "lead"}
+
+
+@pytest.mark.parametrize(
+    ("change", "patch_id", "noticed"),
+    [
+        ("UPDATE seats SET verdict = json_set(verdict, '$.score.value', 0.9)", LEADER, {"seal", "verdict"}),
+        ("UPDATE seats SET verdict = json_set(verdict, '$.checks[2].reason', 'x')", WRONG, {"seal"}),
+        ("UPDATE seats SET status = 'scored'", WRONG, {"verdict", "lead"}),
+        ("UPDATE seats SET verdict = '[]'", LOSER, {"seal", "verdict", "draw", "lead"}),
+        ("DELETE FROM launches WHERE round_id = 'demo-r2'", LEADER, {"seal", "verdict", "lead"}),
+        ("UPDATE submissions SET status = 'scored', reason = NULL", WRONG, {"status"}),
+        ("UPDATE campaigns SET leader_id = 'demo-p3'", LOSER, {"status"}),
+        ("UPDATE campaigns SET manifest = json_set(manifest, '$.scoring.margin', 0.03)", LEADER, {"rules"}),
+        ("UPDATE rounds SET seed = 'another'", LEADER, {"draw"}),
+        ("UPDATE rounds SET leader_id = NULL", LEADER, {"lead", "status"}),
+        ("UPDATE patches SET hotkey = '5Grw'", LEADER, {"patch"}),
+    ],
+)
+def test_an_edit_of_the_ledger_is_noticed(judged, change, patch_id, noticed):
+    with judged.ledger.write() as db:
+        db.exec_driver_sql(change)
+    assert failed(judged, patch_id) == noticed
+
+
+def test_a_seal_that_the_submitter_kept_shows_a_forgery_in_which_all_else_fits(judged):
+    kept = patch_status(judged, WRONG).stages[-1].evidence["seal"]
+    assert failed(judged, WRONG, kept) == set()
+    with judged.ledger.write() as db:
+        db.exec_driver_sql("DROP TRIGGER stage_events_no_update")
+        db.exec_driver_sql("UPDATE stage_events SET evidence = ? WHERE stage = 'scored'", (json.dumps({"seal": "0"}),))
+    assert "your seal" in failed(judged, WRONG, kept)
+
+
+def test_a_patch_with_no_verdict_cannot_be_verified(contest, script):
+    with pytest.raises(Refused, match="has no verdict yet"):
+        verify(contest, script.enter(0))
