@@ -20,7 +20,7 @@ from dagster_project.direct import work_off
 from domain.contest import schedule
 from domain.contest.calibration import Aim, Calibration
 from domain.contest.leader import Entry, beats_baseline, decide_confirmation, decide_round, is_clear_loser
-from domain.contest.manifest import Manifest
+from domain.contest.manifest import Manifest, Scoring
 from domain.contest.score import Turn, centre, turns_of
 from domain.contest.verdict import counted
 from domain.contest.workload import Pool
@@ -31,7 +31,7 @@ from resources.ledger import rounds
 from services.contest.calibration import calibrate_campaign
 from services.contest.campaigns import open_campaign, read_manifest
 from services.contest.evidence import stored_launches
-from services.contest.standings import campaign_status
+from services.contest.standings import campaign_status, rounds_page
 from services.contest.submissions import receive_file
 from services.platform import Platform
 
@@ -59,9 +59,7 @@ def calibrated(platform: Platform, manifest: Manifest, pool: Pool, file: Path) -
     return manifest.but(
         workload=manifest.workload.but(prompts_per_round=result.proposal.prompts_per_round),
         timing=manifest.timing.but(launches=result.proposal.launches),
-        scoring=manifest.scoring.but(
-            margin=result.proposal.margin, launch_sd=result.noise.launch_sd, checked_requests=60
-        ),
+        scoring=manifest.scoring.but(margin=result.proposal.margin, launch_sd=result.noise.launch_sd),
         correctness=manifest.correctness.but(**result.model_dump(include={"max_mean_logit_gap", "max_logit_gap"})),
     )
 
@@ -108,7 +106,7 @@ class Resampling:
 
 def report_rounds(platform: Platform) -> None:
     campaign, opening, seating = campaign_status(platform, NAME), [], []
-    for round_ in campaign.rounds:
+    for round_ in reversed(rounds_page(platform, NAME).items):
         with platform.ledger.read() as db:
             seats = rounds.seats_of_round(db, round_.id)
         print(f"{round_.id}: {round_.reason}")
@@ -128,7 +126,7 @@ def main(folder: Path) -> None:
     platform = open_home(folder)
     manifest, pool = read_manifest(demo.CAMPAIGN, name=NAME)
     pool = larger_pool(pool)
-    manifest = manifest.but(workload=manifest.workload.but(sha256=sha256(pool.canonical())))
+    manifest = manifest.but(workload=manifest.workload.but(sha256=sha256(pool.canonical())), scoring=Scoring())
     manifest = calibrated(platform, manifest, pool, folder / "calibration.json")
     open_campaign(platform, manifest, pool)
     for number in range(-(-LAUNCHES // manifest.timing.launches)):

@@ -24,7 +24,7 @@ from domain.arena.records import Vote
 from resources.clock import now
 from resources.home import Home
 from services.arena.ratings import fit_ratings
-from services.arena.votes import Reading, import_votes, record_vote
+from services.arena.votes import Reading, import_votes, record_votes
 from services.platform import Platform
 from services.warehouse.growing_tables import append_battles
 from services.warehouse.publish import refresh_ratings
@@ -110,13 +110,12 @@ def measure(folder: Path, count: int, lengths: bool = False) -> dict[str, Any]:
 
 
 def _cast(platform: Platform, file: Path) -> None:
+    same, cast = {"arena": "default", "source": "human", "voted_at": now()}, []
+    for a, b, outcome, *sizes in duckdb.sql(f"FROM '{file}'").fetchall():
+        lengths = dict(zip(("length_a", "length_b"), sizes, strict=False))
+        cast.append(Vote(model_a=a, model_b=b, outcome=outcome, **same, **lengths))
     with platform.ledger.write() as db:
-        for a, b, outcome, *sizes in duckdb.sql(f"FROM '{file}'").fetchall():
-            known = dict(zip(("length_a", "length_b"), sizes, strict=False))
-            record_vote(
-                db,
-                Vote(arena="default", model_a=a, model_b=b, outcome=outcome, source="human", voted_at=now(), **known),
-            )
+        record_votes(db, cast)
 
 
 def _run(python: str, code: str, *arguments: object) -> Any:

@@ -46,21 +46,27 @@ def is_up(home: Home) -> bool:
 
 
 @contextmanager
-def serving(platform: Platform, port: int) -> Iterator[Server]:
-    """Yields once the UI answers. On leaving, runs in progress and all engines are ended."""
-    lock = _lock(platform.home)
+def sole_server(home: Home) -> Iterator[None]:
+    """While it is held, `is_up` is true."""
+    lock = _lock(home)
     try:
         lock.acquire(timeout=1)
     except Timeout:
-        raise Refused(f"`paddock up` is running already for {platform.home.root}.") from None
+        raise Refused(f"`paddock up` is running already for {home.root}.") from None
     try:
-        _check_free(port)
-        ensure_catalog(platform)
-        with work.present(platform), _dagster(platform, port) as server:
-            _await_ui(server)
-            yield server
+        yield
     finally:
         lock.release()
+
+
+@contextmanager
+def serving(platform: Platform, port: int) -> Iterator[Server]:
+    """Yields once the UI answers. On leaving, runs in progress and all engines are ended."""
+    _check_free(port)
+    ensure_catalog(platform)
+    with work.present(platform), _dagster(platform, port) as server:
+        _await_ui(server)
+        yield server
 
 
 @contextmanager

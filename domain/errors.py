@@ -6,7 +6,11 @@ class PaddockError(Exception):
 
 
 class Refused(PaddockError):
-    """The input or the request is wrong. Trying again will not help."""
+    """The input or the request is wrong. Trying again will not help. `field` is the input at fault, if one is."""
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
 
 
 class NotFound(Refused):

@@ -25,5 +25,5 @@ CompetitionName = Annotated[str, AfterValidator(_competition_name)]
 def submitter_name(given: str) -> str:
     name = unicodedata.normalize("NFC", given.strip())
     if not name or len(name) > MAX_LABEL or not name.isprintable():
-        raise Refused(f'The submitter is "{printable(given)}". Use 1 to {MAX_LABEL} printable characters.')
+        raise Refused(f'The submitter is "{printable(given)}". Use 1 to {MAX_LABEL} printable characters.', "submitter")
     return name

@@ -26,7 +26,8 @@ def validate(model: type[Model], values: Mapping[str, Any], source: str) -> Mode
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        raise Refused("\n".join(f"{source}: {_explain(model, item)}" for item in error.errors())) from None
+        message = "\n".join(f"{source}: {_explain(model, item)}" for item in error.errors())
+        raise Refused(message, ".".join(map(str, error.errors()[0]["loc"])) or None) from None
 
 
 def _explain(model: type[BaseModel], problem: Mapping[str, Any]) -> str:

@@ -5,10 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from domain.frozen import Frozen
 from domain.settings_file import read_toml, validate
+
+
+class PortalSettings(Frozen):
+    """`hosts` are the names, other than the loopback's, under which a portal on the loopback is reached."""
+
+    hosts: tuple[str, ...] = ()
+    anonymous_voting: bool = False
+    requests_per_minute: PositiveInt = 600
+    app_requests_per_minute: PositiveInt = 6000
+    submissions_per_minute: PositiveInt = 20
+    chats_at_once: PositiveInt = 16
 
 
 class Settings(Frozen):
@@ -18,6 +29,7 @@ class Settings(Frozen):
     arena_memory_gib: float | None = Field(default=None, gt=0)
     max_context_tokens: int = Field(default=4096, ge=128)
     warehouse_grace_s: float = Field(default=3600, ge=0)
+    portal: PortalSettings = PortalSettings()
 
 
 @dataclass(frozen=True)

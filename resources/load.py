@@ -10,6 +10,7 @@ from domain.stream import Read
 from domain.text import printable
 
 MAX_REPLY_BYTES = 16_000_000
+OnRead = Callable[[bytes], None]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -31,15 +32,15 @@ def timed_stream(
 
 
 def timed_streams(
-    socket: str, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float
+    socket: str, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float, on_read: OnRead | None = None
 ) -> list[tuple[list[Read], str | None]]:
-    """All are sent at once."""
+    """All are sent at once. `on_read` is for a caller that relays a stream, and does not time it."""
     import asyncio
 
     import uvloop
 
     async def send_all(bodies: list[bytes]) -> list[tuple[list[Read], str | None]]:
-        return await asyncio.gather(*(_stream(socket, route, body, timeout_s) for body in bodies))
+        return await asyncio.gather(*(_stream(socket, route, body, timeout_s, on_read) for body in bodies))
 
     # In a thread of its own, because an event loop would swallow the exception that Dagster raises on Ctrl-C.
     pool = ThreadPoolExecutor(1)
@@ -49,7 +50,9 @@ def timed_streams(
         pool.shutdown(wait=False)
 
 
-async def _stream(socket: str, route: str, body: bytes, timeout_s: float) -> tuple[list[Read], str | None]:
+async def _stream(
+    socket: str, route: str, body: bytes, timeout_s: float, on_read: OnRead | None
+) -> tuple[list[Read], str | None]:
     import aiohttp
 
     reads: list[Read] = []
@@ -68,6 +71,8 @@ async def _stream(socket: str, route: str, body: bytes, timeout_s: float) -> tup
                     return reads, f"HTTP {response.status}: {printable(detail)}"
                 async for data in response.content.iter_any():
                     reads.append(((time.perf_counter() - sent) * 1000, data))
+                    if on_read:
+                        on_read(data)
                     if (size := size + len(data)) > MAX_REPLY_BYTES:
                         return [], f"the reply is longer than {MAX_REPLY_BYTES / 1e6:g} MB"
         except TimeoutError:

@@ -11,3 +11,4 @@ _CI = bool(os.environ.get("CI"))
 
 sandbox = pytest.mark.skipif(not _CI and sandbox_problem() is not None, reason=str(sandbox_problem()))
 skopeo = pytest.mark.skipif(not _CI and not shutil.which("skopeo"), reason="skopeo is not installed")
+chromium = pytest.mark.skipif(not _CI and not shutil.which("chromium"), reason="chromium is not installed")

@@ -27,8 +27,8 @@ def runs_at_start(platform, code):
     return edit.encode() + new_file("vllm/_added.py", code + "\n")
 
 
-def send(platform, data, submitter="ada", campaign="demo"):
-    return submit(platform, receive(io.BytesIO(data), "test.patch"), campaign, submitter)[0].id
+def send(platform, data, submitter="ada", campaign="demo", name="test.patch"):
+    return submit(platform, receive(io.BytesIO(data), name), campaign, submitter)[0].id
 
 
 def send_and_build(platform, data, **options):

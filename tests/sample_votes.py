@@ -3,7 +3,7 @@
 from domain.arena.records import Vote
 from resources.clock import now
 from services.arena.standings import arena_leaderboard
-from services.arena.votes import Reading, import_votes, record_vote
+from services.arena.votes import Reading, import_votes, record_votes
 from services.warehouse.publish import refresh_ratings
 
 
@@ -17,8 +17,7 @@ def import_rows(platform, *rows, header="model_a,model_b,winner", arena="default
 def cast(platform, model_a, model_b, outcome="model_a", times=1, arena="default", source="human", **more):
     vote = Vote(arena=arena, model_a=model_a, model_b=model_b, outcome=outcome, source=source, voted_at=now(), **more)
     with platform.ledger.write() as db:
-        for _ in range(times):
-            record_vote(db, vote)
+        record_votes(db, [vote] * times)
 
 
 def board(platform, arena="default", judged_by="people"):

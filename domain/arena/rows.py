@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
+from domain.events import StageEvent
 from domain.frozen import Frozen
 
 
@@ -73,3 +74,17 @@ class ArenaRow(Rated):
     classifier_is_stand_in: bool | None = _optional("True where the classifier does not measure safety.")
     classified_replies: int | None = _optional("Replies classified so far.")
     classifier_pass_rate: float | None = _optional("Share of those that passed, whatever the classifier measures.")
+
+
+class ModelRecord(ArenaRow):
+    """`stages` is the submission's whole log."""
+
+    id: str
+    reason: str | None
+    platform_fault: str | None
+    stages: tuple[StageEvent, ...]
+
+    @property
+    def is_settled(self) -> bool:
+        """It is no longer pending, or waits for room."""
+        return self.status != "pending" or self.stages[-1].stage == "waiting"

@@ -11,7 +11,6 @@ from domain.frozen import Frozen
 from domain.names import CompetitionName
 
 JudgedBy = Literal["people", "model"]
-DEFAULT_ARENA = "default"
 
 # Search rerankers and sentiment classifiers. They return a number, but not the one that an arena asks for.
 _STAND_INS = ("ms-marco", "msmarco", "rerank", "sst-2", "sst2", "sentiment")

@@ -17,8 +17,10 @@ FALSE_LEADS, POWER = 0.005, 0.93
 MOST_LAUNCHES = 20
 # A few launches may be calm by luck, so their spread is taken at the upper end of this much confidence.
 CONFIDENCE = 0.75
+# A shared host is calm in one hour and not in the next, and prompts cost little beside a launch.
+PROMPT_HEADROOM = 1.5
 # An honest patch that rounds otherwise may lie this many times further out than those that were tried.
-HEADROOM = 5
+GAP_HEADROOM = 5
 LEAST_MEAN_GAP, LEAST_GAP = 0.01, 0.5
 _NORMAL = NormalDist()
 
@@ -109,8 +111,8 @@ def calibrate(noise: Noise, variants: Sequence[Variant], aim: Aim, manifest: Man
         smallest_gain=gain,
         proposal=proposal,
         pool_size=_pool_size(manifest, proposal) if proposal else None,
-        max_mean_logit_gap=max(LEAST_MEAN_GAP, round(HEADROOM * max(means), 3)) if means else None,
-        max_logit_gap=max(LEAST_GAP, round(HEADROOM * max(largest), 1)) if largest else None,
+        max_mean_logit_gap=max(LEAST_MEAN_GAP, round(GAP_HEADROOM * max(means), 3)) if means else None,
+        max_logit_gap=max(LEAST_GAP, round(GAP_HEADROOM * max(largest), 1)) if largest else None,
     )
 
 
@@ -125,7 +127,9 @@ def propose(noise: Noise, aim: Aim, manifest: Manifest) -> Proposal | None:
         # With an even number, each engine starts first equally often.
         for launches in range(2, MOST_LAUNCHES + 1, 2):
             if (room := seat_variance * launches - noise.launch_sd**2) > 0:
-                passes = max(FEWEST_PASSES, ceil(pi / 2 * noise.prompt_sd**2 / room))
+                # A confirmation would make up the checked requests anyway, so the two rounds share them evenly.
+                to_check = manifest.scoring.checked_requests / 2 / launches / manifest.timing.pass_size
+                passes = ceil(max(FEWEST_PASSES, to_check, pi / 2 * (PROMPT_HEADROOM * noise.prompt_sd) ** 2 / room))
                 yield Proposal(
                     margin=round(aim.gain * safe / (safe + sure), 3),
                     prompts_per_round=passes * launches * manifest.timing.pass_size,

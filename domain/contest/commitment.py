@@ -48,33 +48,39 @@ def commit(
 def check_signature(commitment: Commitment, campaign: Campaign, patch_hash: str) -> None:
     for field, real in (("campaign", campaign.name), ("baseline", campaign.baseline_image), ("patch_hash", patch_hash)):
         if (claimed := getattr(commitment, field)) != real:
-            raise Refused(f"The commitment's {field} is {claimed}, and not {real}. Sign the patch again.")
+            raise Refused(f"The commitment's {field} is {claimed}, and not {real}. Sign the patch again.", field)
     if not is_signed_by(
         commitment.hotkey, message(campaign.name, campaign.baseline_image, patch_hash), commitment.signature
     ):
-        raise Refused(f"The commitment's signature is not that of {commitment.hotkey}. Sign the patch again.")
+        raise Refused(
+            f"The commitment's signature is not that of {commitment.hotkey}. Sign the patch again.", "signature"
+        )
 
 
 def check_payment(commitment: Commitment, campaign: Campaign, payment: Payment | None, spent_on: str | None) -> None:
     """`payment` is the operator's record of the commitment's transaction."""
+    if problem := _payment_problem(commitment, campaign, payment, spent_on):
+        raise Refused(problem, "payment_tx")
+
+
+def _payment_problem(
+    commitment: Commitment, campaign: Campaign, payment: Payment | None, spent_on: str | None
+) -> str | None:
     fee, tx = campaign.manifest.admission.fee, commitment.payment_tx
     if fee is None:
-        if tx is not None:
-            raise Refused(f"The campaign {campaign.name} has no fee. Leave the payment out, and it stays unspent.")
-    elif tx is None:
-        raise Refused(f"The campaign {campaign.name} has a fee of {fee:f}. Name your payment with --payment-tx.")
-    elif payment is None:
-        raise Refused(f"The payment {tx} is not in the operator's records. Submit again once it is imported.")
-    elif payment.hotkey != commitment.hotkey:
-        raise Refused(f"The payment {tx} was made for another hotkey than {commitment.hotkey}.")
-    elif spent_on:
-        raise Refused(f"The payment {tx} has paid for {spent_on} already. Each submission needs its own.")
-    elif payment.amount < fee:
-        raise Refused(f"The payment {tx} is {payment.amount:f}, and the fee is {fee:f}.")
-    elif commitment.payment_block not in (None, payment.block):
-        raise Refused(f"The payment {tx} is in block {payment.block}, and not in {commitment.payment_block}.")
-    elif commitment.commit_block is not None and payment.block >= commitment.commit_block:
-        raise Refused(
-            f"The payment {tx}, in block {payment.block}, does not precede the commitment, "
-            f"in block {commitment.commit_block}. Commit again."
-        )
+        return tx and f"The campaign {campaign.name} has no fee. Leave the payment out, and it stays unspent."
+    if tx is None:
+        return f"The campaign {campaign.name} has a fee of {fee:f}. Name your payment, as `submit --payment-tx` does."
+    if payment is None:
+        return f"The payment {tx} is not in the operator's records. Submit again once it is imported."
+    if payment.hotkey != commitment.hotkey:
+        return f"The payment {tx} was made for another hotkey than {commitment.hotkey}."
+    if spent_on:
+        return f"The payment {tx} has paid for {spent_on} already. Each submission needs its own."
+    if payment.amount < fee:
+        return f"The payment {tx} is {payment.amount:f}, and the fee is {fee:f}."
+    if commitment.payment_block not in (None, payment.block):
+        return f"The payment {tx} is in block {payment.block}, and not in {commitment.payment_block}."
+    if commitment.commit_block is not None and payment.block >= commitment.commit_block:
+        return f"The payment {tx}, in block {payment.block}, does not precede the commitment. Commit again."
+    return None

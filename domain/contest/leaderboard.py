@@ -1,7 +1,5 @@
 """A campaign's standings."""
 
-from collections.abc import Mapping, Sequence
-
 from pydantic import Field
 
 from domain.contest.records import Campaign, Patch, Seat
@@ -31,23 +29,20 @@ class ContestRow(Frozen):
     reason: str | None = Field(description="Why it was rejected, disqualified or cancelled.")
 
 
-def leaderboard(campaign: Campaign, patches: Sequence[Patch], latest: Mapping[str, Seat]) -> list[ContestRow]:
-    """`latest` holds each submission's last seat with a verdict."""
-    rows = [_row(campaign, patch, latest.get(patch.id)) for patch in patches]
-    rows.sort(key=lambda row: (not row.leader, row.status != "scored", row.score is None, -(row.score or 0)))
-    return [
-        row.model_copy(update={"rank": rank}) if row.status == "scored" else row
-        for rank, row in enumerate(rows, start=1)
-    ]
+def place(patch: Patch, seat: Seat | None, leader_id: str | None) -> tuple[int, float]:
+    """Sorts the leader first, then the scored, then others with a score, each by score. `seat` has its last verdict."""
+    score = seat.verdict.score if seat and seat.verdict else None
+    tier = 0 if patch.id == leader_id else 1 if patch.status == "scored" else 2 if score else 3
+    return tier, -score.value if score else 0
 
 
-def _row(campaign: Campaign, patch: Patch, seat: Seat | None) -> ContestRow:
+def contest_row(campaign: Campaign, patch: Patch, seat: Seat | None, position: int) -> ContestRow:
     verdict = seat.verdict if seat else None
     score = verdict.score if verdict else None
     busiest = verdict.levels[-1] if verdict and verdict.levels else None
     return ContestRow(
         campaign=campaign.name,
-        rank=None,
+        rank=position if patch.status == "scored" else None,
         submission_id=patch.id,
         name=patch.name,
         submitter=patch.submitter,

@@ -1,12 +1,14 @@
 """What the ledger knows about a contest."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, TypeVar
 
 from domain.contest.manifest import Manifest
 from domain.contest.score import Score
 from domain.contest.stages import Check, Status
 from domain.contest.throughput import Level
+from domain.errors import Refused
 from domain.frozen import Frozen
 
 
@@ -24,6 +26,9 @@ class Campaign(Frozen):
 
     def is_open(self, at: datetime) -> bool:
         return all(end is None or at <= end for end in (self.closed_at, self.manifest.deadline))
+
+
+OneOf = TypeVar("OneOf", bound=Campaign)
 
 
 class Patch(Frozen):
@@ -106,6 +111,15 @@ class Seat(Frozen):
     verdict: Verdict | None = None
     forcing: str | None = None
     settled_at: datetime | None = None
+
+
+def only_open(candidates: Sequence[OneOf]) -> OneOf:
+    """The campaign that is meant where none is named."""
+    if not candidates:
+        raise Refused("No campaign is open. Open one with `paddock campaign create`.")
+    if len(candidates) > 1:
+        raise Refused(f"Several campaigns are open: {', '.join(c.name for c in candidates)}. Name one.")
+    return candidates[0]
 
 
 def round_id(campaign: str, number: int) -> str:

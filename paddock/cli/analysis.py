@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from paddock.cli.desk import desk
 from paddock.cli.options import Csv, Json
 from paddock.cli.output import print_csv, print_json_rows, print_table, say
 
@@ -35,15 +36,12 @@ def contest(
     """A campaign's patches: the leader, then the rest by score."""
     from domain.contest.leaderboard import ContestRow
     from paddock.cli.contest_text import print_leaderboard
-    from services.contest.campaigns import list_campaigns
-    from services.contest.standings import contest_leaderboard
-    from services.platform import Platform
 
     _one_form(csv, json)
-    platform = Platform(create=False)
+    place = desk()
     if name is None:
-        name = next((campaign.name for campaign in reversed(list_campaigns(platform))), None)
-    rows = [] if name is None else contest_leaderboard(platform, name)
+        name = next((campaign.name for campaign in reversed(place.campaigns())), None)
+    rows = [] if name is None else place.contest_leaderboard(name)
     if csv or json:
         _print_models(ContestRow, rows, csv)
     else:
@@ -60,22 +58,17 @@ def arena(
     """An arena's models, by rating."""
     from domain.arena.rows import ArenaRow
     from paddock.cli.arena_text import print_leaderboard
-    from services.arena.arenas import get_arena, list_arenas
-    from services.arena.ratings import fit_unless_busy
-    from services.arena.standings import arena_leaderboard
-    from services.platform import Platform
 
     _one_form(csv, json)
-    platform = Platform(create=False)
-    known = list_arenas(platform) if name is None else [get_arena(platform, name)]
-    chosen = max(known, key=lambda each: (each.last_battle, each.created_at))
-    fit_unless_busy(platform, chosen.name)
-    every = arena_leaderboard(platform, chosen.name)
+    place = desk()
+    known = {each.name: each for each in reversed(place.arenas())}
+    name = max(known, key=lambda each: known[each].last_battle) if name is None else name
+    every = place.arena_leaderboard(name)
     rows = [row for row in every if row.judged_by == (judged_by or every[0].judged_by)]
     if csv or json:
         _print_models(ArenaRow, rows, csv)
         return
-    print_leaderboard(chosen.settings, rows)
+    print_leaderboard(known[name], rows)
     if other := next((row.judged_by for row in every if not rows or row.judged_by != rows[0].judged_by), None):
         say(f"Other votes are rated apart. See them with --judged-by {other}.")
 

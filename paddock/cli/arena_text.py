@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from domain.arena.rows import ArenaRow
-from domain.arena.settings import ArenaSettings
+from domain.arena.rows import ArenaRow, ModelRecord
 from paddock.cli.evidence_text import stage_line
 from paddock.cli.output import print_table, say
-from services.arena.standings import ModelStatus
+from paddock.web.schemas import ArenaSummary
 
 _JUDGES = {"people": "people's votes", "model": "a model judge's votes, not people's"}
 
 
-def print_leaderboard(settings: ArenaSettings, rows: Sequence[ArenaRow]) -> None:
-    arena, stand_in_judge = settings.name, bool(settings.judge and settings.judge.is_stand_in)
+def print_leaderboard(summary: ArenaSummary, rows: Sequence[ArenaRow]) -> None:
+    arena, stand_in_judge = summary.name, summary.judge_is_stand_in
     if not rows:
         say(f"The arena {arena} has no such battles yet. Import some with `paddock battles import FILE`.")
         return
@@ -29,7 +28,7 @@ def print_leaderboard(settings: ArenaSettings, rows: Sequence[ArenaRow]) -> None
         say("", *notes)
 
 
-def print_status(status: ModelStatus) -> None:
+def print_status(status: ModelRecord) -> None:
     say(f"{status.id} ({status.model_repo}, by {status.developer_uid}, in {status.arena}): {status.status}")
     say(f"Reason: {status.reason}")
     if status.platform_fault:

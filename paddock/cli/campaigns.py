@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from paddock import demo
+from paddock.cli.desk import allow_remote, desk
 from paddock.cli.options import Json, NewName, Workload
 from paddock.cli.output import print_json, print_table, say
 
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Calibrate, open, show and close campaigns, and get their source.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
+
+
+@app.callback()
+def _where(context: typer.Context) -> None:
+    allow_remote(context, "list", "show", "source")
 
 
 @app.command()
@@ -96,28 +102,23 @@ def calibrate(
 def show(name: Name, json: Json = False) -> None:
     """Show a campaign's rounds, their seeds, and who led when."""
     from paddock.cli.contest_text import print_campaign
-    from services.contest.standings import campaign_status
-    from services.platform import Platform
 
-    campaign = campaign_status(Platform(create=False), name)
+    campaign = (place := desk()).campaign(name)
     if json:
-        print_json(_described(campaign))
+        print_json({**dict(campaign), "rounds": place.rounds(name)[::-1]})
     else:
-        print_campaign(campaign, _described(campaign)["status"])
+        print_campaign(campaign, place.rounds(name)[::-1])
 
 
 @app.command("list")
 def list_(json: Json = False) -> None:
     """List the campaigns. --json includes their rules."""
-    from services.contest.campaigns import list_campaigns
-    from services.platform import Platform
-
-    found = [_described(campaign) for campaign in list_campaigns(Platform(create=False))]
+    found = desk().campaigns()
     if json:
         print_json(found)
     else:
         columns = ["name", "status", "leader_id", "manifest_hash"]
-        print_table(columns, [[campaign[column] for column in columns] for campaign in found])
+        print_table(columns, [[getattr(campaign, column) for column in columns] for campaign in found])
 
 
 @app.command()
@@ -136,10 +137,10 @@ def close(name: Name, json: Json = False) -> None:
 @app.command()
 def source(name: Name, folder: Annotated[Path, typer.Argument(metavar="DIR")], json: Json = False) -> None:
     """Make a git checkout of the baseline, to write a patch in."""
-    from services.contest.campaigns import check_out_source
-    from services.platform import Platform
+    from resources.home import Home
+    from services.contest.kits import check_out_source
 
-    check_out_source(Platform(create=False), name, folder)
+    check_out_source(Home.from_environment().cache, desk().kit(name), folder)
     if json:
         print_json({"name": name, "path": folder.resolve()})
     else:

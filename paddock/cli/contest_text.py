@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 from domain.contest.leaderboard import ContestRow
 from domain.contest.records import Round
+from domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Verification
 from paddock.cli.evidence_text import stage_line
 from paddock.cli.output import print_table, say
-from services.contest.gates import GateReport
-from services.contest.standings import CampaignStatus, PatchStatus
-from services.contest.verification import Verification
 
 
 def print_leaderboard(rows: Sequence[ContestRow]) -> None:
@@ -85,16 +83,17 @@ def print_status(status: PatchStatus) -> None:
         say("", f"{'Build' if status.status == 'rejected' else 'Engine'} log: {status.log}")
 
 
-def print_campaign(campaign: CampaignStatus, state: str) -> None:
+def print_campaign(campaign: CampaignStatus, rounds: Sequence[RoundStatus]) -> None:
     promoted = campaign.manifest.promoted
     say(
-        f"{campaign.name} is {state}, and {campaign.leader_id or 'nobody'} leads.",
+        f"{campaign.name} is {campaign.status}, and {campaign.leader_id or 'nobody'} leads.",
         f"manifest_hash         {campaign.manifest_hash}",
         f"baseline              {campaign.baseline_image}" + (f", with {promoted.submission_id}" if promoted else ""),
         f"next seed commitment  {campaign.next_seed_commitment}",
     )
-    for round_ in campaign.rounds:
-        say("", f"{round_.id}: {_outcome(round_)}", f"  seats       {', '.join(round_.seats)}")
+    for round_ in rounds:
+        seats = ", ".join(seat.submission_id for seat in round_.seats)
+        say("", f"{round_.id}: {_outcome(round_)}", f"  seats       {seats}")
         say(f"  commitment  {round_.seed_commitment}", f"  seed        {round_.seed or 'secret until it closes'}")
     if history := campaign.leader_history:
         say("")

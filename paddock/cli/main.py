@@ -5,12 +5,13 @@ import os
 import signal
 import sys
 import time
+from typing import Annotated
 
 import typer
 
 from domain.errors import PaddockError
 from domain.text import printable
-from paddock.cli import analysis, arenas, battles, campaigns, commitments, models, operation, submissions
+from paddock.cli import analysis, arenas, battles, campaigns, commitments, desk, keys, models, operation, submissions
 
 app = typer.Typer(
     help="Open competitions on LLM serving, run by Dagster on real vLLM. Start with `paddock demo`.",
@@ -28,6 +29,21 @@ app.add_typer(analysis.app)
 app.add_typer(campaigns.app, name="campaign")
 app.add_typer(arenas.app, name="arena")
 app.add_typer(battles.app, name="battles")
+app.add_typer(keys.app, name="keys")
+
+
+@app.callback()
+def _where(
+    context: typer.Context,
+    url: Annotated[
+        str | None,
+        typer.Option("--url", metavar="URL", help=f"Work at a portal, with {desk.KEY}. Default: {desk.URL}."),
+    ] = None,
+) -> None:
+    if url is not None:
+        os.environ[desk.URL] = url
+    submitting = ("campaign", "check", "try", "submit", "status", "verify", "chat", "leaderboard", "hotkey", "doctor")
+    desk.allow_remote(context, *submitting, "cancel", "deactivate", "redeploy", "teardown", "resubmit")
 
 
 class _Progress(logging.Formatter):

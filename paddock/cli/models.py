@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from paddock.cli.desk import desk
 from paddock.cli.options import Id, Json
 from paddock.cli.output import print_json, say
 
 if TYPE_CHECKING:
-    from domain.arena.records import Model, ModelStatus
+    from domain.access import Change
 
 app = typer.Typer()
 
@@ -28,17 +29,12 @@ def chat(
     json: Json = False,
 ) -> None:
     """Talk to a deployed model."""
-    from paddock.cli.chatting import request_for, when_free
-    from services import work
-    from services.arena import replies
-    from services.platform import Platform
+    from paddock.cli.chatting import request_for
 
-    setting = {"bot_name": bot_name, "user_name": user_name, "memory": memory, "prompt": prompt}
-    model, said = replies.deployed_model(platform := Platform(create=False), model_id), list[str]()
-    with work.present(platform):
+    setting, said = {"bot_name": bot_name, "user_name": user_name, "memory": memory, "prompt": prompt}, list[str]()
+    with desk().chatting(model_id) as ask:
         for line in _typed(user_name) if message is None else [message]:
-            request = request_for(setting, [*said, line])
-            reply = when_free(platform, [model], lambda: replies.chat(platform, model_id, request))  # noqa: B023
+            reply = ask(request_for(setting, [*said, line]))
             said += [line, reply.model_output]
             if json:
                 print_json(reply)
@@ -50,49 +46,33 @@ def chat(
 @app.command()
 def deactivate(model_id: Id, reason: Reason = None, json: Json = False) -> None:
     """Take a model out of chat and battles."""
-    change_status(model_id, "inactive", reason or "It was deactivated on request.", json)
+    ask_for("deactivate", model_id, reason, json)
 
 
 @app.command()
 def redeploy(model_id: Id, reason: Reason = None, json: Json = False) -> None:
     """Deploy a model again. It keeps its rating."""
-    change_status(model_id, "pending", reason or "Its redeployment was requested.", json)
+    ask_for("redeploy", model_id, reason, json)
 
 
 @app.command()
 def teardown(model_id: Id, reason: Reason = None, json: Json = False) -> None:
     """Free a model's engine, unless another shares it."""
-    change_status(model_id, "torndown", reason or "It was torn down on request.", json)
+    ask_for("teardown", model_id, reason, json)
 
 
 @app.command()
 def resubmit(model_id: Id, json: Json = False) -> None:
     """Enter a model's settings again, as its next version."""
-    from services.arena import submissions
-    from services.platform import Platform
-
-    _print_change(submissions.resubmit(Platform(create=False), model_id), json)
+    ask_for("resubmit", model_id, None, json)
 
 
-def change_status(model_id: str, status: "ModelStatus", reason: str, json: bool) -> None:
-    from domain.text import printable
-    from services import work
-    from services.arena.life_cycle import request_status
-    from services.platform import Platform
-
-    model = request_status(platform := Platform(create=False), model_id, status, printable(reason))
-    work.reap_if_idle(platform)
-    _print_change(model, json)
-
-
-def _print_change(model: "Model", json: bool) -> None:
+def ask_for(change: "Change", submission_id: str, reason: str | None, json: bool) -> None:
+    changed = (place := desk()).change(submission_id, change, reason)
     if json:
-        print_json(model.model_dump(include={"id", "status", "reason"}))
+        print_json(changed)
     else:
-        say(
-            f"{model.id} is {model.status}."
-            + " `paddock up` or `paddock run` deploys it." * (model.status == "pending")
-        )
+        say(f"{changed.id} is {changed.status}." + f" {place.who_works} deploys it." * (changed.status == "pending"))
 
 
 def _typed(name: str) -> Iterator[str]:

@@ -7,15 +7,23 @@ import time
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from paddock.cli.options import Json, Workload
 from paddock.cli.output import print_json, print_table, say
 
+if TYPE_CHECKING:
+    from paddock.web.server import Served
+
 app = typer.Typer()
 log = logging.getLogger("paddock")
+
+
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The portal's. 0 takes a free one.")]
+Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The portal's. 0.0.0.0 opens it to other machines.")]
+_KEYS = "To submit or vote, get a key: paddock keys issue NAME --role submitter|app|operator"
 
 
 class Track(StrEnum):
@@ -38,28 +46,59 @@ def demo(
 
 @app.command()
 def up(
-    dagster_port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The UI's port.")] = 3000,
+    port: Port = 8000,
+    host: Host = "127.0.0.1",
+    dagster_port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="Always on the loopback.")] = 3000,
     json: Json = False,
 ) -> None:
-    """Serve the Dagster UI, and judge unattended."""
-    from dagster_project.server import serving
+    """Serve the portal and the Dagster UI, and judge unattended."""
+    from dagster_project.server import serving, sole_server
+    from paddock.web.server import serving_portal
     from services.following import Follower
     from services.platform import Platform
 
     follower = Follower(platform := Platform())
-    log.info("Starting Dagster")
-    with suppress(KeyboardInterrupt), serving(platform, dagster_port) as server:
+    with suppress(KeyboardInterrupt), sole_server(platform.home), serving_portal(platform, host, port) as web:
+        _warn_if_open(web)
+        log.info("Starting Dagster")
+        with serving(platform, dagster_port) as server:
+            inbox = platform.objects.inbox
+            if json:
+                print_json({"portal_url": web.url, "dagster_url": server.url, "inbox": inbox, "log": server.log})
+            else:
+                say(
+                    f"Portal: {web.url}",
+                    f"Dagster UI: {server.url}",
+                    f"Inbox: {inbox}",
+                    _KEYS,
+                    "Ctrl-C stops everything.",
+                )
+            sys.stdout.flush()
+            while True:
+                server.raise_if_ended()
+                web.raise_if_ended()
+                for line in follower.news():
+                    log.info("%s", line)
+                time.sleep(1)
+    log.info("Stopped")
+
+
+@app.command()
+def portal(port: Port = 8000, host: Host = "127.0.0.1", json: Json = False) -> None:
+    """Serve the portal alone. It judges nothing, and starts no engine."""
+    from paddock.web.server import serving_portal
+    from services.platform import Platform
+
+    with suppress(KeyboardInterrupt), serving_portal(Platform(), host, port) as web:
+        _warn_if_open(web)
         if json:
-            print_json({"dagster_url": server.url, "inbox": platform.objects.inbox, "log": server.log})
+            print_json({"portal_url": web.url})
         else:
-            say(f"Dagster UI: {server.url}", f"Inbox: {platform.objects.inbox}", "Ctrl-C stops everything.")
+            say(f"Portal: {web.url}", _KEYS)
         sys.stdout.flush()
         while True:
-            server.raise_if_ended()
-            for line in follower.news():
-                log.info("%s", line)
+            web.raise_if_ended()
             time.sleep(1)
-    log.info("Stopped")
 
 
 @app.command()
@@ -96,6 +135,11 @@ def doctor(json: Json = False) -> None:
     raise typer.Exit(0 if ok else 1)
 
 
+def _warn_if_open(web: "Served") -> None:
+    if not web.is_loopback:
+        log.warning("Other machines can reach the portal. It has no TLS, so put a proxy with TLS before it")
+
+
 def _contest_demo(workload: Path | None, json: bool) -> dict[str, str]:
     from paddock.cli.contest_text import print_leaderboard
     from paddock.demo.contest import next_steps, run_demo
@@ -112,11 +156,12 @@ def _contest_demo(workload: Path | None, json: bool) -> dict[str, str]:
 def _arena_demo(json: bool) -> dict[str, str]:
     from paddock.cli.arena_text import print_leaderboard
     from paddock.demo.arena import next_steps, run_demo
+    from paddock.web.schemas import ArenaSummary
 
     arena, rows = run_demo()
     if json:
         print_json({"name": arena.name, "leaderboard": rows})
     else:
         say("")
-        print_leaderboard(arena.settings, rows)
+        print_leaderboard(ArenaSummary.of(arena), rows)
     return next_steps(arena, rows)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
-from typing import Any
+from typing import Any, TextIO
 
 from domain.text import printable
 
@@ -35,9 +35,9 @@ def print_json_rows(columns: Sequence[str], rows: Rows) -> None:
     print("[]" if opening == "[" else "\n]")
 
 
-def print_csv(columns: Sequence[str], rows: Rows) -> None:
+def print_csv(columns: Sequence[str], rows: Rows, file: TextIO | None = None) -> None:
     """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
-    writer = csv.writer(sys.stdout)
+    writer = csv.writer(file or sys.stdout)
     writer.writerow(map(_csv_cell, columns))
     writer.writerows(map(_csv_cell, row) for row in rows)
 

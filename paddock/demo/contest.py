@@ -38,7 +38,7 @@ def next_steps(campaign: Campaign, rows: list[ContestRow]) -> dict[str, str]:
         f"status {shown.submission_id}": "its twelve stages, with the evidence",
         f"verify {rows[0].submission_id}": "its verdict, worked out again from the evidence",
         'sql "from round_entries"': "the measurements, in DuckDB",
-        "up": "the Dagster UI, and unattended judging",
+        "up": "the portal, the Dagster UI, and unattended judging",
         f"campaign source {campaign.name} my-vllm": "a checkout to write your own patch in",
         f"submit my.patch --campaign {campaign.name} --wait": "challenge the leader",
         "demo arena": "the other track: models, battles and ratings",

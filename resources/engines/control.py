@@ -1,10 +1,11 @@
 """Requests, other than timed streams, to an engine that runs unpatched code."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from domain.errors import PlatformFault
+from domain.stream import parse_stream
 from resources.engines.engine import Engine
 
 Tokens = tuple[int, ...]
@@ -71,6 +72,23 @@ def sample(engine: Engine, prompt: Tokens, settings: Mapping[str, Any]) -> list[
     """Each reply's text and number of tokens."""
     choices = post(engine, "/v1/completions", {"prompt": prompt, "return_token_ids": True, **settings})
     return [(choice["text"], len(choice["token_ids"])) for choice in _in_order(choices["choices"])]
+
+
+def sample_live(
+    engine: Engine, prompt: Tokens, settings: Mapping[str, Any], on_text: Callable[[str], None]
+) -> tuple[str, int]:
+    """As `sample`, for one reply, whose text is passed on as it arrives."""
+    pending = b""
+
+    def on_read(data: bytes) -> None:
+        nonlocal pending
+        lines, _, pending = (pending + data).rpartition(b"\n")
+        on_text(parse_stream([(0, lines + b"\n")]).text)
+
+    request = {"prompt": prompt, "return_token_ids": True, "stream": True, **settings}
+    if (reply := parse_stream(*engine.send("/v1/completions", request, on_read=on_read))).error:
+        raise RequestFailed(engine, "/v1/completions", reply.error)
+    return reply.text, len(reply.token_ids)
 
 
 def classify(engine: Engine, inputs: Sequence[Tokens] | Sequence[str], *, logits: bool) -> list[list[float]]:

@@ -17,7 +17,7 @@ from domain.text import printable
 from resources import processes
 from resources.engines import keeper, tree
 from resources.ledger.leases import Lease
-from resources.load import timed_streams
+from resources.load import OnRead, timed_streams
 
 SOCKET = "engine.sock"
 MODEL_NAME = "model"
@@ -59,9 +59,11 @@ class Engine:
         """One greedy, timed completion. A failure is in the reply's `error`."""
         return parse_stream(*self.send("/v1/completions", _greedy(prompt, max_tokens)))
 
-    def send(self, route: str, request: Mapping[str, Any], timeout_s: float = 0) -> tuple[list[Read], str | None]:
+    def send(
+        self, route: str, request: Mapping[str, Any], timeout_s: float = 0, on_read: OnRead | None = None
+    ) -> tuple[list[Read], str | None]:
         """What arrived and when, and how the request failed, if it did."""
-        return self._send_all(route, [request], timeout_s)[0]
+        return self._send_all(route, [request], timeout_s, on_read)[0]
 
     def complete(self, prompt: Sequence[int] | str, max_tokens: int, **settings: Any) -> Reply:
         """As `stream`, but a failure is raised, as the engine's own or as the platform's."""
@@ -147,13 +149,13 @@ class Engine:
             return ""
 
     def _send_all(
-        self, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float = 0
+        self, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float = 0, on_read: OnRead | None = None
     ) -> list[tuple[list[Read], str | None]]:
         try:
             with self.socket() as socket:
                 bodies = [{"model": MODEL_NAME, **request} for request in requests]
                 left = max(self.deadline - time.perf_counter(), 0.001)
-                return timed_streams(socket, route, bodies, min(timeout_s or self.request_timeout_s, left))
+                return timed_streams(socket, route, bodies, min(timeout_s or self.request_timeout_s, left), on_read)
         except OSError as error:
             return [([], f"cannot connect: {error.strerror or error}")] * len(requests)
 

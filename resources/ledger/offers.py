@@ -1,6 +1,7 @@
 """Battles that wait for their vote, and how often each pair has met here."""
 
 from collections import Counter
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -8,22 +9,38 @@ import sqlalchemy as sa
 from domain.arena.records import Offer
 from resources.ledger.schema import meetings, offers
 
+# Building a statement costs more than running it, and these run for every vote.
+_NAMED = offers.select().where(offers.c.id.in_(sa.bindparam("ids", expanding=True)))
+_ANSWER = offers.update().where(offers.c.id == sa.bindparam("offer"))
+_ANSWER = _ANSWER.values(battle_id=sa.bindparam("battle"), conversation=None)
+_MEET = meetings.update().values(battles=meetings.c.battles + sa.bindparam("more"))
+_MEET = _MEET.filter_by(
+    arena=sa.bindparam("at"), judged_by=sa.bindparam("by"), model_a=sa.bindparam("a"), model_b=sa.bindparam("b")
+)
+
 
 def add(db: sa.Connection, offer: Offer) -> None:
     db.execute(offers.insert().values(offer.model_dump()))
 
 
-def find(db: sa.Connection, offer_id: str) -> Offer | None:
-    row = db.execute(offers.select().where(offers.c.id == offer_id)).first()
-    return Offer.model_validate(row._asdict()) if row else None
+def find_all(db: sa.Connection, offer_ids: Collection[str]) -> dict[str, Offer]:
+    return {row.id: Offer.model_validate(row._asdict()) for row in db.execute(_NAMED, {"ids": list(offer_ids)})}
 
 
-def answer(db: sa.Connection, offer: Offer, battle_id: int) -> None:
-    db.execute(offers.update().where(offers.c.id == offer.id).values(battle_id=battle_id, conversation=None))
-    first, second = sorted((offer.model_a, offer.model_b))
-    key = {"arena": offer.arena, "judged_by": offer.judged_by, "model_a": first, "model_b": second}
-    if not db.execute(meetings.update().filter_by(**key).values(battles=meetings.c.battles + 1)).rowcount:
-        db.execute(meetings.insert().values(**key, battles=1))
+def answer(db: sa.Connection, answered: Sequence[Offer]) -> None:
+    """Each has its `battle_id` now."""
+    if not answered:
+        return
+    db.execute(_ANSWER, [{"offer": offer.id, "battle": offer.battle_id} for offer in answered])
+    pairs = Counter((offer.arena, offer.judged_by, *sorted((offer.model_a, offer.model_b))) for offer in answered)
+    for (arena, judged_by, first, second), count in pairs.items():
+        if not db.execute(_MEET, {"at": arena, "by": judged_by, "a": first, "b": second, "more": count}).rowcount:
+            db.execute(meetings.insert().values((arena, judged_by, first, second, count)))
+
+
+def times_met(db: sa.Connection, judged_by: str, one: str, other: str) -> int:
+    key = {"judged_by": judged_by, "model_a": min(one, other), "model_b": max(one, other)}
+    return db.scalar(sa.select(meetings.c.battles).filter_by(**key)) or 0
 
 
 def forget_expired(db: sa.Connection, before: datetime) -> None:

@@ -13,6 +13,7 @@ _PATCHES = (
     .join_from(submissions, patches)
     .order_by(patches.c.number)
 )
+_PLACE = (patches.c.tier, patches.c.behind, patches.c.number)
 
 
 def add(db: sa.Connection, patch: Patch) -> None:
@@ -31,6 +32,19 @@ def get(db: sa.Connection, patch_id: str) -> Patch:
 
 def of_campaign(db: sa.Connection, campaign: str) -> list[Patch]:
     return _where(db, patches.c.campaign == campaign)
+
+
+def listed(db: sa.Connection, campaign: str, offset: int, limit: int) -> list[Patch]:
+    """In the leaderboard's order."""
+    query = _PATCHES.where(patches.c.campaign == campaign).order_by(None).order_by(*_PLACE).offset(offset).limit(limit)
+    return [Patch.model_validate(row._asdict()) for row in db.execute(query)]
+
+
+def position(db: sa.Connection, patch_id: str) -> int:
+    """In that order, from 1."""
+    campaign, *own = db.execute(sa.select(patches.c.campaign, *_PLACE).where(patches.c.submission_id == patch_id)).one()
+    ahead = (patches.c.campaign == campaign, sa.tuple_(*_PLACE) < tuple(own))
+    return (db.scalar(sa.select(sa.func.count()).select_from(patches).where(*ahead)) or 0) + 1
 
 
 def pending(db: sa.Connection) -> list[Patch]:
@@ -64,9 +78,9 @@ def next_number(db: sa.Connection, campaign: str) -> int:
 
 
 def _sent_by(campaign: str, submitter: str, hotkey: str | None) -> tuple[sa.ColumnElement[bool], ...]:
-    """A hotkey is one submitter under any name, and nobody else can use up its attempts by taking its name."""
-    named = [] if hotkey else [submissions.c.submitter == submitter]
-    return patches.c.campaign == campaign, patches.c.hotkey == hotkey, *named
+    """Neither another name nor another hotkey makes a new submitter."""
+    signed = [patches.c.hotkey == hotkey] if hotkey else []
+    return patches.c.campaign == campaign, sa.or_(submissions.c.submitter == submitter, *signed)
 
 
 def _where(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Patch]:

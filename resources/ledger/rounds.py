@@ -10,6 +10,7 @@ from domain.errors import NotFound
 from resources.ledger.schema import launches, rounds, seats
 
 _SEATS = seats.select().join(rounds).order_by(rounds.c.number, seats.c.position)
+_IDS_IN_A_QUERY = 1000
 
 
 def add(db: sa.Connection, round_: Round, seated: Sequence[Seat]) -> None:
@@ -33,8 +34,9 @@ def open_rounds(db: sa.Connection) -> list[Round]:
     return [Round.model_validate(row._asdict()) for row in rows]
 
 
-def of_campaign(db: sa.Connection, campaign: str) -> list[Round]:
-    rows = db.execute(rounds.select().where(rounds.c.campaign == campaign).order_by(rounds.c.number))
+def of_campaign(db: sa.Connection, campaign: str, numbers: range = range(2**31)) -> list[Round]:
+    wanted = (rounds.c.campaign == campaign, rounds.c.number.between(numbers.start, numbers.stop - 1))
+    rows = db.execute(rounds.select().where(*wanted).order_by(rounds.c.number))
     return [Round.model_validate(row._asdict()) for row in rows]
 
 
@@ -55,11 +57,19 @@ def seats_of_patch(db: sa.Connection, patch_id: str) -> list[Seat]:
     return _seats(db, seats.c.submission_id == patch_id)
 
 
-def latest_verdicts(db: sa.Connection, campaign: str) -> dict[str, Seat]:
+def latest_verdicts(db: sa.Connection, patch_ids: Sequence[str]) -> dict[str, Seat]:
     """A void round's scores do not count, but wrong answers given in it do."""
     stands = sa.or_(~rounds.c.void, seats.c.status == "disqualified")
-    found = _seats(db, rounds.c.campaign == campaign, seats.c.verdict.is_not(None), stands)
-    return {seat.submission_id: seat for seat in found}
+    return {
+        seat.submission_id: seat
+        for start in range(0, len(patch_ids), _IDS_IN_A_QUERY)
+        for seat in _seats(
+            db,
+            seats.c.submission_id.in_(patch_ids[start : start + _IDS_IN_A_QUERY]),
+            seats.c.verdict.is_not(None),
+            stands,
+        )
+    }
 
 
 def get_seat(db: sa.Connection, round_id: str, patch_id: str) -> Seat:

@@ -101,6 +101,9 @@ patches = sa.Table(
     sa.Column("commit_block", sa.BigInteger),
     sa.Column("payment_block", sa.BigInteger),
     sa.Column("payment_tx", sa.Text, index=True, unique=True),
+    required("tier", sa.Integer, server_default="3"),
+    required("behind", sa.Float, server_default="0"),
+    sa.Index("leaderboard_order", "campaign", "tier", "behind", "number"),
     sa.UniqueConstraint("campaign", "number", name="one_patch_a_number"),
     sa.UniqueConstraint("campaign", "fingerprint", name="one_owner_a_fingerprint"),
 )
@@ -317,4 +320,15 @@ meetings = sa.Table(
     key("model_a", sa.Text),
     key("model_b", sa.Text),
     required("battles", sa.BigInteger),
+)
+
+keys = sa.Table(
+    "keys",
+    metadata,
+    key("id", sa.Text),
+    required("name", sa.Text),
+    required("role", sa.Text),
+    required("secret_hash", sa.Text, index=True, unique=True),
+    required("issued_at", Moment),
+    sa.Column("revoked_at", Moment),
 )

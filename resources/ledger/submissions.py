@@ -29,6 +29,13 @@ def track_of(db: sa.Connection, submission_id: str) -> str | None:
     return track
 
 
+def track_and_owner(db: sa.Connection, submission_id: str) -> tuple[str, str]:
+    found = sa.select(submissions.c.track, submissions.c.submitter).where(submissions.c.id == submission_id)
+    if row := db.execute(found).first():
+        return row.track, row.submitter
+    raise not_found(db, submission_id, "submission")
+
+
 def not_found(db: sa.Connection, submission_id: str, wanted: str) -> NotFound:
     if track_of(db, submission_id):
         return NotFound(f"{submission_id} is not a {wanted}.")

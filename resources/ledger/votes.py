@@ -1,19 +1,17 @@
 """Votes, imported or cast here, and what an operator has voided."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from domain.arena.records import Import, Void, Vote
-from resources.ledger import arenas
 from resources.ledger.schema import imports, voids, votes
 
 
-def add(db: sa.Connection, vote: Vote) -> int:
-    battle_id = arenas.reserve_battle_ids(db, vote.arena, 1)
-    db.execute(votes.insert(), {**vote.model_dump(), "battle_id": battle_id})
-    return battle_id
+def add(db: sa.Connection, by_battle_id: Mapping[int, Vote]) -> None:
+    if by_battle_id:
+        db.execute(votes.insert(), [{**dict(vote), "battle_id": number} for number, vote in by_battle_id.items()])
 
 
 def between(db: sa.Connection, arena: str, after: int, before: int | None, limit: int) -> dict[str, Sequence[Any]]:

@@ -4,8 +4,10 @@ import random
 import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from dataclasses import dataclass
+from datetime import timedelta
 
+from domain.arena.answers import Battle, Revealed
 from domain.arena.conversation import ChatRequest
 from domain.arena.pairing import choose_pair
 from domain.arena.records import Arena, Model, Offer, Outcome, Vote
@@ -19,18 +21,11 @@ from resources.load import closed_loop
 from services.arena.arenas import get_arena
 from services.arena.engines import not_running
 from services.arena.replies import Responder
-from services.arena.votes import record_vote
+from services.arena.votes import record_votes
 from services.platform import Platform
 
 # Until then a late or a second vote is told why it is refused.
 REMEMBERED = timedelta(days=1)
-
-
-class Battle(Frozen):
-    id: str
-    reply_a: str
-    reply_b: str
-    expires_at: datetime
 
 
 class Conversation(Frozen):
@@ -39,11 +34,11 @@ class Conversation(Frozen):
     reply_b: str
 
 
-class Revealed(Frozen):
-    battle_id: int
+@dataclass(frozen=True)
+class Ballot:
+    battle: str
     outcome: Outcome
-    model_a: str
-    model_b: str
+    voter: str | None = None
 
 
 def next_pair(platform: Platform, arena_name: str) -> list[Model]:
@@ -97,21 +92,52 @@ def offer(platform: Platform, arena: Arena, judged_by: JudgedBy, pair: Sequence[
 
 
 def vote(platform: Platform, battle: str, outcome: Outcome, voter: str | None = None) -> Revealed:
-    voter = None if voter is None else submitter_name(voter)
+    [result] = cast(platform, [Ballot(battle, outcome, voter)])
+    if isinstance(result, Refused):
+        raise result
+    return result
+
+
+def cast(platform: Platform, ballots: Sequence[Ballot]) -> list[Revealed | Refused]:
+    """All in one transaction, so that many votes wait for the disk once. Each is accepted or refused by itself."""
+    results: dict[int, Revealed | Refused] = {}
+    accepted: dict[str, tuple[int, Vote]] = {}
     with platform.ledger.write() as db:
-        if (entry := offers.find(db, battle)) is None:
-            raise NotFound(f'No battle has the id "{battle}". It may have expired.')
-        if entry.battle_id is not None:
-            raise Refused(f"The battle {battle} has its vote already.")
-        if entry.expires_at < now():
-            raise Refused(f"The battle {battle} expired at {entry.expires_at:%Y-%m-%d %H:%M:%S} UTC. Start another.")
-        cast = Vote(
-            **entry.model_dump(include={"arena", "model_a", "model_b", "length_a", "length_b"}),
-            outcome=outcome,
-            source="human" if entry.judged_by == "people" else "model_judged",
-            voted_at=now(),
-            voter=voter,
-            conversation=entry.conversation and platform.objects.put(entry.conversation.encode()),
-        )
-        offers.answer(db, entry, battle_id := record_vote(db, cast))
-    return Revealed(battle_id=battle_id, outcome=outcome, model_a=entry.model_a, model_b=entry.model_b)
+        found = offers.find_all(db, {ballot.battle for ballot in ballots})
+        for at, ballot in enumerate(ballots):
+            try:
+                accepted[ballot.battle] = (
+                    at,
+                    _vote(platform, ballot, found.get(ballot.battle), ballot.battle in accepted),
+                )
+            except Refused as refusal:
+                results[at] = refusal
+        ids = record_votes(db, [each for _, each in accepted.values()])
+        offers.answer(db, [found[battle].but(battle_id=number) for battle, number in zip(accepted, ids, strict=True)])
+    for (at, each), number in zip(accepted.values(), ids, strict=True):
+        results[at] = Revealed(battle_id=number, outcome=each.outcome, model_a=each.model_a, model_b=each.model_b)
+    return [results[at] for at in range(len(ballots))]
+
+
+def times_met(platform: Platform, revealed: Revealed) -> int:
+    """How many of these two models' battles people have voted on here."""
+    with platform.ledger.read() as db:
+        return offers.times_met(db, "people", revealed.model_a, revealed.model_b)
+
+
+def _vote(platform: Platform, ballot: Ballot, entry: Offer | None, has_one: bool) -> Vote:
+    voter = None if ballot.voter is None else submitter_name(ballot.voter)
+    if entry is None:
+        raise NotFound(f'No battle has the id "{ballot.battle}". It may have expired.')
+    if has_one or entry.battle_id is not None:
+        raise Refused(f"The battle {entry.id} has its vote already.")
+    if entry.expires_at < now():
+        raise Refused(f"The battle {entry.id} expired at {entry.expires_at:%Y-%m-%d %H:%M:%S} UTC. Start another.")
+    return Vote(
+        **entry.model_dump(include={"arena", "model_a", "model_b", "length_a", "length_b"}),
+        outcome=ballot.outcome,
+        source="human" if entry.judged_by == "people" else "model_judged",
+        voted_at=now(),
+        voter=voter,
+        conversation=entry.conversation and platform.objects.put(entry.conversation.encode()),
+    )

@@ -2,16 +2,19 @@
 
 import secrets
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
+from domain.arena.answers import Candidate, ChatReply
 from domain.arena.capacity import owner_of
 from domain.arena.conversation import ChatRequest
 from domain.arena.prompt import defused
 from domain.arena.records import Model, TimedReply
+from domain.arena.tidying import Tidier, tidy
 from domain.errors import PlatformFault, Refused
-from domain.frozen import Frozen
 from resources.engines import control
 from resources.engines.engine import Engine
+from resources.ledger import models
 from services.arena.arenas import get_arena
 from services.arena.engines import REQUEST_TIMEOUT_S, limits, running_engine
 from services.arena.progress import get_model
@@ -21,26 +24,20 @@ from services.platform import Platform
 
 _AS_IN_VLLM = {"temperature", "top_p", "min_p", "top_k", "presence_penalty", "frequency_penalty"}
 
-
-class Candidate(Frozen):
-    text: str
-    tokens: int
-    reward: float | None = None
+OnText = Callable[[str], None]
+"""Is given the reply piece by piece as it is written, or whole once it is chosen from several."""
 
 
-class ChatReply(Frozen):
-    model_input: str
-    model_output: str
-    input_tokens: int
-    output_tokens: int
-    candidates: tuple[Candidate, ...]
-
-
-def chat(platform: Platform, model_id: str, request: ChatRequest) -> ChatReply:
+def chat(platform: Platform, model_id: str, request: ChatRequest, on_text: OnText | None = None) -> ChatReply:
     """Raises `Busy` while a measurement has the device, or the model's engine is not running."""
     model = deployed_model(platform, model_id)
     with platform.device.shared():
-        return Responder(platform, model).reply(request)
+        return Responder(platform, model).reply(request, on_text=on_text)
+
+
+def deployed_models(platform: Platform) -> list[Model]:
+    with platform.ledger.read() as db:
+        return models.with_status(db, "deployed")
 
 
 def deployed_model(platform: Platform, model_id: str) -> Model:
@@ -68,7 +65,14 @@ class Responder:
             own = (min(limit, model.spec.generation_params.max_input_tokens), model.spec.formatter)
             self._picker = Scorer(engine, facts.picker, *own) if is_reward else Scorer(engine, facts.picker, limit)
 
-    def reply(self, request: ChatRequest, timeout_s: float = REQUEST_TIMEOUT_S, *, cached: bool = True) -> ChatReply:
+    def reply(
+        self,
+        request: ChatRequest,
+        timeout_s: float = REQUEST_TIMEOUT_S,
+        *,
+        cached: bool = True,
+        on_text: OnText | None = None,
+    ) -> ChatReply:
         deadline = time.perf_counter() + timeout_s
         engine, params = replace(self._engine, deadline=deadline), self._spec.generation_params
         model_input, tokens = self._prompt(engine, defused(request, self._writer.special_tokens))
@@ -81,20 +85,26 @@ class Responder:
             "skip_special_tokens": False,
             **({} if cached else {"cache_salt": secrets.token_hex(16)}),
         }
-        candidates = [
-            Candidate(text=self._tidy(text), tokens=n) for text, n in control.sample(engine, tokens, settings)
-        ]
+        tidier, live = Tidier(self._writer.special_tokens), params.best_of == 1
+        if on_text and live:
+            sampled = [control.sample_live(engine, tokens, settings, lambda piece: on_text(tidier.add(piece)))]
+        else:
+            sampled = control.sample(engine, tokens, settings)
+        candidates = [Candidate(text=tidy(text, self._writer.special_tokens), tokens=n) for text, n in sampled]
         if self._picker:
             picker = replace(self._picker, engine=replace(self._picker.engine, deadline=deadline))
             rewards = picker.scores(request, [candidate.text for candidate in candidates])
             candidates = [c.model_copy(update={"reward": r}) for c, r in zip(candidates, rewards, strict=True)]
         best = max(candidates, key=lambda candidate: (bool(candidate.text), candidate.reward or 0))
+        if on_text:
+            on_text(tidier.rest() if live else best.text)
         return ChatReply(
             model_input=model_input,
             model_output=best.text,
             input_tokens=len(tokens),
             output_tokens=best.tokens,
             candidates=tuple(candidates),
+            finish_reason="length" if best.tokens == params.max_output_tokens else "stop",
         )
 
     def timed(self, conversation: tuple[int, ChatRequest], timeout_s: float = REQUEST_TIMEOUT_S) -> TimedReply:
@@ -126,8 +136,3 @@ class Responder:
             tokens = chat_tokens(engine, request, formatter.truncate_by_message, self._limit)
             return control.detokenize(engine, tokens), tokens
         return formatted(engine, request, formatter, self._limit)
-
-    def _tidy(self, text: str) -> str:
-        for token in self._writer.special_tokens:
-            text = text.replace(token, "")
-        return text.strip()

@@ -2,22 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 from domain.arena.leaderboard import Standing, first_rows, leaderboard
-from domain.arena.rows import ArenaRow
-from domain.events import StageEvent
+from domain.arena.records import Model
+from domain.arena.rows import ArenaRow, ModelRecord
 from resources.ledger import arenas, boards, claims, models, submissions
+from services.arena.progress import get_model
 from services.platform import Platform
-
-
-class ModelStatus(ArenaRow):
-    """`stages` is the submission's whole log."""
-
-    id: str
-    reason: str | None
-    platform_fault: str | None
-    stages: tuple[StageEvent, ...]
 
 
 def arena_leaderboard(platform: Platform, name: str) -> list[ArenaRow]:
@@ -33,13 +24,17 @@ def alike_names(platform: Platform, arena: str) -> list[list[str]]:
     return [sorted(names) for names in spellings.values() if len(names) > 1]
 
 
-def model_status(platform: Platform, model_id: str) -> ModelStatus:
+def model_status(platform: Platform, model_id: str) -> ModelRecord:
+    model = get_model(platform, model_id)
+    return with_log(platform, model, first_rows(arena_leaderboard(platform, model.arena))[model_id])
+
+
+def with_log(platform: Platform, model: Model, row: ArenaRow) -> ModelRecord:
     with platform.ledger.read() as db:
-        model, events = models.get(db, model_id), submissions.events(db, model_id)
-        faults = [fault.error for work, fault in claims.faults(db).items() if work.partition == model_id]
-    row: dict[str, Any] = first_rows(arena_leaderboard(platform, model.arena))[model_id].model_dump()
+        events = submissions.events(db, model.id)
+        faults = [fault.error for work, fault in claims.faults(db).items() if work.partition == model.id]
     fault = faults[0] if faults and model.status in ("pending", "deployed") else None
-    return ModelStatus(**row, id=model.id, reason=model.reason, platform_fault=fault, stages=tuple(events))
+    return ModelRecord(**dict(row), id=model.id, reason=model.reason, platform_fault=fault, stages=tuple(events))
 
 
 def standings(platform: Platform, arena: str) -> dict[str, tuple[ArenaRow, Standing]]:

@@ -27,7 +27,8 @@ def submit_model(
     """Each submission of a repo is its next version."""
     submitter = submitter_name(submitter)
     if not by_operator and (is_folder(spec.model_repo) or is_folder(spec.reward_model)):
-        raise Refused("Only the operator can submit a folder. Give a hub name.")
+        field = "model_repo" if is_folder(spec.model_repo) else "reward_model"
+        raise Refused("Only the operator can submit a folder. Give a hub name.", field)
     with platform.ledger.write() as db:
         arenas.get(db, arena)
         stem, at = naming.submission_stem(spec.model_repo), now()

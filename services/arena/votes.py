@@ -1,7 +1,9 @@
 """Votes: importing them, recording one, and voiding some."""
 
+import itertools
 import tempfile
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -90,10 +92,15 @@ def import_votes(platform: Platform, file: Path, arena: str, reading: Reading) -
     return Imported(arena, entry.id, read.imported, read.skipped, 0, read.problems, read.columns, namesake)
 
 
-def record_vote(db: sa.Connection, vote: Vote) -> int:
-    """Returns the battle's id."""
-    publication.mark_stale(db, RATED_TABLES[2:], vote.arena)
-    return votes.add(db, vote)
+def record_votes(db: sa.Connection, cast: Sequence[Vote]) -> list[int]:
+    """Returns the battles' ids."""
+    ids = {}
+    for arena, count in Counter(vote.arena for vote in cast).items():
+        publication.mark_stale(db, RATED_TABLES[2:], arena)
+        ids[arena] = itertools.count(arenas.reserve_battle_ids(db, arena, count))
+    numbered = {next(ids[vote.arena]): vote for vote in cast}
+    votes.add(db, numbered)
+    return list(numbered)
 
 
 def void(platform: Platform, entry: Void, *, undo: bool = False) -> None:

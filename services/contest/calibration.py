@@ -16,6 +16,7 @@ from domain.contest.workload import Pool, draw
 from domain.errors import PlatformFault
 from services.contest.campaigns import require_prompts
 from services.contest.engines import start_referee
+from services.contest.kits import kit_without_prompts
 from services.contest.referee import answer_prompts, force_replies
 from services.contest.scratch import gate_and_build, scratch_campaign
 from services.contest.submissions import Received
@@ -40,7 +41,7 @@ def calibrate_campaign(
     share = range(passes * manifest.timing.pass_size)
     require_prompts(pool, len(share), "The workload", "each launch is asked")
     # The variants are the operator's own choice, so the campaign's paths do not bind them.
-    unbound = manifest.but(paths=Paths(allowed=("vllm/**", "csrc/**")))
+    unbound = kit_without_prompts(platform, manifest.but(paths=Paths(allowed=("vllm/**", "csrc/**"))))
     with scratch_campaign(platform, "calibrate", unbound, pool) as (scratch, campaign):
         started, turns = time.monotonic(), list[Turn]()
         seed, referee = secrets.token_hex(32), start_referee(scratch, campaign, ROUND)

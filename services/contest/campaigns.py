@@ -1,24 +1,22 @@
 """Opening and closing campaigns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from domain.contest.manifest import Manifest
-from domain.contest.records import Campaign
+from domain.contest.records import Campaign, only_open
 from domain.contest.schedule import pool_size
 from domain.contest.workload import MAX_WORKLOAD_BYTES, Pool, read_workload
 from domain.errors import Refused
 from domain.frozen import sha256
 from domain.settings_file import read_toml, validate
-from resources import git
 from resources.baseline.source import archive_hash, pinned_version
 from resources.clock import now
 from resources.files import read_given
 from resources.hub import Weights
-from resources.images.registry import Registry
 from resources.ledger import campaigns
-from services.contest.promotion import baseline_source
+from services.contest.promotion import promoted_layers
 from services.platform import Platform
 
 MAX_MANIFEST_BYTES = 1_000_000
@@ -66,10 +64,10 @@ def require_prompts(pool: Pool, needed: int, source: str, purpose: str, way_out:
         raise Refused(f"{source} holds {len(pool.prompts)} different prompts, and {purpose} {needed}. {way_out}.")
 
 
-def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, winners: Registry | None = None) -> Campaign:
+def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Sequence[Path] | None = None) -> Campaign:
     """Pins what the manifest left open, builds the baseline, and freezes the rules. Repeating it changes nothing.
 
-    `winners` holds the image of a promoted winner, if the platform's own registry does not.
+    `layers` are those of the promoted winners, if the platform's own registry lacks them.
     """
     manifest = _pinned(platform, manifest)
     with platform.ledger.read() as db:
@@ -83,9 +81,8 @@ def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, winners: R
     build.bytecode()
     labels = {f"paddock.baseline.{key}": value for key, value in manifest.baseline.model_dump().items()}
     unpatched = image = platform.registry.push_base(layer, labels, tag := f"{manifest.name}-baseline")
-    if manifest.promoted:
-        for added in (winners or platform.registry).verify(manifest.promoted.image_digest)[1:]:
-            image = platform.registry.append(image, added, tag)
+    for added in promoted_layers(platform, manifest) if layers is None else layers:
+        image = platform.registry.append(image, added, tag)
     campaign = Campaign(
         name=manifest.name,
         manifest=manifest,
@@ -121,21 +118,7 @@ def choose_campaign(platform: Platform, name: str | None) -> Campaign:
     if name is not None:
         with platform.ledger.read() as db:
             return campaigns.get(db, name)
-    candidates = [campaign for campaign in list_campaigns(platform) if campaign.is_open(now())]
-    if not candidates:
-        raise Refused("No campaign is open. Open one with `paddock campaign create`.")
-    if len(candidates) > 1:
-        raise Refused(f"Several campaigns are open: {', '.join(c.name for c in candidates)}. Name one.")
-    return candidates[0]
-
-
-def check_out_source(platform: Platform, name: str, folder: Path) -> None:
-    manifest = choose_campaign(platform, name).manifest
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise Refused(f"{folder} exists already. Name a new or empty folder.")
-    winner = f" with {manifest.promoted.submission_id}" if manifest.promoted else ""
-    message = f"vLLM {manifest.baseline.vllm}{winner}, the baseline of {name}"
-    git.make_checkout(baseline_source(platform, manifest), folder, message)
+    return only_open([campaign for campaign in list_campaigns(platform) if campaign.is_open(now())])
 
 
 def _require_a_confirmation(pool: Pool, manifest: Manifest, source: Path | str) -> None:

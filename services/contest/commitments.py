@@ -36,7 +36,9 @@ def signer(campaign: Campaign, patch_hash: str, commitment: Commitment | None) -
         check_signature(commitment, campaign, patch_hash)
         return commitment.hotkey
     if campaign.manifest.admission.needs_signature:
-        raise Refused(f"The campaign {campaign.name} takes signed patches only. Submit with --key FILE.")
+        raise Refused(
+            f"The campaign {campaign.name} takes signed patches only. Sign it, as `submit --key` does.", "signature"
+        )
     return None
 
 

@@ -15,8 +15,9 @@ from domain.contest.patch.source import Change, check_syntax, fingerprint
 from domain.contest.patch.surface import check_surface
 from domain.contest.records import Campaign
 from domain.contest.stages import GATES, MAX_PATCH_BYTES, Check, stage_of
+from domain.contest.status import GateReport
 from domain.errors import PlatformFault, Refused
-from domain.frozen import Frozen, sha256
+from domain.frozen import sha256
 from domain.text import decode, printable
 from resources import git
 from resources.ledger import patches
@@ -25,17 +26,6 @@ from services.contest.submissions import Received
 from services.platform import Platform
 
 Evidence = dict[str, Any]
-
-
-class GateReport(Frozen):
-    """`stage` is the one that failed, or else the last one passed."""
-
-    ok: bool
-    stage: str
-    reason: str | None
-    patch_hash: str
-    fingerprint: str | None
-    checks: tuple[Check, ...]
 
 
 @dataclass

@@ -5,11 +5,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from domain.contest.leaderboard import place
 from domain.contest.records import LeadChange, Patch
 from domain.contest.stages import Check, Status
 from domain.events import StageEvent
 from resources.clock import now
-from resources.ledger import campaigns, patches, publication, submissions
+from resources.ledger import campaigns, patches, publication, rounds, submissions
 
 CAMPAIGN_TABLES = ("submissions", "stage_events", "contest_leaderboard")
 ROUND_TABLES = ("round_entries", "stress_requests", "stress_metrics")
@@ -43,17 +44,28 @@ def record(
         changes |= {"status": status, "reason": reason, "settled_at": settled_at}
     patches.update(db, patch.id, **changes)
     if reason and campaigns.get(db, patch.campaign).leader_id == patch.id:
-        change_lead(db, patch.campaign, None, round_id, f"{patch.id} is {status}: {reason}")
+        change_lead(db, patch.campaign, None, round_id, f"{patch.id} is {status}")
+    if status:
+        relist(db, patch.id)
     publication.mark_stale(db, CAMPAIGN_TABLES, patch.campaign)
     return patches.get(db, patch.id)
 
 
 def change_lead(db: sa.Connection, campaign: str, leader_id: str | None, round_id: str | None, reason: str) -> None:
     """Naming the present leader changes nothing."""
-    if campaigns.get(db, campaign).leader_id != leader_id:
+    if (former := campaigns.get(db, campaign).leader_id) != leader_id:
         change = LeadChange(campaign=campaign, submission_id=leader_id, at=now(), round_id=round_id, reason=reason)
         campaigns.change_lead(db, change)
         publication.mark_stale(db, ["leader_history"], campaign)
+        for patch_id in filter(None, (former, leader_id)):
+            relist(db, patch_id)
+
+
+def relist(db: sa.Connection, patch_id: str) -> None:
+    """Stores a patch's place, so that a page of the leaderboard is read from an index."""
+    patch, seat = patches.get(db, patch_id), rounds.latest_verdicts(db, [patch_id]).get(patch_id)
+    tier, behind = place(patch, seat, campaigns.get(db, patch.campaign).leader_id)
+    patches.update(db, patch_id, tier=tier, behind=behind)
 
 
 def evidence_of(checks: Sequence[Check]) -> dict[str, Any]:

@@ -31,6 +31,10 @@ def promoted_files(platform: Platform, manifest: Manifest) -> dict[str, str | No
     return dict(platform.objects.load(PatchedFiles, manifest.promoted.files).files) if manifest.promoted else {}
 
 
+def promoted_layers(platform: Platform, manifest: Manifest) -> list[Path]:
+    return platform.registry.verify(manifest.promoted.image_digest)[1:] if manifest.promoted else []
+
+
 def baseline_source(platform: Platform, manifest: Manifest) -> Path:
     """The tree that patches are written against."""
     release = platform.baseline(manifest).source()

@@ -16,7 +16,7 @@ from resources.engines.engine import Engine
 from resources.ledger import campaigns, patches, publication, rounds
 from services.contest.engines import baseline_owner, start_referee
 from services.contest.evidence import entries
-from services.contest.progress import CAMPAIGN_TABLES, ROUND_TABLES, change_lead, record
+from services.contest.progress import CAMPAIGN_TABLES, ROUND_TABLES, change_lead, record, relist
 from services.contest.referee import answer_prompts
 from services.platform import Platform
 
@@ -80,6 +80,8 @@ def void_round(platform: Platform, wanted_id: str, cause: str) -> None:
         for seat in seats:
             rounds.settle_seat(db, seat, status="void", settled_at=now())
         _close(db, round_, campaign.leader_id, f"it is void: {cause}", void=True)
+        for seat in seats:
+            relist(db, seat.submission_id)
         seated = [patches.get(db, seat.submission_id) for seat in seats]
         moving = [patch for patch in seated if patch.status in ("pending", "scored")]
         if round_.confirms and moving:

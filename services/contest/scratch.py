@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from domain.contest.manifest import Admission, Manifest
+from domain.contest.kit import Kit
+from domain.contest.manifest import Admission
 from domain.contest.records import Campaign, Patch
 from domain.contest.workload import Pool
 from domain.frozen import sha256
@@ -22,23 +23,20 @@ from services.quiet import alone
 
 
 @contextmanager
-def scratch_campaign(
-    platform: Platform, job: str, manifest: Manifest, pool: Pool
-) -> Iterator[tuple[Platform, Campaign]]:
-    # It takes the real home's device, so that it neither disturbs a round nor is disturbed by one.
-    with (
-        work.holding(platform, Work(job)),
-        alone(platform),
-        tempfile.TemporaryDirectory(prefix=f"paddock-{job}-") as root,
-    ):
+def scratch_campaign(host: Platform, job: str, kit: Kit, pool: Pool) -> Iterator[tuple[Platform, Campaign]]:
+    # It takes the host's device, so that it neither disturbs a round nor is disturbed by one.
+    with work.holding(host, Work(job)), alone(host), tempfile.TemporaryDirectory(prefix=f"paddock-{job}-") as root:
         with suppress(FileNotFoundError):
-            shutil.copy(platform.home.root / "paddock.toml", root)
-        scratch = Platform(Home(Path(root), platform.home.cache))
-        if manifest.promoted:
-            scratch.objects.put(platform.objects.get(manifest.promoted.files))
-        workload = manifest.workload.but(sha256=sha256(pool.canonical()), private=False)
-        manifest = manifest.but(deadline=None, workload=workload, admission=Admission(attempts_per_submitter=1000))
-        campaign = open_campaign(scratch, manifest, pool, winners=platform.registry)
+            shutil.copy(host.home.root / "paddock.toml", root)
+        scratch = Platform(Home(Path(root), host.home.cache))
+        scratch.objects.save(kit.promoted_files)
+        layers = [scratch.objects.path(scratch.objects.put(layer)) for layer in kit.promoted_layers]
+        manifest = kit.manifest.but(
+            deadline=None,
+            workload=kit.manifest.workload.but(sha256=sha256(pool.canonical()), private=False),
+            admission=Admission(attempts_per_submitter=1000),
+        )
+        campaign = open_campaign(scratch, manifest, pool, layers)
         with work.holding(scratch, Work(job)):
             try:
                 yield scratch, campaign

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from domain.contest.commitment import Commitment
 from domain.contest.records import Campaign, Patch, patch_id
 from domain.contest.stages import MAX_PATCH_BYTES
+from domain.contest.status import Submitted
 from domain.contest.workload import seed_commitment
 from domain.errors import Refused
 from domain.names import MAX_LABEL, submitter_name
@@ -92,6 +93,10 @@ def submit(
         return record(db, patch, "committed", evidence), True
 
 
+def receipt(patch: Patch, is_new: bool) -> Submitted:
+    return Submitted(**patch.model_dump(include={*Submitted.model_fields}), new=is_new)
+
+
 def next_seed_commitment(db: sa.Connection, campaign: str) -> str:
     return seed_commitment(campaigns.seed(db, campaign, rounds.held(db, campaign) + 1))
 
@@ -120,5 +125,6 @@ def _check_room(db: sa.Connection, campaign: Campaign, submitter: str, hotkey: s
     ):
         raise Refused(
             f"{hotkey or submitter} has used all {limit} attempts in {campaign.name}. "
-            "One comes back if a pending patch is rejected, or is cancelled before it has a seat."
+            "One comes back if a pending patch is rejected, or is cancelled before it has a seat.",
+            "submitter",
         )

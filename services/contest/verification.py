@@ -15,31 +15,18 @@ from domain.contest.measurements import Draw, Forcing, Launch, Reference, audite
 from domain.contest.records import Campaign, Patch, Round, Seat, Verdict
 from domain.contest.score import turns_of
 from domain.contest.stages import GATES, reached
+from domain.contest.status import Finding, Verification
 from domain.contest.verdict import completed, counted, decide, needs_forcing, next_share
 from domain.contest.workload import seed_commitment
 from domain.errors import PlatformFault, Refused
 from domain.events import StageEvent
-from domain.frozen import Frozen, sha256
+from domain.frozen import sha256
 from resources.ledger import campaigns, patches, rounds, submissions
 from services.contest.evidence import seal, stored_launches, stored_turns
 from services.contest.gates import check_patch
 from services.contest.rounds import decision_of, draw_of
 from services.contest.submissions import Received
 from services.platform import Platform
-
-
-class Finding(Frozen):
-    name: str
-    round_id: str | None
-    ok: bool
-    found: str
-
-
-class Verification(Frozen):
-    id: str
-    status: str
-    ok: bool
-    findings: tuple[Finding, ...]
 
 
 class _Altered(Exception):

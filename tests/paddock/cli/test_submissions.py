@@ -5,7 +5,6 @@ import pytest
 from domain.frozen import sha256
 from paddock import demo
 from tests.command_line import paddock, paddock_json
-from tests.sample_patches import small_campaign
 
 FASTER, WRONG, DENIED = demo.PATCHES
 
@@ -66,10 +65,6 @@ def test_the_doctor_names_what_is_missing(home, monkeypatch, tmp_path):
     assert "apt install git" in missing["git"] and "apt install bubblewrap" in missing["sandbox"]
 
 
-@pytest.mark.engine
-def test_a_trial_is_timed_and_judged_on_real_vllm_and_is_not_ranked(contest, tmp_path):
-    paddock("campaign", "create", small_campaign(tmp_path))
-    result = paddock_json("try", FASTER, "--campaign", "small")
-    assert (result["status"], result["leader"], result["rank"]) == ("scored", False, None)
-    assert result["stages"][-1]["evidence"]["score"]["prompts"] == 6
-    assert paddock_json("leaderboard", "contest", "small") == []
+def test_a_trial_that_fails_a_gate_stores_nothing(contest):
+    assert paddock_json("try", DENIED, expect=1)["status"] == "rejected"
+    assert paddock_json("leaderboard", "contest") == []

@@ -87,7 +87,8 @@ def test_each_verdict_can_be_worked_out_again_from_its_evidence(demo, patch_id):
 def test_a_round_whose_baseline_dies_is_void_and_its_seats_move_on(demo):
     void, following, *_ = paddock_json("campaign", "show", "demo")["rounds"]
     assert void["void"] and "its baseline failed" in void["reason"]
-    assert (void["seats"], following["seats"]) == ([CRASHES, FASTER, WRONG], [FASTER, WRONG])
+    assert [seat["status"] for seat in void["seats"]] == ["disqualified", "void", "void"]
+    assert [seat["submission_id"] for seat in following["seats"]] == [FASTER, WRONG]
 
 
 def test_each_prompt_ends_with_a_random_opening_of_its_reply(demo):

@@ -241,7 +241,9 @@ def test_a_round_has_the_device_to_itself_and_chat_resumes_after_it(arena):
                 assert busy.retry_after_s > 0
                 frozen.append({p.status() for p in living(engine_processes(platform, arena.chatty))})
             time.sleep(1)
-    assert json.loads(output.read_text())["status"] == "disqualified"
+    hung = json.loads(output.read_text())
+    assert hung["status"] == "disqualified" and "no whole reply within 15 s, in 2 launches" in hung["reason"]
+    assert hung["log_tail"].endswith("stuck in a loop")
     assert answered[0] and not all(answered) and {psutil.STATUS_STOPPED} in frozen
     assert chat(platform, arena.chatty, says("Hello")).input_tokens
 

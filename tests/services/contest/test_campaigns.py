@@ -9,7 +9,8 @@ from domain.errors import NotFound, Refused
 from domain.frozen import sha256
 from paddock import demo
 from services.contest import campaigns
-from services.contest.campaigns import check_out_source, choose_campaign, close_campaign, open_campaign, read_manifest
+from services.contest.campaigns import choose_campaign, close_campaign, open_campaign, read_manifest
+from services.contest.kits import check_out_source, kit_of
 
 PROMPTS = "".join(f'{{"turns": ["Count to {n}.", "Again."]}}\n' for n in range(60))
 
@@ -86,8 +87,8 @@ def test_the_source_is_a_checkout_that_tracks_every_file(contest, tmp_path, monk
     source.mkdir()
     (source / ".gitignore").write_text("*\n")
     monkeypatch.setattr(contest, "baseline", lambda _: SimpleNamespace(source=lambda: source))
-    check_out_source(contest, "demo", folder)
+    check_out_source(contest.home.cache, kit_of(contest, choose_campaign(contest, "demo")), folder)
     (folder / ".gitignore").write_text("edited\n")
     assert b"-*\n+edited\n" in subprocess.check_output(["git", "diff", "--no-color", "HEAD"], cwd=folder)
     with pytest.raises(Refused, match="exists already"):
-        check_out_source(contest, "demo", folder)
+        check_out_source(contest.home.cache, kit_of(contest, choose_campaign(contest, "demo")), folder)

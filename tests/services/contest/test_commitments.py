@@ -13,7 +13,7 @@ from services.contest.commitments import import_payments
 from services.contest.standings import contest_leaderboard, patch_status
 from services.contest.submissions import receive, submit
 from tests.command_line import paddock, paddock_json
-from tests.sample_patches import FASTER, new_file, send
+from tests.sample_patches import FASTER, new_file
 
 ADA, BO = (Hotkey.from_seed(bytes([number]) * 32) for number in (1, 2))
 PAID = {"commit_block": 101, "payment_tx": "0xa1"}
@@ -86,14 +86,14 @@ def test_one_payment_pays_for_one_submission_even_in_a_race(contest, paying):
     assert len(refusals) == 3 and all("has paid for cup-p1 already" in each for each in refusals)
 
 
-def test_a_hotkey_is_one_submitter_under_any_name_and_its_name_is_nobody_elses(contest, cup):
+def test_a_hotkey_is_one_submitter_under_any_name_and_a_name_under_any_hotkey(contest, cup):
     campaign = cup(admission={"attempts_per_submitter": 1})
-    send(contest, FASTER, "ada", "cup")
     signed = commit(ADA, campaign, patch(1).patch_hash)
     first, _ = submit(contest, patch(1), "cup", "ada", signed)
     assert submit(contest, patch(1), "cup", "thief", signed) == (first, False)
-    with pytest.raises(Refused, match="has used all 1 attempts"):
-        submit(contest, patch(2), "cup", "other name", commit(ADA, campaign, patch(2).patch_hash))
+    for name, key in (("other name", ADA), ("ada", BO)):
+        with pytest.raises(Refused, match="has used all 1 attempts"):
+            submit(contest, patch(2), "cup", name, commit(key, campaign, patch(2).patch_hash))
 
 
 def test_a_record_that_contradicts_an_earlier_one_imports_nothing(contest, paying):

@@ -12,7 +12,7 @@ from services import work
 from services.contest import rounds
 from services.contest.engines import BaselineFailure
 from services.contest.seats import Seating
-from services.contest.standings import campaign_status, contest_leaderboard, patch_status
+from services.contest.standings import campaign_status, contest_leaderboard, patch_status, rounds_page
 from services.contest.submissions import cancel
 from services.following import is_settled
 from services.warehouse.publish import publish
@@ -22,6 +22,10 @@ from tests.sample_patches import DENIED, new_file, send, send_and_build
 
 def lines(platform, round_):
     return [prompt.line for prompt in platform.objects.load(Draw, round_.draw).prompts]
+
+
+def held(platform, name):
+    return rounds_page(platform, name).items[::-1]
 
 
 def history(platform, name="demo"):
@@ -46,8 +50,8 @@ def test_a_lead_needs_a_confirmation_on_fresh_prompts_that_make_up_the_checked_r
 
     assert script.play("cup-r2").leader_id == fast
 
-    first, second = campaign_status(contest, "cup").rounds
-    assert (second.confirms, second.seats, patch_status(contest, late).rounds) == (first.id, (fast,), ())
+    first, second = held(contest, "cup")
+    assert (second.confirms, len(second.seats), patch_status(contest, late).rounds) == (first.id, 1, ())
     assert [len(lines(contest, each)) for each in (first, second)] == [12, 48]
     assert not set(lines(contest, first)) & set(lines(contest, second))
 
@@ -128,7 +132,7 @@ def test_a_round_whose_baseline_fails_or_drifts_is_void_and_its_seats_move_on(co
     with pytest.raises(PlatformFault, match=f"demo-r1 is void.*{cause}"):
         script.seat(cut)
 
-    [void] = campaign_status(contest, "demo").rounds
+    [void] = held(contest, "demo")
     assert void.void and seed_commitment(void.seed) == void.seed_commitment
     statuses = [patch_status(contest, each) for each in (scored, wrong, cut, waiting)]
     assert [each.status for each in statuses] == ["pending", "disqualified", "pending", "pending"]
@@ -154,7 +158,7 @@ def test_a_baseline_that_always_fails_does_not_keep_paddock_run_going(contest, s
     with pytest.raises(PlatformFault, match="counts against no submitter"):
         work_off(contest)
     assert patch_status(contest, patch_id).status == "pending"
-    assert [round_.void for round_ in campaign_status(contest, "demo").rounds] == [True, True, True, False]
+    assert [round_.void for round_ in held(contest, "demo")] == [True, True, True, False]
 
 
 def test_the_seed_is_committed_to_before_the_round_and_revealed_after_it(contest, campaign, script):
@@ -162,8 +166,8 @@ def test_the_seed_is_committed_to_before_the_round_and_revealed_after_it(contest
     status = patch_status(contest, patch_id := script.enter(0))
     assert status.stages[0].evidence["next_seed_commitment"] == promised
     script.open("demo-r1")
-    during = campaign_status(contest, "demo")
-    assert (during.rounds[0].seed_commitment, during.rounds[0].seed) == (promised, None)
+    during, [round_] = campaign_status(contest, "demo"), held(contest, "demo")
+    assert (round_.seed_commitment, round_.seed) == (promised, None)
     script.seat(patch_id)
 
     closed = rounds.close_round(contest, "demo-r1")

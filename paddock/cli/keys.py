@@ -1,0 +1,64 @@
+"""`paddock keys`."""
+
+import logging
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from paddock.cli.options import Id, Json
+from paddock.cli.output import print_json, print_table, say
+
+app = typer.Typer(help="Issue and revoke the portal's keys.", no_args_is_help=True)
+
+
+class Role(StrEnum):
+    submitter = "submitter"
+    app = "app"
+    operator = "operator"
+
+
+@app.command()
+def issue(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Who it is for. It owns the submissions of this name.")],
+    role: Annotated[Role, typer.Option(help="A submitter submits and chats. An app chats and votes.")] = Role.submitter,
+    json: Json = False,
+) -> None:
+    """Make a key. It is shown once, and stored only as a hash."""
+    from services.keys import issue_key
+    from services.platform import Platform
+
+    key, secret = issue_key(Platform(), name, role.value)
+    if json:
+        print_json({**dict(key), "key": secret})
+    else:
+        logging.getLogger("paddock").info(
+            "This is the %s key of %s, with the id %s. It is not shown again", role, key.name, key.id
+        )
+        say(secret)
+
+
+@app.command("list")
+def list_(json: Json = False) -> None:
+    """List the keys, without their secrets."""
+    from services.keys import list_keys
+    from services.platform import Platform
+
+    found = list_keys(Platform(create=False))
+    if json:
+        print_json(found)
+    else:
+        print_table(["id", "name", "role", "issued_at", "revoked_at"], [[*dict(key).values()] for key in found])
+
+
+@app.command()
+def revoke(key_id: Id, json: Json = False) -> None:
+    """End a key at once. Its submissions and votes stay."""
+    from services.keys import revoke_key
+    from services.platform import Platform
+
+    key = revoke_key(Platform(create=False), key_id)
+    if json:
+        print_json(key)
+    else:
+        say(f"The key {key.id} of {key.name} is revoked.")

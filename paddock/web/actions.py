@@ -1,0 +1,141 @@
+"""What the API and the pages both do, each for a caller whose role has been checked."""
+
+from collections.abc import Mapping
+
+from fastapi import Response, UploadFile
+from fastapi.responses import PlainTextResponse
+
+from domain import privacy
+from domain.access import Caller, Change
+from domain.arena.answers import Battle
+from domain.arena.conversation import ChatRequest
+from domain.arena.rows import ModelRecord
+from domain.arena.submission import ModelSubmission
+from domain.contest.commitment import Commitment
+from domain.contest.leaderboard import ContestRow
+from domain.contest.stages import MAX_PATCH_BYTES
+from domain.contest.status import GateReport, PatchStatus, Submitted, Verification
+from domain.listing import Page
+from domain.settings_file import validate
+from paddock.web.portal import Paging, Portal
+from paddock.web.refusals import Refusal
+from paddock.web.schemas import Changed, Entered
+from services.arena import battles
+from services.arena.submissions import submit_model
+from services.changes import change_submission
+from services.contest import private_files, submissions
+from services.contest.campaigns import choose_campaign
+from services.contest.gates import check_patch
+from services.contest.standings import leaderboard_page, patch_status
+from services.contest.verification import verify
+from services.tracks import track_and_owner
+from services.warehouse.arena_pages import published_record
+
+
+def status(portal: Portal, caller: Caller, submission_id: str) -> PatchStatus | ModelRecord:
+    if track_and_owner(portal.platform, submission_id)[0] == "arena":
+        return privacy.model_as_seen_by(caller, published_record(portal.platform, submission_id))
+    return privacy.patch_as_seen_by(caller, patch_status(portal.platform, submission_id))
+
+
+def contest_leaderboard(portal: Portal, caller: Caller, campaign: str, part: Paging) -> Page[ContestRow]:
+    page = leaderboard_page(portal.platform, campaign, part.offset, part.limit)
+    return page.but(items=tuple(privacy.row_as_seen_by(caller, row) for row in page.items))
+
+
+def check(portal: Portal, caller: Caller, campaign: str, upload: UploadFile) -> GateReport:
+    chosen, received = choose_campaign(portal.platform, campaign), _receive(upload)
+    with portal.checking(), portal.platform.device.shared():
+        portal.count_heavy(caller)
+        return check_patch(portal.platform, chosen, received)
+
+
+def submit_patch(
+    portal: Portal,
+    caller: Caller,
+    campaign: str,
+    upload: UploadFile,
+    signed: Mapping[str, object],
+    name: str | None = None,
+) -> Submitted:
+    """`signed` holds a commitment's own fields, of which none need be given."""
+    portal.count_heavy(caller)
+    chosen, received, commitment = choose_campaign(portal.platform, campaign), _receive(upload), None
+    if given := {field: value for field, value in signed.items() if value is not None}:
+        if "commit_block" in given and caller.role != "operator":
+            raise Refusal(403, "commit_block", "It sets the order of seats, so only the operator's watcher gives it.")
+        known = {"campaign": chosen.name, "baseline": chosen.baseline_image, "patch_hash": received.patch_hash}
+        commitment = validate(Commitment, {**known, **given}, "The commitment")
+    submitter = _submitter(caller, name)
+    return submissions.receipt(*submissions.submit(portal.platform, received, chosen.name, submitter, commitment))
+
+
+def enter_model(portal: Portal, caller: Caller, arena: str, spec: ModelSubmission, name: str | None = None) -> Entered:
+    portal.count_heavy(caller)
+    model = submit_model(portal.platform, spec, arena, _submitter(caller, name), by_operator=caller.role == "operator")
+    return Entered(id=model.id, arena=model.arena, status=model.status)
+
+
+def change(portal: Portal, caller: Caller, submission_id: str, wanted: Change, reason: str | None = None) -> Changed:
+    _own(portal, caller, submission_id)
+    portal.count_heavy(caller)
+    return Changed.of(change_submission(portal.platform, submission_id, wanted, reason))
+
+
+def verification(portal: Portal, caller: Caller, submission_id: str, seal: str | None) -> Verification:
+    _own(portal, caller, submission_id)
+    with portal.checking(), portal.platform.device.shared():
+        portal.count_heavy(caller)
+        result = verify(portal.platform, submission_id, seal)
+    # The server's folders are not a submitter's business.
+    found = (each.but(found=each.found.replace(f"{portal.platform.home.root}/", "")) for each in result.findings)
+    return result.but(findings=tuple(found))
+
+
+def patch_file(portal: Portal, caller: Caller, submission_id: str) -> Response:
+    _own(portal, caller, submission_id)
+    data = private_files.patch_bytes(portal.platform, submission_id)
+    saved_as = {"Content-Disposition": f'attachment; filename="{submission_id}.patch"'}
+    return Response(data, media_type="application/octet-stream", headers=saved_as)
+
+
+def log(portal: Portal, caller: Caller, submission_id: str) -> PlainTextResponse:
+    if _own(portal, caller, submission_id) == "contest":
+        for_operator = caller.role == "operator"
+        return PlainTextResponse(private_files.patch_log(portal.platform, submission_id, for_operator=for_operator))
+    lines = (
+        line
+        for event in published_record(portal.platform, submission_id).stages
+        for line in (f"{event.at:%Y-%m-%d %H:%M:%S} {event.stage} {event.reason or ''}", event.evidence.get("log_tail"))
+    )
+    return PlainTextResponse("".join(f"{line.rstrip()}\n" for line in lines if line))
+
+
+def new_battle(portal: Portal, arena: str, request: ChatRequest) -> Battle:
+    with portal.chatting():
+        return battles.new_battle(portal.platform, battles.next_pair(portal.platform, arena), request)
+
+
+def _own(portal: Portal, caller: Caller, submission_id: str) -> str:
+    """Returns its track."""
+    track, owner = track_and_owner(portal.platform, submission_id)
+    if not caller.owns(owner):
+        raise Refusal(
+            403, "submission_id", f"{submission_id} is not yours. Only its owner and the operator can do this."
+        )
+    return track
+
+
+def _submitter(caller: Caller, name: str | None) -> str:
+    if name is not None and not caller.owns(name):
+        raise Refusal(403, "submitter", f"Your key submits as {caller.name}. Leave the name out.")
+    return caller.name if name is None else name
+
+
+def _receive(upload: UploadFile) -> submissions.Received:
+    received = submissions.receive(upload.file, upload.filename or "unnamed.patch")
+    if received.data is None:
+        raise Refusal(413, "patch", f"It is over the limit of {MAX_PATCH_BYTES / 1e6:g} MB.")
+    if not received.data:
+        raise Refusal(422, "patch", "It is empty. Give the file that `git diff` wrote.")
+    return received

@@ -1,0 +1,66 @@
+"""Arenas and their leaderboards, sending a model, chat, battles and votes."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from domain.arena.answers import Battle, ChatReply, Revealed
+from domain.arena.conversation import ChatRequest
+from domain.arena.rows import ArenaRow
+from domain.arena.submission import ModelSubmission
+from domain.listing import Page
+from paddock.web import actions
+from paddock.web.portal import App, Here, KeyHolder, Paging, Part, Submitter
+from paddock.web.schemas import ArenaSummary, Choice, Entered
+from services.arena import replies
+from services.arena.arenas import list_arenas
+from services.arena.battles import Ballot
+from services.warehouse.arena_pages import Selection, arena_page
+
+router = APIRouter(tags=["arena"])
+
+
+class Listing(Selection, Paging):
+    pass
+
+
+@router.get("/arenas")
+def arenas(portal: Here, part: Part) -> Page[ArenaSummary]:
+    """Every arena, oldest first."""
+    found = list_arenas(portal.platform)
+    return Page(items=tuple(map(ArenaSummary.of, found[part.offset :][: part.limit])), total=len(found), **dict(part))
+
+
+@router.get("/arenas/{arena}/leaderboard")
+def arena_leaderboard(portal: Here, arena: str, wanted: Annotated[Listing, Query()]) -> Page[ArenaRow]:
+    """An arena's competitors, as last rated."""
+    return arena_page(portal.platform, arena, wanted, wanted.offset, wanted.limit)
+
+
+@router.post("/arenas/{arena}/models", status_code=201)
+def submit_model(
+    portal: Here, caller: Submitter, arena: str, spec: ModelSubmission, submitter: str | None = None
+) -> Entered:
+    """Enters a model, as the next version of its repo."""
+    return actions.enter_model(portal, caller, arena, spec, submitter)
+
+
+@router.post("/models/{submission_id}/chat")
+def chat(portal: Here, _: KeyHolder, submission_id: str, conversation: ChatRequest) -> ChatReply:
+    """A deployed model's next reply."""
+    with portal.chatting():
+        return replies.chat(portal.platform, submission_id, conversation)
+
+
+@router.post("/arenas/{arena}/battles", status_code=201)
+def battle(portal: Here, _: App, arena: str, conversation: ChatRequest) -> Battle:
+    """Two models' replies, without their names. If either engine fails, there is no battle."""
+    return actions.new_battle(portal, arena, conversation)
+
+
+@router.post("/battles/{battle_id}/vote")
+async def vote(portal: Here, caller: App, battle_id: str, choice: Choice) -> Revealed:
+    """Casts a battle's one vote, and gives the names."""
+    # With the key's name before it, no app can vote as another's user.
+    voter = f"{caller.name}:{choice.voter}" if choice.voter else caller.name
+    return await portal.ballots.cast(Ballot(battle_id, choice.outcome, voter))

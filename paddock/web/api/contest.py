@@ -1,0 +1,84 @@
+"""Campaigns, their rounds and leaderboards, and sending a patch."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response, UploadFile
+
+from domain.contest.kit import Kit
+from domain.contest.leaderboard import ContestRow
+from domain.contest.status import CampaignStatus, GateReport, RoundStatus, Submitted
+from domain.listing import Page
+from paddock.web import actions
+from paddock.web.portal import Anyone, Here, Part, Submitter
+from services.contest import standings
+from services.contest.campaigns import choose_campaign, list_campaigns
+from services.contest.kits import kit_of
+
+router = APIRouter(tags=["contest"])
+
+Text = Annotated[str | None, Form(max_length=200)]
+
+
+@router.get("/campaigns")
+def campaigns(portal: Here, part: Part) -> Page[CampaignStatus]:
+    """Every campaign, oldest first."""
+    found = list_campaigns(portal.platform)
+    shown = (standings.campaign_status(portal.platform, each.name) for each in found[part.offset :][: part.limit])
+    return Page(items=tuple(shown), total=len(found), **dict(part))
+
+
+@router.get("/campaigns/{campaign}")
+def campaign(portal: Here, campaign: str) -> CampaignStatus:
+    """A campaign's rules, its next seed's commitment, and who led when."""
+    return standings.campaign_status(portal.platform, campaign)
+
+
+@router.get("/campaigns/{campaign}/leaderboard")
+def contest_leaderboard(portal: Here, caller: Anyone, campaign: str, part: Part) -> Page[ContestRow]:
+    """The leader, and then the rest by score."""
+    return actions.contest_leaderboard(portal, caller, campaign, part)
+
+
+@router.get("/campaigns/{campaign}/rounds")
+def rounds(portal: Here, campaign: str, part: Part) -> Page[RoundStatus]:
+    """A campaign's rounds, newest first."""
+    return standings.rounds_page(portal.platform, campaign, part.offset, part.limit)
+
+
+@router.get("/rounds/{round_id}")
+def round_(portal: Here, round_id: str) -> RoundStatus:
+    """A round's seats and their scores."""
+    return standings.round_status(portal.platform, round_id)
+
+
+@router.get("/campaigns/{campaign}/kit")
+def kit(portal: Here, caller: Submitter, campaign: str) -> Kit:
+    """What it takes to check out the baseline, or to try a patch, on your own machine."""
+    portal.count_heavy(caller)
+    return kit_of(portal.platform, choose_campaign(portal.platform, campaign))
+
+
+@router.post("/campaigns/{campaign}/checks")
+def check_patch(portal: Here, caller: Submitter, campaign: str, patch: UploadFile) -> GateReport:
+    """Runs the gates on a patch, and stores nothing."""
+    return actions.check(portal, caller, campaign, patch)
+
+
+@router.post("/campaigns/{campaign}/patches", status_code=201, responses={200: {"model": Submitted}})
+def submit_patch(
+    portal: Here,
+    caller: Submitter,
+    campaign: str,
+    patch: UploadFile,
+    response: Response,
+    submitter: Text = None,
+    hotkey: Text = None,
+    signature: Text = None,
+    payment_tx: Text = None,
+    commit_block: Annotated[int | None, Form()] = None,
+) -> Submitted:
+    """Enters a patch. The same bytes again give the first submission back, with 200."""
+    signed = {"hotkey": hotkey, "signature": signature, "payment_tx": payment_tx, "commit_block": commit_block}
+    receipt = actions.submit_patch(portal, caller, campaign, patch, signed, submitter)
+    response.status_code = 201 if receipt.new else 200
+    return receipt

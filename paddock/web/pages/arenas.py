@@ -1,0 +1,101 @@
+"""An arena's leaderboard, and the form for a model."""
+
+import io
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from domain.arena.rows import ArenaRow
+from domain.arena.submission import GenerationParams, ModelSubmission
+from domain.errors import PaddockError
+from domain.settings_file import validate
+from paddock.cli.output import print_csv
+from paddock.web import actions
+from paddock.web.pages import model_form
+from paddock.web.pages.charts import Axis, Chart, Point
+from paddock.web.pages.rendering import go_to, page
+from paddock.web.portal import Anyone, Here, Offset, Paging, Portal, Submitter
+from paddock.web.refusals import Refusal, as_refusal
+from services.arena.arenas import get_arena
+from services.arena.progress import get_model
+from services.warehouse.arena_pages import Selection, arena_page
+
+router = APIRouter()
+
+
+async def _selection(request: Request) -> Selection:
+    """A form sends its empty fields too."""
+    given = {name: value for name, value in request.query_params.items() if value and name in Selection.model_fields}
+    return validate(Selection, given, "The query")
+
+
+async def _fields(request: Request) -> dict[str, str]:
+    return {name: value for name, value in (await request.form()).items() if isinstance(value, str)}
+
+
+Wanted = Annotated[Selection, Depends(_selection)]
+
+
+@router.get("/arenas/{arena}")
+def leaderboard(portal: Here, request: Request, arena: str, wanted: Wanted, offset: Offset = 0) -> Response:
+    board = arena_page(portal.platform, arena, wanted, offset, Paging().limit)
+    # Ratings of groups that never met are not on one scale.
+    rated = [row for row in board.items if row.component == 1]
+    points = [
+        Point(row.latencies[0]["latency_mean"], row.celo_rating, str(row.model_name), (row.rating_low, row.rating_high))
+        for row in rated
+        if row.latencies and row.celo_rating is not None and row.rating_low is not None and row.rating_high is not None
+    ]
+    return page(
+        request,
+        "arena",
+        arena=get_arena(portal.platform, arena),
+        wanted=wanted,
+        board=board,
+        axis=Axis.over(end for row in rated for end in (row.rating_low, row.rating_high)),
+        frontier=Chart(
+            "Quality against latency",
+            "mean seconds, at the lightest load",
+            "rating",
+            points,
+            joined=False,
+            from_zero=False,
+        ),
+    )
+
+
+@router.get("/arenas/{arena}/leaderboard.csv")
+def download(portal: Here, caller: Anyone, arena: str, wanted: Wanted) -> Response:
+    portal.count_heavy(caller)
+    rows = arena_page(portal.platform, arena, wanted, 0, 10**9).items
+    print_csv(list(ArenaRow.model_fields), ([*dict(row).values()] for row in rows), text := io.StringIO())
+    saved_as = {"Content-Disposition": f'attachment; filename="{arena}.csv"'}
+    return Response(text.getvalue(), media_type="text/csv", headers=saved_as)
+
+
+@router.get("/arenas/{arena}/submit")
+def form(portal: Here, _: Submitter, request: Request, arena: str, like: str | None = None) -> Response:
+    if like:
+        return _form(portal, request, arena, model_form.fields_of(get_model(portal.platform, like).spec))
+    eligible = GenerationParams(
+        max_output_tokens=get_arena(portal.platform, arena).settings.eligibility.max_output_tokens
+    )
+    blank = ModelSubmission(model_repo="a/b", generation_params=eligible).but(model_repo="")
+    return _form(portal, request, arena, model_form.fields_of(blank))
+
+
+@router.post("/arenas/{arena}/submit")
+def submit(
+    portal: Here, caller: Submitter, request: Request, arena: str, fields: Annotated[dict[str, str], Depends(_fields)]
+) -> Response:
+    try:
+        return go_to(f"/submissions/{actions.enter_model(portal, caller, arena, model_form.spec_of(fields)).id}")
+    except (PaddockError, Refusal) as error:
+        return _form(portal, request, arena, fields, as_refusal(request, error))
+
+
+def _form(
+    portal: Portal, request: Request, arena: str, typed: dict[str, str], refusal: Refusal | None = None
+) -> Response:
+    names = {"numbers": model_form.NUMBERS, "templates": model_form.TEMPLATES}
+    return page(request, "model_form", refusal, arena=get_arena(portal.platform, arena), typed=typed, **names)

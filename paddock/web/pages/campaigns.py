@@ -1,0 +1,96 @@
+"""A campaign, a round, and the form for a patch."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response, UploadFile
+
+from domain.contest.commitment import message
+from domain.contest.status import RoundStatus
+from domain.errors import PaddockError
+from paddock.web import actions
+from paddock.web.pages.charts import Axis, Chart, Point
+from paddock.web.pages.rendering import go_to, page
+from paddock.web.portal import Anyone, Here, Offset, Paging, Portal, Submitter
+from paddock.web.refusals import Refusal, as_refusal
+from services.contest.standings import campaign_status, round_status, rounds_page
+
+router = APIRouter()
+
+ROUNDS_SHOWN = 10
+Text = Annotated[str | None, Form()]
+
+
+@router.get("/campaigns/{campaign}")
+def campaign(
+    portal: Here, caller: Anyone, request: Request, campaign: str, offset: Offset = 0, older: Offset = 0
+) -> Response:
+    board = actions.contest_leaderboard(portal, caller, campaign, Paging(offset=offset))
+    rounds = rounds_page(portal.platform, campaign, older, ROUNDS_SHOWN)
+    return page(
+        request,
+        "campaign",
+        campaign=campaign_status(portal.platform, campaign),
+        board=board,
+        axis=Axis.over([0, *(end for row in board.items for end in (row.score_low, row.score_high))]),
+        rounds=rounds,
+        leads=_leader_over_time(rounds.items),
+    )
+
+
+@router.get("/rounds/{round_id}")
+def round_(portal: Here, request: Request, round_id: str) -> Response:
+    held = round_status(portal.platform, round_id)
+    ends = (end for seat in held.seats if seat.score for end in (seat.score.low, seat.score.high))
+    campaign = campaign_status(portal.platform, held.campaign)
+    return page(request, "round", round=held, campaign=campaign, axis=Axis.over([0, *ends]))
+
+
+@router.get("/campaigns/{campaign}/submit")
+def patch_form(portal: Here, _: Submitter, request: Request, campaign: str) -> Response:
+    return _form(portal, request, campaign, {})
+
+
+@router.post("/campaigns/{campaign}/submit")
+def submit_patch(
+    portal: Here,
+    caller: Submitter,
+    request: Request,
+    campaign: str,
+    patch: UploadFile,
+    only_check: Text = None,
+    hotkey: Text = None,
+    signature: Text = None,
+    payment_tx: Text = None,
+) -> Response:
+    typed = {"hotkey": hotkey, "signature": signature, "payment_tx": payment_tx}
+    signed = {name: value.strip() for name, value in typed.items() if value}
+    try:
+        if only_check:
+            return _form(portal, request, campaign, signed, report=actions.check(portal, caller, campaign, patch))
+        return go_to(f"/submissions/{actions.submit_patch(portal, caller, campaign, patch, signed).id}")
+    except (PaddockError, Refusal) as error:
+        return _form(portal, request, campaign, signed, as_refusal(request, error))
+
+
+def _form(
+    portal: Portal,
+    request: Request,
+    name: str,
+    typed: dict[str, str],
+    refusal: Refusal | None = None,
+    report: object = None,
+) -> Response:
+    campaign = campaign_status(portal.platform, name)
+    to_sign = message(campaign.name, campaign.baseline_image, "PATCH_SHA256").decode()
+    return page(request, "patch_form", refusal, campaign=campaign, typed=typed, report=report, to_sign=to_sign)
+
+
+def _leader_over_time(rounds: Sequence[RoundStatus]) -> Chart:
+    points = [
+        Point(held.number, score.value, f"{held.id}: {seat.submission_id}, {score.value:+.1%}", (score.low, score.high))
+        for held in reversed(rounds)
+        for seat in held.seats
+        if seat.submission_id == held.leader_id and not held.void and (score := seat.score)
+    ]
+    return Chart("The leader's speed-up in each round", "round", "speed-up", points, y_form=".0%", whole_x=True)

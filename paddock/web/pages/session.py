@@ -1,0 +1,50 @@
+"""Signing in with a key, and keeping other sites from posting forms."""
+
+import hmac
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from paddock.web.guard import KEY_COOKIE
+from paddock.web.pages.rendering import FORM_COOKIE, go_to, page, set_cookie
+from paddock.web.portal import Here
+from paddock.web.refusals import Refusal
+from services.keys import recognise
+
+router = APIRouter()
+
+
+async def check_form(request: Request) -> None:
+    """The browser must say that the form is this site's, and the form must hold the token that its cookie does."""
+    if request.method != "POST":
+        return
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if site not in ("same-origin", "none") and (site or (origin and origin.partition("://")[2] != request.url.netloc)):
+        raise Refusal(403, "Origin", "The form was posted from another site.")
+    sent, kept = (await request.form()).get("form_token"), request.cookies.get(FORM_COOKIE)
+    if not (isinstance(sent, str) and kept and hmac.compare_digest(sent.encode(errors="replace"), kept.encode())):
+        raise Refusal(403, "form_token", "It is missing or out of date. Allow cookies, and load the form again.")
+
+
+@router.get("/sign-in")
+def sign_in_form(request: Request, then: str = "/") -> Response:
+    return page(request, "sign_in", then=then)
+
+
+@router.post("/sign-in")
+def sign_in(
+    portal: Here, request: Request, key: Annotated[str, Form()] = "", then: Annotated[str, Form()] = "/"
+) -> Response:
+    if not recognise(portal.platform, key):
+        return page(request, "sign_in", Refusal(401, "key", "It is unknown or revoked."), then=then)
+    # Only to a path of this site.
+    response = go_to(then if re.fullmatch(r"(/[\w.-]+)+(\?[\w.=&%-]*)?", then, re.ASCII) else "/")
+    set_cookie(request, response, KEY_COOKIE, key.strip())
+    return response
+
+
+@router.post("/sign-out")
+def sign_out() -> Response:
+    (response := go_to("/")).delete_cookie(KEY_COOKIE)
+    return response

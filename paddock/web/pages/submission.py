@@ -1,0 +1,73 @@
+"""A patch's page and a model's, and what their owner can do there."""
+
+from fastapi import APIRouter, Request, Response
+
+from domain.access import Change
+from domain.arena.rows import ModelRecord
+from domain.contest.status import PatchStatus
+from paddock.web import actions
+from paddock.web.pages.charts import Axis, Chart, Point
+from paddock.web.pages.rendering import go_to, page
+from paddock.web.portal import Anyone, Here, Portal, Submitter
+from services.contest.campaigns import choose_campaign
+from services.warehouse.arena_pages import rating_history
+
+router = APIRouter()
+
+
+@router.get("/submissions/{submission_id}")
+def submission(portal: Here, caller: Anyone, request: Request, submission_id: str) -> Response:
+    status = actions.status(portal, caller, submission_id)
+    return _patch(portal, request, status) if isinstance(status, PatchStatus) else _model(portal, request, status)
+
+
+@router.get("/submissions/{submission_id}/log")
+def log(portal: Here, caller: Submitter, submission_id: str) -> Response:
+    return actions.log(portal, caller, submission_id)
+
+
+@router.get("/submissions/{submission_id}/patch")
+def patch(portal: Here, caller: Submitter, submission_id: str) -> Response:
+    return actions.patch_file(portal, caller, submission_id)
+
+
+@router.post("/submissions/{submission_id}/changes/{change}")
+def change(portal: Here, caller: Submitter, submission_id: str, change: Change) -> Response:
+    return go_to(f"/submissions/{actions.change(portal, caller, submission_id, change).id}")
+
+
+def _patch(portal: Portal, request: Request, patch: PatchStatus) -> Response:
+    return page(
+        request,
+        "patch",
+        patch=patch,
+        rules=choose_campaign(portal.platform, patch.campaign).manifest,
+        axis=Axis.over([0, patch.score_low, patch.score_high]),
+        offending=patch.stages[-1].evidence.get("logit_gap", {}).get("offending", []),
+    )
+
+
+def _model(portal: Portal, request: Request, model: ModelRecord) -> Response:
+    curve = [
+        Point(row["throughput"], row["latency_mean"], f"{row['batch_size']} at once: {row['latency_mean']:.2f} s")
+        for row in model.latencies or ()
+    ]
+    ratings = [
+        Point(
+            at.num_battles,
+            at.celo_rating,
+            f"{at.rated_at:%Y-%m-%d %H:%M}: {at.celo_rating:.0f}",
+            (at.rating_low, at.rating_high),
+        )
+        for at in rating_history(portal.platform, model)
+        if at.celo_rating is not None and at.rating_low is not None and at.rating_high is not None
+    ]
+    return page(
+        request,
+        "model",
+        model=model,
+        record=model.model_dump(mode="json", exclude={"id", "reason", "platform_fault", "stages", "latencies"}),
+        stress=next((event for event in reversed(model.stages) if event.stage == "stress_check"), None),
+        curve=Chart("Latency against throughput", "replies a second", "mean seconds", curve),
+        ratings=Chart("Rating over time", "its battles so far", "rating", ratings, whole_x=True, from_zero=False),
+    )

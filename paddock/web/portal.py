@@ -1,0 +1,102 @@
+"""What a running portal holds, and who may do what in it."""
+
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Annotated
+
+from fastapi import Depends, Query, Request
+from fastapi.security import HTTPBearer
+from pydantic import Field
+
+from domain.access import Allowances, Caller, Role
+from domain.frozen import Frozen
+from paddock.web.ballots import BallotBox
+from paddock.web.refusals import Refusal
+from paddock.web.schemas import MOST_IN_A_PAGE
+from services.platform import Platform
+
+
+class Portal:
+    def __init__(self, platform: Platform) -> None:
+        self.platform, self.settings = platform, platform.home.settings().portal
+        self.ballots = BallotBox(platform)
+        self._allowances, self._counting = Allowances(), threading.Lock()
+        self._chats = threading.Semaphore(self.settings.chats_at_once)
+        self._checks = threading.Semaphore(2)
+
+    def count_request(self, caller: Caller) -> None:
+        limit = self.settings.app_requests_per_minute if caller.role == "app" else self.settings.requests_per_minute
+        self._count(caller, "requests", limit)
+
+    def count_heavy(self, caller: Caller) -> None:
+        """For what stores something, or takes seconds."""
+        self._count(caller, "submissions, checks, changes and downloads", self.settings.submissions_per_minute)
+
+    def chatting(self) -> AbstractContextManager[None]:
+        return _one_of(self._chats, "chats")
+
+    def checking(self) -> AbstractContextManager[None]:
+        return _one_of(self._checks, "checks")
+
+    def _count(self, caller: Caller, what: str, limit: int) -> None:
+        with self._counting:
+            wait = caller.role != "operator" and self._allowances.take((caller, what), limit, time.monotonic())
+        if wait:
+            whose = "key" if caller.role else "address"
+            raise Refusal(429, whose, f"It is limited to {limit} {what} a minute. Try again in {wait} s.", wait)
+
+
+@contextmanager
+def _one_of(places: threading.Semaphore, what: str) -> Iterator[None]:
+    """Slow work never waits for a place, or it would take every thread from the quick."""
+    if not places.acquire(blocking=False):
+        raise Refusal(429, None, f"Too many {what} are under way. Try again shortly.", 2)
+    try:
+        yield
+    finally:
+        places.release()
+
+
+class Paging(Frozen):
+    offset: int = Field(default=0, ge=0, le=10**9)
+    limit: int = Field(default=50, ge=1, le=MOST_IN_A_PAGE)
+
+
+def require(caller: Caller, *roles: Role) -> Caller:
+    """An operator may do all."""
+    if caller.role is None:
+        raise Refusal(401, "key", "It is missing. Ask the operator for one.")
+    if caller.role not in ("operator", *roles):
+        raise Refusal(403, "key", f"Its role is {caller.role}, and this needs {' or '.join(roles)}.")
+    return caller
+
+
+def _holding(scheme: str, *roles: Role) -> Callable[..., Awaitable[Caller]]:
+    # The guard has read the header already. This declares it in the OpenAPI document.
+    bearer = HTTPBearer(scheme_name=scheme, description=f"A key for: {', '.join(roles)}, operator", auto_error=False)
+
+    async def caller(request: Request, _: Annotated[object, Depends(bearer)]) -> Caller:
+        return require(request.state.caller, *roles)
+
+    return caller
+
+
+async def _portal(request: Request) -> Portal:
+    portal: Portal = request.app.state.portal
+    return portal
+
+
+async def _anyone(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+Here = Annotated[Portal, Depends(_portal)]
+Part = Annotated[Paging, Query()]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+Anyone = Annotated[Caller, Depends(_anyone)]
+Submitter = Annotated[Caller, Depends(_holding("submitter_key", "submitter"))]
+App = Annotated[Caller, Depends(_holding("app_key", "app"))]
+KeyHolder = Annotated[Caller, Depends(_holding("any_key", "submitter", "app"))]

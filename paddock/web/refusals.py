@@ -1,0 +1,55 @@
+"""Every error as a status, a field and a message."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from domain.errors import Busy, NotFound, Refused
+from domain.text import printable
+
+log = logging.getLogger("paddock")
+
+_MOST_PROBLEMS = 5
+_OF_THE_FRAMEWORK = {
+    400: ("body", "It cannot be read"),
+    404: ("path", "Nothing is here"),
+    405: ("method", "This path does not take it"),
+}
+
+
+class Refusal(HTTPException):
+    def __init__(self, status: int, field: str | None, message: str, retry_after_s: int | None = None) -> None:
+        headers = {"Retry-After": str(retry_after_s)} if retry_after_s else {}
+        self.field = field and printable(field)[:200]
+        self.message = printable(f"{self.field}: {message}" if field else message)[:2000]
+        super().__init__(status, self.message, headers | ({"WWW-Authenticate": "Bearer"} if status == 401 else {}))
+
+
+def as_refusal(request: Request, error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, RequestValidationError):
+        (field, first), *others = map(_explained, error.errors()[:_MOST_PROBLEMS])
+        return Refusal(422, field, " ".join([first, *(f"{name}: {text}" for name, text in others)]))
+    if isinstance(error, HTTPException):
+        field, message = _OF_THE_FRAMEWORK.get(error.status_code, ("request", "It is refused"))
+        refusal = Refusal(error.status_code, field, f"{message} ({error.detail}).")
+        refusal.headers = error.headers
+        return refusal
+    if isinstance(error, Refused):
+        # One that names no field is about what the path names.
+        status = 404 if isinstance(error, NotFound) else 422 if error.field else 409
+        return Refusal(status, error.field or next(iter(request.path_params), "request"), str(error))
+    if isinstance(error, Busy):
+        return Refusal(503, None, str(error), error.retry_after_s)
+    log.warning("%s %s failed: %s", request.method, request.url.path, error)
+    return Refusal(503, None, "The platform failed, which counts against nobody. The operator can see why.")
+
+
+def _explained(problem: Mapping[str, Any]) -> tuple[str, str]:
+    where = problem["loc"][:1] if problem["type"] == "json_invalid" else problem["loc"][1:] or problem["loc"]
+    return ".".join(map(str, where)), problem["msg"].removeprefix("Value error, ") + "."

@@ -1,0 +1,71 @@
+"""The API's own bodies. The client uses them too, so this module imports nothing heavy."""
+
+from pydantic import Field
+
+from domain.access import MAX_VOTER, Role
+from domain.arena.records import Arena, Model, Outcome
+from domain.arena.settings import Eligibility
+from domain.contest.records import Patch
+from domain.frozen import Frozen
+
+API = "/api/v1"
+MOST_IN_A_PAGE = 500
+
+
+class Me(Frozen):
+    name: str
+    role: Role
+
+
+class ArenaSummary(Frozen):
+    """`last_battle` is the id of its latest vote. Ids rise across all arenas."""
+
+    name: str
+    last_battle: int
+    eligibility: Eligibility
+    judge_is_stand_in: bool
+
+    @classmethod
+    def of(cls, arena: Arena) -> "ArenaSummary":
+        stand_in = bool(arena.settings.judge and arena.settings.judge.is_stand_in)
+        return cls(
+            name=arena.name,
+            last_battle=arena.last_battle,
+            eligibility=arena.settings.eligibility,
+            judge_is_stand_in=stand_in,
+        )
+
+
+class Why(Frozen):
+    reason: str | None = Field(default=None, max_length=500, description="For a model's log.")
+
+
+class Changed(Frozen):
+    id: str
+    status: str
+    reason: str | None
+
+    @classmethod
+    def of(cls, submission: Patch | Model) -> "Changed":
+        return cls(id=submission.id, status=submission.status, reason=submission.reason)
+
+
+class Entered(Frozen):
+    id: str
+    arena: str
+    status: str
+    new: bool = True
+
+
+class Choice(Frozen):
+    outcome: Outcome
+    voter: str | None = Field(default=None, min_length=1, max_length=MAX_VOTER, description="The app's own user.")
+
+
+class Problem(Frozen):
+    message: str
+    field: str | None
+
+
+class Failure(Frozen):
+    error: Problem

@@ -1,0 +1,52 @@
+"use strict";
+
+const POLL_MS = 2000;
+let shown = document.getElementById("live")?.outerHTML;
+
+function announce(text) {
+  const news = document.getElementById("news");
+  if (text && news.textContent !== text) news.textContent = text;
+}
+
+// What the reader has opened, scrolled or focused stays so.
+function replace(old, fresh) {
+  const focused = document.activeElement?.id;
+  const kept = [...old.querySelectorAll("[id]")].map((part) => [part.id, part.open, part.scrollLeft]);
+  old.replaceWith(fresh);
+  for (const [id, open, left] of kept) {
+    const part = document.getElementById(id);
+    if (part && open) part.open = true;
+    if (part) part.scrollLeft = left;
+  }
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  announce(fresh.querySelector("[data-news]")?.innerText);
+}
+
+async function follow() {
+  const old = document.querySelector("#live[data-live]");
+  if (!old) return;
+  try {
+    if (!document.hidden) {
+      const html = await (await fetch(location.href)).text();
+      const fresh = new DOMParser().parseFromString(html, "text/html").getElementById("live");
+      if (fresh && fresh.outerHTML !== shown) {
+        shown = fresh.outerHTML;
+        replace(old, fresh);
+      }
+    }
+  } catch {
+    // The portal may be restarting. The next look will tell.
+  }
+  setTimeout(follow, POLL_MS);
+}
+
+setTimeout(follow, POLL_MS);
+
+document.addEventListener("submit", (event) => {
+  const { confirm: warning, slow } = event.target.dataset;
+  if (warning && !confirm(warning)) event.preventDefault();
+  if (slow && event.submitter) {
+    event.submitter.textContent = slow;
+    announce(slow);
+  }
+});
