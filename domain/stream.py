@@ -79,9 +79,13 @@ def parse_stream(reads: Sequence[Read], error: str | None = None) -> Reply:
 
 def _events(reads: Sequence[Read]) -> Iterator[tuple[float, bytes]]:
     """An event split across reads has arrived when its last byte has."""
-    pending = b""
+    pending = bytearray()
     for arrived, data in reads:
-        *lines, pending = (pending + data).split(b"\n")
+        *lines, rest = data.split(b"\n")
+        # Only new bytes are searched, or a long line that drips in would take time by the square of its length.
+        if lines:
+            lines[0], pending = bytes(pending) + lines[0], bytearray()
+        pending += rest
         for line in lines:
             if line.startswith(b"data:") and (payload := line[5:].strip()) != b"[DONE]":
                 yield arrived, payload

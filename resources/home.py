@@ -7,6 +7,7 @@ from pathlib import Path
 import platformdirs
 from pydantic import Field, PositiveInt
 
+from domain.errors import PlatformFault, Refused
 from domain.frozen import Frozen
 from domain.settings_file import read_toml, validate
 
@@ -51,4 +52,10 @@ class Home:
 
     def settings(self) -> Settings:
         file = self.root / "paddock.toml"
-        return validate(Settings, read_toml(file.read_bytes(), str(file)), str(file)) if file.exists() else Settings()
+        try:
+            return (
+                validate(Settings, read_toml(file.read_bytes(), str(file)), str(file)) if file.exists() else Settings()
+            )
+        except Refused as refusal:
+            # The mistake is the operator's, whoever's request ran into it.
+            raise PlatformFault(str(refusal)) from None

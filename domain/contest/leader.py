@@ -61,9 +61,8 @@ def decide_confirmation(entries: Sequence[Entry], rules: Scoring) -> Decision:
 
 
 def beats_baseline(entry: Entry) -> bool:
-    """Nobody leads who worsens total time."""
-    turns = pooled(entry.rounds)
-    return centre(turns) > 0 and total_speedup(turns) >= 0
+    """By median and by total time, in any of its rounds. So one stall unseats no leader."""
+    return any(centre(turns) > 0 and total_speedup(turns) >= 0 for turns in entry.rounds)
 
 
 def is_clear_loser(turns: Sequence[Turn], rival: Entry | None, rules: Scoring) -> bool:
@@ -78,9 +77,9 @@ def name_of(rival: Entry | None) -> str:
 def _shortfall(entry: Entry, rival: Entry | None, rules: Scoring) -> str | None:
     checked = sum(turn.concurrency for turns in entry.rounds for turn in turns)
     if not _clears_margin(entry, rival, rules):
-        if not beats_baseline(entry):
-            return "is not faster than the baseline, by both median and total time"
         return f"did not beat {name_of(rival)} by more than {rules.margin:.1%} in both rounds"
+    if total_speedup(entry.rounds[-1]) < 0 and total_speedup(pooled(entry.rounds)) < 0:
+        return "takes longer than the baseline in total"
     if (low := _difference(entry, rival, rules).low) <= 0:
         return f"is not surely faster than {name_of(rival)}: over both rounds, its interval starts at {low:+.1%}"
     if checked < rules.checked_requests:
@@ -89,7 +88,8 @@ def _shortfall(entry: Entry, rival: Entry | None, rules: Scoring) -> str | None:
 
 
 def _clears_margin(entry: Entry, rival: Entry | None, rules: Scoring) -> bool:
-    return beats_baseline(entry) and all(centre(turns) > rules.margin for turns in _differences(entry, rival))
+    is_faster = all(centre(turns) > 0 for turns in entry.rounds)
+    return is_faster and all(centre(turns) > rules.margin for turns in _differences(entry, rival))
 
 
 def _difference(entry: Entry, rival: Entry | None, rules: Scoring) -> Score:

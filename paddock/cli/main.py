@@ -40,6 +40,8 @@ def _where(
         typer.Option("--url", metavar="URL", help=f"Work at a portal, with {desk.KEY}. Default: {desk.URL}."),
     ] = None,
 ) -> None:
+    if url is not None and not url.strip():
+        raise typer.BadParameter("--url is empty.")
     if url is not None:
         os.environ[desk.URL] = url
     submitting = ("campaign", "check", "try", "submit", "status", "verify", "chat", "leaderboard", "hotkey", "doctor")

@@ -113,7 +113,8 @@ def log(portal: Portal, caller: Caller, submission_id: str) -> PlainTextResponse
 
 def new_battle(portal: Portal, arena: str, request: ChatRequest) -> Battle:
     with portal.chatting():
-        return battles.new_battle(portal.platform, battles.next_pair(portal.platform, arena), request)
+        pair = battles.next_pair(portal.platform, arena, portal.failing_models())
+        return battles.new_battle(portal.platform, pair, request, portal.note_failure)
 
 
 def _own(portal: Portal, caller: Caller, submission_id: str) -> str:

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from domain.access import Caller
 from domain.contest.stages import MAX_PATCH_BYTES
 from domain.errors import PaddockError
-from paddock.web.portal import Portal
+from paddock.web.portal import Portal, require
 from paddock.web.refusals import Refusal
 from services.keys import recognise
 
@@ -90,7 +90,10 @@ class Guard:
 
 
 def _limited(request: Request, receive: Receive) -> Receive:
-    takes_a_patch = request.scope["path"].endswith(_TAKE_A_PATCH) and request.state.caller.role
+    takes_a_patch = request.scope["path"].endswith(_TAKE_A_PATCH) and request.method == "POST"
+    if takes_a_patch:
+        # Before the upload, which need not be read at all then.
+        require(request.state.caller, "submitter")
     most, received = MAX_PATCH_BYTES if takes_a_patch else MAX_BODY_BYTES, 0
 
     def check(size: int) -> None:

@@ -17,6 +17,8 @@ from paddock.web.refusals import Refusal
 from paddock.web.schemas import MOST_IN_A_PAGE
 from services.platform import Platform
 
+REST_SECONDS = 60
+
 
 class Portal:
     def __init__(self, platform: Platform) -> None:
@@ -25,6 +27,7 @@ class Portal:
         self._allowances, self._counting = Allowances(), threading.Lock()
         self._chats = threading.Semaphore(self.settings.chats_at_once)
         self._checks = threading.Semaphore(2)
+        self._failed_at: dict[str, float] = {}
 
     def count_request(self, caller: Caller) -> None:
         limit = self.settings.app_requests_per_minute if caller.role == "app" else self.settings.requests_per_minute
@@ -39,6 +42,12 @@ class Portal:
 
     def checking(self) -> AbstractContextManager[None]:
         return _one_of(self._checks, "checks")
+
+    def note_failure(self, model_id: str) -> None:
+        self._failed_at[model_id] = time.monotonic()
+
+    def failing_models(self) -> set[str]:
+        return {model_id for model_id, at in list(self._failed_at.items()) if time.monotonic() < at + REST_SECONDS}
 
     def _count(self, caller: Caller, what: str, limit: int) -> None:
         with self._counting:

@@ -43,7 +43,8 @@ def as_refusal(request: Request, error: Exception) -> Refusal:
     if isinstance(error, Refused):
         # One that names no field is about what the path names.
         status = 404 if isinstance(error, NotFound) else 422 if error.field else 409
-        return Refusal(status, error.field or next(iter(request.path_params), "request"), str(error))
+        named = [name for name in request.path_params if name != "change"] or ["request"]
+        return Refusal(status, error.field or named[-1], str(error))
     if isinstance(error, Busy):
         return Refusal(503, None, str(error), error.retry_after_s)
     log.warning("%s %s failed: %s", request.method, request.url.path, error)

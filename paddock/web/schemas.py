@@ -1,6 +1,6 @@
 """The API's own bodies. The client uses them too, so this module imports nothing heavy."""
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from domain.access import MAX_VOTER, Role
 from domain.arena.records import Arena, Model, Outcome
@@ -60,6 +60,13 @@ class Entered(Frozen):
 class Choice(Frozen):
     outcome: Outcome
     voter: str | None = Field(default=None, min_length=1, max_length=MAX_VOTER, description="The app's own user.")
+
+    @field_validator("voter")
+    @classmethod
+    def _printable(cls, voter: str | None) -> str | None:
+        if voter and not voter.isprintable():
+            raise ValueError("Use printable characters and plain spaces, such as a user's id")
+        return voter
 
 
 class Problem(Frozen):

@@ -6,6 +6,7 @@ It needs nothing else to be alive, so no engine outlasts a platform that was kil
 import ctypes
 import os
 import signal
+import stat
 import subprocess
 import sys
 import threading
@@ -81,24 +82,35 @@ def _watch(engine: subprocess.Popen[bytes], folder: Path, orders: Orders, told_t
 
 
 def _limit_passed(folder: Path, orders: Orders) -> str | None:
-    memory = threads = written = 0
+    memory = threads = 0
     for process in tree.below(psutil.Process()):
         with suppress(psutil.NoSuchProcess):
             memory += process.memory_info().rss
             threads += process.num_threads()
-    files: list[Path] = []
-    with suppress(OSError):
-        files = list(islice((folder / RUN).rglob("*"), MAX_WRITTEN_FILES + 1))
-    for file in [folder / LOG, *files]:
-        with suppress(OSError):
-            written += file.lstat().st_size
     if memory > orders.memory_bytes:
         return f"{orders.memory_bytes / 2**30:g} GiB of memory"
     if threads > orders.max_threads:
         return f"{orders.max_threads} processes and threads"
-    if written > MAX_WRITTEN_BYTES or len(files) > MAX_WRITTEN_FILES:
+    if _wrote_too_much(folder):
         return f"{MAX_WRITTEN_BYTES / 1e6:g} MB of output, in {MAX_WRITTEN_FILES} files"
     return None
+
+
+def _wrote_too_much(folder: Path) -> bool:
+    """Without recursion, since the engine chooses how deep its folders go. One that cannot be read is too much."""
+    left, files, written = [folder / LOG, folder / RUN], 0, 0
+    while left and files <= MAX_WRITTEN_FILES and written <= MAX_WRITTEN_BYTES:
+        try:
+            found = (path := left.pop()).lstat()
+            files, written = files + 1, written + found.st_size
+            if stat.S_ISDIR(found.st_mode):
+                with os.scandir(path) as entries:
+                    left += [Path(entry) for entry in islice(entries, MAX_WRITTEN_FILES)]
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:
+            return True
+    return files > MAX_WRITTEN_FILES or written > MAX_WRITTEN_BYTES
 
 
 if __name__ == "__main__":

@@ -106,7 +106,7 @@ class Launcher:
                 self._end(lease)
         for folder in folders:
             if folder.name not in {lease.engine_id for lease in held}:
-                shutil.rmtree(folder, ignore_errors=True)
+                _remove(folder)
 
     def _spawn(self, lease: leases.Lease, spec: EngineSpec) -> Engine:
         folder = self._root / lease.engine_id
@@ -158,7 +158,7 @@ class Launcher:
                     process.wait(0)
         with self._ledger.write() as db:
             leases.remove(db, lease.engine_id)
-        shutil.rmtree(self._root / lease.engine_id, ignore_errors=True)
+        _remove(self._root / lease.engine_id)
 
     def _note(self, lease: leases.Lease, spec: EngineSpec, **values: str | float) -> Engine:
         with self._ledger.write() as db:
@@ -171,6 +171,15 @@ class Launcher:
     def _leases(self) -> list[leases.Lease]:
         with self._ledger.read() as db:
             return leases.every(db)
+
+
+def _remove(folder: Path) -> None:
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+    # An engine can leave folders that are too deep for Python, or that it has locked.
+    if folder.exists():
+        for command in (["chmod", "-R", "u+rwX", folder / keeper.RUN], ["rm", "-rf", folder]):
+            subprocess.run([processes.require(str(command[0])), *map(str, command[1:])], capture_output=True)
 
 
 def _await_answer(engine: Engine, spec: EngineSpec, started: float) -> None:

@@ -17,7 +17,9 @@ VERSIONS = sorted(file.name.partition("_")[0] for file in (MIGRATIONS / "version
 class Ledger:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 60})
+        # With no bound on connections, a reader never queues behind writers that wait for the lock.
+        url = sa.URL.create("sqlite", database=str(path))
+        self._engine = sa.create_engine(url, connect_args={"timeout": 60}, max_overflow=-1)
         sa.event.listen(self._engine, "connect", _configure)
 
     def read(self) -> AbstractContextManager[sa.Connection]:

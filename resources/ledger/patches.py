@@ -58,9 +58,10 @@ def same_bytes(db: sa.Connection, campaign: str, submitter: str, hotkey: str | N
 
 
 def attempts(db: sa.Connection, campaign: str, submitter: str, hotkey: str | None) -> int:
-    """Those that are pending, or have had a seat."""
+    """Those that are pending, or have had the device: for a seat, or for a build that failed."""
     seated = sa.exists().where(seats.c.submission_id == submissions.c.id)
-    used = (*_sent_by(campaign, submitter, hotkey), sa.or_(submissions.c.status == "pending", seated))
+    unbuilt = sa.and_(submissions.c.status == "rejected", submissions.c.stage == "surface_ok")
+    used = (*_sent_by(campaign, submitter, hotkey), sa.or_(submissions.c.status == "pending", seated, unbuilt))
     return db.scalar(sa.select(sa.func.count()).select_from(submissions.join(patches)).where(*used)) or 0
 
 

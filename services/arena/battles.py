@@ -3,7 +3,7 @@
 import random
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -12,7 +12,7 @@ from domain.arena.conversation import ChatRequest
 from domain.arena.pairing import choose_pair
 from domain.arena.records import Arena, Model, Offer, Outcome, Vote
 from domain.arena.settings import JudgedBy
-from domain.errors import NotFound, Refused
+from domain.errors import NotFound, PaddockError, Refused
 from domain.frozen import Frozen
 from domain.names import submitter_name
 from resources.clock import now
@@ -41,21 +41,34 @@ class Ballot:
     voter: str | None = None
 
 
-def next_pair(platform: Platform, arena_name: str) -> list[Model]:
-    """For a person to vote on. While two models' engines run, a model whose engine does not is passed over."""
+def next_pair(platform: Platform, arena_name: str, failing: Collection[str] = ()) -> list[Model]:
+    """For a person to vote on. While two others can answer, a model that is `failing` or not running is passed over.
+
+    It has met the fewest rivals, so it would otherwise be in every pair, and no battle would take place.
+    """
     with platform.ledger.read() as db:
         arena = arenas.get(db, arena_name)
         rivals = [model for model in models.with_status(db, "deployed") if model.arena == arena_name]
     if len(rivals) < 2:
         raise Refused(f"A battle needs two deployed models, and the arena {arena_name} has {len(rivals)}.")
-    ready = [model for model in rivals if not not_running(platform, model.facts.served)]
+    ready = [model for model in rivals if model.id not in failing and not not_running(platform, model.facts.served)]
     return next(pairs(platform, arena, ready if len(ready) > 1 else rivals, "people"))
 
 
-def new_battle(platform: Platform, pair: Sequence[Model], request: ChatRequest) -> Battle:
-    """If either engine fails there is no battle, so a failure is nobody's loss."""
+def new_battle(
+    platform: Platform, pair: Sequence[Model], request: ChatRequest, failed: Callable[[str], object] = lambda _: None
+) -> Battle:
+    """If either engine fails there is no battle, so a failure is nobody's loss. `failed` is told whose it was."""
+
+    def answer(model: Model) -> str:
+        try:
+            return Responder(platform, model).reply(request).model_output
+        except PaddockError:
+            failed(model.id)
+            raise
+
     with platform.device.shared():
-        replies = closed_loop(lambda model: Responder(platform, model).reply(request).model_output, pair, 2)
+        replies = closed_loop(answer, pair, 2)
     said = Conversation(request=request, reply_a=replies[0], reply_b=replies[1])
     return offer(platform, get_arena(platform, pair[0].arena), "people", pair, said)
 

@@ -53,7 +53,7 @@ def fetch_checkpoint(platform: Platform, repo: str, revision: str) -> tuple[Chec
     try:
         known, most = supported_architectures(engine_build(platform).source()), limits(platform).max_parameters
     except Refused as refusal:
-        # The engine's source and the home's settings are the operator's, not the submitter's.
+        # The engine's source is the operator's, not the submitter's.
         raise PlatformFault(str(refusal)) from None
     fetched = platform.weights.fetch(repo, revision, architectures=known, max_parameters=most)
     return fetched.checkpoint, fetched.transferred_bytes

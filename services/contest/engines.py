@@ -16,10 +16,13 @@ log = logging.getLogger("paddock")
 
 
 class BaselineFailure(PlatformFault):
-    """The baseline crashed, hung or drifted, so nothing that was measured against it can be relied on."""
+    """The baseline crashed, hung or drifted, so nothing that was measured against it can be relied on.
 
-    def __init__(self, cause: str, log: str = "") -> None:
-        super().__init__(f"The baseline {cause}.\n{log_tail(log)}".strip())
+    `cause` is public. `detail` may quote the engine, and is for the operator.
+    """
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(f"The baseline {cause}: {detail}".strip() if detail else f"The baseline {cause}.")
         self.cause = cause
 
 
@@ -62,7 +65,8 @@ def _baseline_faults() -> Iterator[None]:
     try:
         yield
     except EngineFailure as failure:
-        raise BaselineFailure(f"failed: {failure}", failure.log if isinstance(failure, FailedStart) else "") from None
+        tail = log_tail(failure.log) if isinstance(failure, FailedStart) else ""
+        raise BaselineFailure("failed", f"{failure}.\n{tail}") from None
 
 
 def _unpatched(campaign: Campaign) -> str:

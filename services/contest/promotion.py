@@ -7,7 +7,7 @@ from domain.contest.patch.source import PatchedFiles
 from domain.contest.records import Campaign
 from domain.errors import Refused
 from resources.baseline.promoted import promoted_tree
-from resources.ledger import patches
+from resources.ledger import patches, rounds
 from services.platform import Platform
 
 
@@ -20,6 +20,10 @@ def on_winner(platform: Platform, won: Campaign, manifest: Manifest) -> Manifest
         raise Refused(f"{won.leader_id} is a patch to vLLM {theirs.vllm}. Give the same [baseline] as {won.name} has.")
     with platform.ledger.read() as db:
         winner = patches.get(db, won.leader_id)
+        if won.name in {each.campaign for each in patches.pending(db)} | {
+            each.campaign for each in rounds.open_rounds(db)
+        }:
+            raise Refused(f"{winner.id} is still being challenged. Close {won.name}, and let `paddock run` finish.")
     own = platform.objects.load(PatchedFiles, str(winner.patched_files)).files
     files = platform.objects.save(PatchedFiles(files={**promoted_files(platform, won.manifest), **own}))
     promoted = Promotion(submission_id=winner.id, image_digest=str(winner.image_digest), files=files)

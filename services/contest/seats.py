@@ -109,9 +109,10 @@ class Seating:
         return Rig(self._platform, self._campaign, self._round.id, self.patch, reference)
 
     def _look(self, earlier: list[Launch], share: range) -> Look:
-        """A leader is timed on every prompt, since each challenger is compared with it."""
+        """A leader is timed on every prompt, for comparison, and so is all of a confirmation, where it may vacate."""
         scored, rival = counted(earlier), self._rival()
-        may_stop = self.seat.role == "challenger" and all(launch.start != share.start for launch in scored)
+        is_repeat = any(launch.start == share.start for launch in scored)
+        may_stop = self.seat.role == "challenger" and not self._round.confirms and not is_repeat
         looks = schedule.looks(len(self._rig.reference.questions), self._manifest.timing) if may_stop else set()
 
         def look(launch: Launch) -> str | None:

@@ -86,7 +86,9 @@ def submit(
         patches.add(db, patch)
         evidence = {
             "patch_hash": patch.patch_hash,
+            "submitter": submitter,
             "manifest_hash": campaign.manifest_hash,
+            "baseline_image": campaign.baseline_image,
             "next_seed_commitment": next_seed_commitment(db, campaign.name),
             **{name: value for name, value in signed.items() if value is not None},
         }
@@ -125,6 +127,6 @@ def _check_room(db: sa.Connection, campaign: Campaign, submitter: str, hotkey: s
     ):
         raise Refused(
             f"{hotkey or submitter} has used all {limit} attempts in {campaign.name}. "
-            "One comes back if a pending patch is rejected, or is cancelled before it has a seat.",
+            "One comes back if a pending patch is rejected by a gate, or is cancelled before it has a seat.",
             "submitter",
         )

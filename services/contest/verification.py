@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from math import isclose
 
 import sqlalchemy as sa
@@ -18,7 +18,7 @@ from domain.contest.stages import GATES, reached
 from domain.contest.status import Finding, Verification
 from domain.contest.verdict import completed, counted, decide, needs_forcing, next_share
 from domain.contest.workload import seed_commitment
-from domain.errors import PlatformFault, Refused
+from domain.errors import NotFound, PlatformFault, Refused
 from domain.events import StageEvent
 from domain.frozen import sha256
 from resources.ledger import campaigns, patches, rounds, submissions
@@ -27,6 +27,8 @@ from services.contest.gates import check_patch
 from services.contest.rounds import decision_of, draw_of
 from services.contest.submissions import Received
 from services.platform import Platform
+
+_COMMITTED = {"patch_hash", "submitter", "hotkey", "signature", "commit_block", "payment_block", "payment_tx"}
 
 
 class _Altered(Exception):
@@ -40,6 +42,8 @@ def verify(platform: Platform, patch_id: str, kept_seal: str | None = None) -> V
         audit = _Audit(platform, db, campaigns.get(db, patch.campaign), patch, submissions.events(db, patch_id))
         if patch.status == "pending" and not any(event.stage == "scored" for event in audit.events):
             raise Refused(f"{patch_id} has no verdict yet: it is at {patch.stage}.")
+        if any(event.stage == "committed" and "next_seed_commitment" not in event.evidence for event in audit.events):
+            raise Refused(f"{patch_id} was sent before Paddock sealed its verdicts, and cannot be verified.")
         findings = tuple(audit.findings(kept_seal))
     return Verification(id=patch.id, status=patch.status, ok=all(each.ok for each in findings), findings=findings)
 
@@ -59,18 +63,24 @@ class _Audit:
         yield _run("patch", None, self._commitment)
         if self.patch.status == "rejected":
             yield _run("gates", None, self._rejection)
-        for round_id in dict.fromkeys(event.round_id for event in self.events if event.round_id):
-            round_ = rounds.get(self.db, round_id)
-            if any(event.stage == "scored" and event.round_id == round_id for event in self.events):
-                yield _run("seal", round_id, partial(self._seal, round_))
-                yield _run("verdict", round_id, partial(self._verdict, round_))
+        held = rounds.of_campaign(self.db, self.campaign.name)
+        own = {event.round_id for event in self.events}
+        # Whoever is said to lead must have been left in the lead by the last round.
+        own |= {each.id for each in held if each.leader_id == self.patch.id}
+        for round_ in (each for each in held if each.id in own):
+            if any((event.stage, event.round_id) == ("scored", round_.id) for event in self.events):
+                yield _run("seal", round_.id, partial(self._seal, round_, self.patch))
+                yield _run("verdict", round_.id, partial(self._verdict, round_))
             if round_.closed_at:
-                yield _run("draw", round_id, partial(self._draw, round_))
-            if round_.closed_at and not round_.void:
-                yield _run("lead", round_id, partial(self._lead, round_))
+                yield _run("draw", round_.id, partial(self._draw, round_))
+                yield _run("lead", round_.id, partial(self._lead, round_))
         yield _run("status", None, self._status)
         if kept_seal is not None:
             yield _run("your seal", None, partial(self._kept, kept_seal.strip().lower()))
+
+    @cached_property
+    def _campaign_events(self) -> list[StageEvent]:
+        return submissions.campaign_events(self.db, self.campaign.name)
 
     def _rules(self) -> str:
         hashes = {sha256(self.campaign.manifest.as_stored()), self.events[0].evidence["manifest_hash"]}
@@ -79,8 +89,9 @@ class _Audit:
 
     def _commitment(self) -> str:
         patch, committed = self.patch, self.events[0].evidence
-        recorded = (committed["patch_hash"], committed.get("hotkey"))
-        _expect((patch.patch_hash, patch.hotkey) == recorded, "its hash or its hotkey is not the one committed")
+        now = {**patch.model_dump(include=_COMMITTED), "baseline_image": self.campaign.baseline_image}
+        for name, value in now.items():
+            _expect(committed.get(name) == value, f"its {name} is not the one committed")
         if reached(patch.stage, "fetched"):
             self.platform.objects.verified_path(patch.patch_hash)
         if patch.hotkey:
@@ -97,11 +108,19 @@ class _Audit:
         _expect(not report.ok and report.stage == stage, f"run again, the gates do not reject it at {stage}")
         return f"rejected again: {report.reason}"
 
-    def _seal(self, round_: Round) -> str:
-        seat = self._seat(round_)
-        found = seal(self.campaign, round_, self.patch, seat, rounds.launch_evidence(self.db, seat))
-        [event] = (event for event in self.events if (event.stage, event.round_id) == ("scored", round_.id))
-        _expect(found == event.evidence.get("seal"), "the verdict, or what it rests on, is not what was sealed")
+    def _seal(self, round_: Round, patch: Patch) -> str | None:
+        """None for a seat that was given no verdict."""
+        seat, events = rounds.get_seat(self.db, round_.id, patch.id), submissions.events(self.db, patch.id)
+        judged = next((event for event in events if (event.stage, event.round_id) == ("scored", round_.id)), None)
+        if judged is None:
+            withdrawn = seat.status == "cancelled" and any(event.stage == "cancelled" for event in events)
+            _expect(withdrawn or (seat.status == "void" and round_.void), f"{patch.id} had a seat, and no verdict")
+            return None
+        found = seal(self.campaign, round_, patch, seat, rounds.launch_evidence(self.db, seat))
+        is_true = found == judged.evidence.get("seal") and seat.status == (
+            "scored" if judged.passed else "disqualified"
+        )
+        _expect(is_true, f"the verdict of {patch.id}, or what it rests on, is not what was sealed")
         return found
 
     def _verdict(self, round_: Round) -> str:
@@ -146,7 +165,7 @@ class _Audit:
         _expect(seed_commitment(seed) == round_.seed_commitment, "the revealed seed is not the one committed to")
         announced = {
             event.evidence["next_seed_commitment"]
-            for event in submissions.campaign_events(self.db, self.campaign.name)
+            for event in self._campaign_events
             if "next_seed_commitment" in event.evidence and event.at < round_.opened_at
         }
         _expect(round_.seed_commitment in announced, "its seed was not committed to before the round opened")
@@ -157,6 +176,17 @@ class _Audit:
         return f"the seed {seed} gives its {len(again.prompts)} prompts"
 
     def _lead(self, round_: Round) -> str:
+        seats = rounds.seats_of_round(self.db, round_.id)
+        assigned = [
+            e.submission_id for e in self._campaign_events if (e.stage, e.round_id) == ("round_assigned", round_.id)
+        ]
+        _expect([seat.submission_id for seat in seats] == assigned, "its seats are not those that were assigned")
+        seals = [self._seal(round_, patches.get(self.db, seat.submission_id)) for seat in seats]
+        if round_.void:
+            _expect(None in seals, "it is marked void, though every seat has its verdict")
+            sitting = [seat.submission_id for seat in seats if seat.role == "leader"]
+            _expect(round_.leader_id in (None, *sitting), "a void round cannot give the lead to anyone")
+            return str(round_.reason)
         decision = decision_of(self.platform, self.db, round_)
         following = [each for each in rounds.of_campaign(self.db, round_.campaign) if each.confirms == round_.id]
         seated = tuple(seat.submission_id for each in following[:1] for seat in rounds.seats_of_round(self.db, each.id))
@@ -173,6 +203,9 @@ class _Audit:
         closed = [each for each in rounds.of_campaign(self.db, self.campaign.name) if each.closed_at]
         leads = status == "scored" and bool(closed) and closed[-1].leader_id == self.patch.id
         _expect(leads == (self.campaign.leader_id == self.patch.id), "the last round gives another leader")
+        history = [change.submission_id for change in campaigns.leader_history(self.db, self.campaign.name)]
+        has_led = any(each.leader_id == self.patch.id for each in closed)
+        _expect((self.patch.id in history) == has_led, "the leader's history does not follow from the rounds")
         return f"{status}, and leads" if leads else status
 
     def _kept(self, kept_seal: str) -> str:
@@ -183,10 +216,10 @@ class _Audit:
         return rounds.get_seat(self.db, round_.id, self.patch.id)
 
 
-def _run(name: str, round_id: str | None, check: Callable[[], str]) -> Finding:
+def _run(name: str, round_id: str | None, check: Callable[[], str | None]) -> Finding:
     try:
-        return Finding(name=name, round_id=round_id, ok=True, found=check())
-    except (_Altered, PlatformFault) as problem:
+        return Finding(name=name, round_id=round_id, ok=True, found=str(check()))
+    except (_Altered, PlatformFault, NotFound) as problem:
         return Finding(name=name, round_id=round_id, ok=False, found=str(problem))
     except (ValueError, LookupError, ZeroDivisionError) as problem:
         # Evidence that was tampered with need not even fit together.

@@ -25,7 +25,7 @@ Sort = Literal["rank", "celo_rating", "model_name", "num_battles", "win_ratio", 
 MOST_SNAPSHOTS = 200
 
 _JSON_COLUMNS = {name for name, kind in TABLES["arena_leaderboard"].types.items() if kind == "JSON"}
-_SORTS = {"rank": "component, rank", "model_name": "lower(coalesce(model_name, submission_id))"}
+_SORTS = {"rank": ["component", "rank"], "model_name": ["lower(coalesce(model_name, submission_id))"]}
 
 
 class Selection(Frozen):
@@ -44,7 +44,7 @@ def arena_page(platform: Platform, name: str, wanted: Selection, offset: int, li
     # The sort is one of a fixed list. All that a user types is a parameter.
     order = ", ".join(
         f"{column} {'DESC' if wanted.descending else 'ASC'} NULLS LAST"
-        for column in _SORTS.get(wanted.sort, wanted.sort).split(", ")
+        for column in _SORTS.get(wanted.sort, [wanted.sort])
     )
     matching = """FROM arena_leaderboard WHERE arena = $arena
         AND judged_by = coalesce($judged_by, (SELECT max(judged_by) FROM arena_leaderboard WHERE arena = $arena))

@@ -1,7 +1,6 @@
 """A submission of either track: its status, its private files, and changes to it."""
 
 from fastapi import APIRouter, Response
-from fastapi.responses import PlainTextResponse
 
 from domain.access import Change
 from domain.arena.rows import ModelRecord
@@ -25,7 +24,9 @@ def status(portal: Here, caller: Anyone, submission_id: str) -> PatchStatus | Mo
     return actions.status(portal, caller, submission_id)
 
 
-@router.get("/submissions/{submission_id}/log", response_class=PlainTextResponse)
+@router.get(
+    "/submissions/{submission_id}/log", response_class=Response, responses={200: {"content": {"text/plain": {}}}}
+)
 def log(portal: Here, caller: Submitter, submission_id: str) -> Response:
     """The logs of your own submission."""
     return actions.log(portal, caller, submission_id)

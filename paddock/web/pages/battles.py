@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from domain.access import Caller
 from domain.arena.conversation import ChatRequest
 from domain.arena.records import Outcome
-from domain.errors import PaddockError
+from domain.errors import PaddockError, Refused
 from domain.settings_file import validate
 from paddock.web import actions
 from paddock.web.pages.rendering import page
@@ -67,9 +67,12 @@ async def vote(
     reply_a: Text = "",
     reply_b: Text = "",
 ) -> Response:
-    # The chat goes on from the reply that won, or from the first in a tie.
-    chat = _with(chat, chat.bot_name, reply_b if outcome == "model_b" else reply_a)
     await asyncio.to_thread(get_arena, portal.platform, arena)
+    # The chat goes on from the reply that won, or from the first in a tie. One that is too long starts anew.
+    try:
+        chat = _with(chat, chat.bot_name, reply_b if outcome == "model_b" else reply_a)
+    except Refused:
+        chat = ChatRequest()
     try:
         revealed = await portal.ballots.cast(Ballot(battle_id, outcome, voter.name))
     except PaddockError as error:

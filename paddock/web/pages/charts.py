@@ -3,6 +3,10 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
+from typing import ClassVar
+
+_LETTER, _LINE, _LONGEST_NAME = 6.2, 12, 20
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class Axis:
 class Chart:
     """`x_form` and `y_form` format the ticks. With `whole_x`, no tick falls between two whole numbers."""
 
+    ACROSS: ClassVar = (66, 354)
+    DOWN: ClassVar = (196, 12)
+
     title: str
     x_label: str
     y_label: str
@@ -54,3 +61,20 @@ class Chart:
     def y(self) -> Axis:
         heights = [value for point in self.points for value in (point.y, *(point.interval or ()))]
         return Axis.over([*heights, *([0] if self.from_zero else [])])
+
+    def names(self) -> list[tuple[float, float, str]]:
+        """Where the label of a point that stands alone starts: beside it, a line lower, or nowhere if crowded."""
+        x, y, placed = self.x, self.y, list[tuple[float, float, str]]()
+        dots = [(x.at(point.x, *self.ACROSS), y.at(point.y, *self.DOWN)) for point in self.points]
+        taken = [(at - 4, at + 4, top) for at, top in dots]
+        for point, (at, level) in zip(() if self.joined else self.points, dots, strict=False):
+            width = _LETTER * len(text := point.label[:_LONGEST_NAME])
+            for top, left in product((level, level + _LINE), (at + 8, at - 8 - width)):
+                hits = any(
+                    start < left + width and left < end and abs(top - other) < _LINE for start, end, other in taken
+                )
+                if not hits and self.ACROSS[0] - 10 < left < self.ACROSS[1] + 20 - width:
+                    taken.append((left, left + width, top))
+                    placed.append((left, top, text))
+                    break
+        return placed

@@ -1,6 +1,8 @@
 "use strict";
 
 const POLL_MS = 2000;
+const REPEAT_MS = 2000;
+const sentAt = new WeakMap();
 let shown = document.getElementById("live")?.outerHTML;
 
 function announce(text) {
@@ -44,7 +46,10 @@ setTimeout(follow, POLL_MS);
 
 document.addEventListener("submit", (event) => {
   const { confirm: warning, slow } = event.target.dataset;
-  if (warning && !confirm(warning)) event.preventDefault();
+  // A double click would show the second answer, and for a vote that is a refusal with no names.
+  const isRepeat = event.timeStamp - (sentAt.get(event.target) ?? -Infinity) < REPEAT_MS;
+  if (isRepeat || (warning && !confirm(warning))) return event.preventDefault();
+  sentAt.set(event.target, event.timeStamp);
   if (slow && event.submitter) {
     event.submitter.textContent = slow;
     announce(slow);

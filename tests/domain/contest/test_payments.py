@@ -11,7 +11,8 @@ HEADER = "tx,block,amount,hotkey\n"
     "data",
     [
         f"{HEADER}0x{TX},7,0.5,{KEY}".encode(),
-        f"\r\nHotkey; Payment_TX; Note; Block; Amount\r\n{KEY}; {TX.upper()}; é; 7; 0.50\r\n;;;;\r\n".encode("utf-16"),
+        f"sep=;\r\nFees, in May\r\nHotkey; Payment_TX; Note; Block; Amount\r\n"
+        f"{KEY}; {TX.upper()}; é; 7; 0.50\r\n;;;;\r\n".encode("utf-16"),
     ],
 )
 def test_records_are_read_as_people_save_them_and_a_hash_has_one_spelling(data):
@@ -24,6 +25,7 @@ def test_records_are_read_as_people_save_them_and_a_hash_has_one_spelling(data):
         ("", "needs one column tx"),
         ("tx,block,amount,amount,hotkey", "needs one column amount"),
         (f"{HEADER}\na,7,0,5,{KEY}", "line 3 has 5 values, for 4 columns"),
+        (f'{HEADER}a,7,"0,5",{KEY}', "Write it with a point"),
         (f"{HEADER}a,7,NaN,{KEY}", "line 2: amount is 'NaN'"),
         (f"{HEADER}a,-1,1,{KEY}", "line 2: block is '-1'"),
         (f"{HEADER}a,7,1", "line 2: hotkey is missing"),

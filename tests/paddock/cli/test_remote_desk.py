@@ -56,6 +56,7 @@ def test_a_model_is_sent_and_changed(remote, tmp_path):
 def test_a_mistake_names_its_cause_and_no_command_falls_back_to_this_machine(remote, monkeypatch):
     for command in (["run"], ["campaign", "close", "demo"], ["keys", "list"]):
         assert "operator's machine only" in paddock(*command, expect=2).stderr
+    assert "--url is empty" in paddock("--url", "", "status", "x", expect=2).stderr
     assert "Write it as in" in paddock("--url", "localhost", "status", "x", expect=1).stderr
     assert "did not answer as a Paddock portal" in paddock("--url", f"{remote}/other", "status", "x", expect=1).stderr
     with socket.socket() as silent:

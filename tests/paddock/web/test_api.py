@@ -1,13 +1,17 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from paddock import query
-from paddock.client import Client, NotFound, Refused
+from paddock.client import Client, NotFound, PlatformFault, Refused
 from paddock.web.server import serving_portal
+from services.arena import battles
+from services.arena.progress import set_status
 from services.warehouse.publish import refresh_ratings
 from tests.command_line import PADDOCK
+from tests.sample_models import enter
 from tests.sample_patches import FASTER
 
 PATCHES, MODELS = "/api/v1/campaigns/demo/patches", "/api/v1/arenas/small/models"
@@ -57,6 +61,7 @@ def test_a_refusal_is_a_4xx_that_names_the_field(visit, route, request_, status,
         ({}, ["good", "poor"]),
         ({"sort": "win_ratio"}, ["poor", "good"]),
         ({"descending": True, "limit": 1}, ["poor"]),
+        ({"sort": "model_name", "descending": True}, ["poor", "good"]),
         ({"offset": 1}, ["poor"]),
         ({"search": " SCRIPT>alert"}, ["good"]),
         *(({"search": text}, []) for text in ("%", "' OR 1=1 --", "\0")),
@@ -107,8 +112,29 @@ def test_schemathesis_finds_no_server_error(world, tmp_path, submission):
     checks = "not_a_server_error,response_schema_conformance,content_type_conformance"
     options = ["--checks", checks, "--max-examples", "10", "--seed", "1", "--phases", "coverage,fuzzing"]
     options += ["--header", f"Authorization: Bearer {world.keys['root']}", "--suppress-health-check", "all"]
+    options += ["--request-timeout", "300"]
     options += ["--include-path-regex", "submission_id"] if submission == "model" else []
     with serving_portal(world.platform, "127.0.0.1", 0) as web:
         command = [PADDOCK.with_name("schemathesis"), "run", f"{web.url}/openapi.json", *options]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=1200)
     assert result.returncode == 0 and " passed" in result.stdout, result.stdout[-6000:] + result.stderr
+
+
+def test_a_model_that_keeps_failing_loses_nothing_and_does_not_stop_the_others_battles(world, visit, monkeypatch):
+    faulty = enter(world.platform, "someone/faulty")
+    with world.platform.ledger.write() as db:
+        for model_id in (world.model, world.rival, faulty):
+            set_status(db, model_id, "deployed", "By the test.")
+
+    def responder(_, model):
+        if model.id == faulty:
+            raise PlatformFault("/a/path/on/the/server failed")
+        return SimpleNamespace(reply=lambda _: SimpleNamespace(model_output="Hi"))
+
+    monkeypatch.setattr(battles, "Responder", responder)
+    first, *later = (visit("chat-app").post("/api/v1/arenas/small/battles", json={}) for _ in range(5))
+    assert first.status_code == 503 and "/a/path" not in first.text
+    votes = [
+        visit("chat-app").post(f"/api/v1/battles/{each.json()['id']}/vote", json={"outcome": "tie"}) for each in later
+    ]
+    assert {vote.json()[side] for vote in votes for side in ("model_a", "model_b")} == {world.model, world.rival}

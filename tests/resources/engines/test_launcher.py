@@ -133,12 +133,18 @@ def test_the_sandbox_has_no_network_no_secrets_and_nothing_to_write_to(platform,
             "64 pro",
         ),
         ("print('x' * 7 * 10**7)\ntime.sleep(600)", {}, "64 MB of output"),
+        (
+            "import os\nos.chdir('/run/engine')\nfor _ in range(1500):\n"
+            "    os.mkdir('d'), os.chdir('d')\ntime.sleep(600)",
+            {},
+            "in 1000 files",
+        ),
     ],
 )
 def test_an_engine_that_fails_or_passes_a_limit_is_ended_with_the_cause(platform, spec, code, settings, cause):
     with pytest.raises(FailedStart, match=cause):
         platform.engines.start(spec(code, **settings))
-    assert not living(processes_of(platform.home))
+    assert not living(processes_of(platform.home)) and not any((platform.home.root / "engines").iterdir())
 
 
 def test_a_hang_is_the_engines_failure_but_a_lost_lease_is_the_platforms(platform, spec):

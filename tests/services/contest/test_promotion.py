@@ -43,8 +43,10 @@ def test_the_next_campaign_starts_from_the_winners_image_and_source(contest, cam
     assert len(contest.registry.verify(paddock_json("campaign", "promote", "next", "third")["baseline_image"])) == 3
 
 
-def test_a_campaign_with_no_leader_has_nothing_to_promote(contest):
+def test_only_a_leader_that_nobody_still_challenges_is_promoted(script):
     assert "Nobody leads demo" in paddock("campaign", "promote", "demo", "next", expect=1).stderr
+    script.enter(0.2), script.play("demo-r1", "demo-r2"), script.enter(0.3)
+    assert "still being challenged" in paddock("campaign", "promote", "demo", "next", expect=1).stderr
 
 
 @pytest.mark.engine

@@ -14,6 +14,7 @@ from services.contest.engines import BaselineFailure
 from services.contest.seats import Seating
 from services.contest.standings import campaign_status, contest_leaderboard, patch_status, rounds_page
 from services.contest.submissions import cancel
+from services.contest.verification import verify
 from services.following import is_settled
 from services.warehouse.publish import publish
 from services.warehouse.schema import TABLES
@@ -103,6 +104,7 @@ def test_a_leader_that_goes_wrong_later_is_disqualified_then(contest, script):
     honest = script.enter(0.1)
     script.play("demo-r3", "demo-r4")
     assert history(contest) == [(leader, "demo-r2"), (None, "demo-r3"), (honest, "demo-r4")]
+    assert verify(contest, leader).ok and verify(contest, honest).ok
 
 
 def test_a_clear_loser_is_stopped_at_the_first_look_and_a_leader_never(contest, script, cup):
@@ -127,32 +129,34 @@ def test_a_round_whose_baseline_fails_or_drifts_is_void_and_its_seats_move_on(co
     script.wrong.add(wrong)
     script.open("demo-r1")
     script.seat(scored), script.seat(wrong)
-    script.speeds[cut], script.drift = (BaselineFailure("failed: it hung"), 0) if cause == "failed" else (0.2, 0.06)
+    script.speeds[cut], script.drift = (BaselineFailure("failed", "it hung"), 0) if cause == "failed" else (0.2, 0.06)
 
     with pytest.raises(PlatformFault, match=f"demo-r1 is void.*{cause}"):
         script.seat(cut)
 
     [void] = held(contest, "demo")
+    assert cause in void.reason and "it hung" not in void.reason
     assert void.void and seed_commitment(void.seed) == void.seed_commitment
     statuses = [patch_status(contest, each) for each in (scored, wrong, cut, waiting)]
     assert [each.status for each in statuses] == ["pending", "disqualified", "pending", "pending"]
     assert (statuses[0].score, statuses[0].stages[-1].state) == (None, "waiting")
     assert script.open("demo-r2") == [scored, cut, waiting]
+    assert verify(contest, scored).ok and verify(contest, wrong).ok
 
 
 def test_a_void_confirmation_is_held_again(contest, script):
     fast = script.enter(0.2)
     script.play("demo-r1")
-    script.speeds[fast] = BaselineFailure("failed: it hung")
+    script.speeds[fast] = BaselineFailure("failed", "it hung")
     with pytest.raises(PlatformFault, match="demo-r2 is void"):
         script.play("demo-r2")
     script.speeds[fast] = 0.2
     again = script.play("demo-r3")
-    assert (again.confirms, again.leader_id) == ("demo-r1", fast)
+    assert (again.confirms, again.leader_id) == ("demo-r1", fast) and verify(contest, fast).ok
 
 
 def test_a_baseline_that_always_fails_does_not_keep_paddock_run_going(contest, script, monkeypatch):
-    patch_id = script.enter(BaselineFailure("failed: it hung"))
+    patch_id = script.enter(BaselineFailure("failed", "it hung"))
     monkeypatch.setattr("assets.contest.baseline_engine.prepare_baseline", lambda _, name: script.open(name) and None)
     monkeypatch.setattr(Seating, "deploy", lambda _: None)
     with pytest.raises(PlatformFault, match="counts against no submitter"):

@@ -59,9 +59,9 @@ def test_timings_swapped_for_others_with_a_true_hash_are_noticed(judged):
 @pytest.mark.parametrize(
     ("change", "patch_id", "noticed"),
     [
-        ("UPDATE seats SET verdict = json_set(verdict, '$.score.value', 0.9)", LEADER, {"seal", "verdict"}),
-        ("UPDATE seats SET verdict = json_set(verdict, '$.checks[2].reason', 'x')", WRONG, {"seal"}),
-        ("UPDATE seats SET status = 'scored'", WRONG, {"verdict", "lead"}),
+        ("UPDATE seats SET verdict = json_set(verdict, '$.score.value', 0.9)", LEADER, {"seal", "verdict", "lead"}),
+        ("UPDATE seats SET verdict = json_set(verdict, '$.checks[2].reason', 'x')", WRONG, {"seal", "lead"}),
+        ("UPDATE seats SET status = 'scored'", WRONG, {"seal", "verdict", "lead"}),
         ("UPDATE seats SET verdict = '[]'", LOSER, {"seal", "verdict", "draw", "lead"}),
         ("DELETE FROM launches WHERE round_id = 'demo-r2'", LEADER, {"seal", "verdict", "lead"}),
         ("UPDATE submissions SET status = 'scored', reason = NULL", WRONG, {"status"}),
@@ -70,6 +70,12 @@ def test_timings_swapped_for_others_with_a_true_hash_are_noticed(judged):
         ("UPDATE rounds SET seed = 'another'", LEADER, {"draw"}),
         ("UPDATE rounds SET leader_id = NULL", LEADER, {"lead", "status"}),
         ("UPDATE patches SET hotkey = '5Grw'", LEADER, {"patch"}),
+        ("UPDATE submissions SET submitter = 'mallory'", LEADER, {"patch"}),
+        ("UPDATE patches SET commit_block = 1", LEADER, {"patch"}),
+        ("DELETE FROM lead_changes", LEADER, {"status"}),
+        ("UPDATE rounds SET void = 1 WHERE number = 2", LEADER, {"lead"}),
+        ("UPDATE rounds SET leader_id = 'demo-p3' WHERE number = 2", LOSER, {"lead", "status"}),
+        ("UPDATE seats SET status = 'cancelled' WHERE submission_id = 'demo-p2'", LEADER, {"lead"}),
     ],
 )
 def test_an_edit_of_the_ledger_is_noticed(judged, change, patch_id, noticed):
