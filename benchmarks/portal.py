@@ -132,7 +132,7 @@ def time_votes(folder: Path) -> None:
 
 
 def time_pages(folder: Path) -> None:
-    with ExitStack() as held, httpx.Client(trust_env=False) as client:
+    with ExitStack() as held, httpx.Client(trust_env=False, timeout=120) as client:
         urls = {}
         for size in SIZES:
             fill(platform := Platform(Home.from_environment(folder / str(size))), size)

@@ -12,7 +12,7 @@ from resources.ledger import arenas, claims, models, patches, publication, round
 from services.arena.engines import limits
 from services.arena.judging import short_of_battles
 from services.arena.life_cycle import due_for_teardown
-from services.arena.votes import RATED_TABLES
+from services.arena.votes import RATED_TABLES, awaits_publishing
 from services.contest.engines import baseline_owner, candidate_owner
 from services.platform import Platform
 
@@ -32,7 +32,7 @@ def backlog(platform: Platform, db: sa.Connection, alive: Collection[str] | None
         ],
         unjudged_since=_unjudged_since(db, known.values(), active),
         unrated=bool(stale.intersection(RATED_TABLES)) or any(due_for_teardown(m, known[m.arena]) for m in active),
-        unpublished=bool(stale.difference(RATED_TABLES)),
+        unpublished=awaits_publishing(db),
         faults=claims.faults(db),
         last_job=claims.last_job(db),
     )

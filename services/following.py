@@ -6,23 +6,21 @@ import sqlalchemy as sa
 
 from domain.events import StageEvent
 from domain.plan import Work, plan
-from resources.ledger import claims, models, patches, publication, rounds, submissions
-from services.arena.votes import RATED_TABLES
+from resources.ledger import claims, models, rounds, submissions
+from services.arena.votes import awaits_publishing
 from services.backlog import backlog
+from services.contest.standings import patch_status
 from services.platform import Platform
 
 
 def is_settled(platform: Platform, submission_id: str) -> bool:
     """A model is no longer pending, or waits for room. A patch's challenge is over. The warehouse shows it."""
     with platform.ledger.read() as db:
-        if publication.stale_tables(db).difference(RATED_TABLES) and Work("publish") not in claims.faults(db):
+        if awaits_publishing(db) and Work("publish") not in claims.faults(db):
             return False
         if model := models.find(db, submission_id):
             return model.status != "pending" or model.facts.waiting
-        patch, seats = patches.get(db, submission_id), rounds.seats_of_patch(db, submission_id)
-        challenges = [rounds.get(db, seat.round_id) for seat in seats if seat.role == "challenger"]
-        undecided = patch.status == "scored" and any(round_.closed_at is None for round_ in challenges)
-        return not (patch.status == "pending" or undecided)
+    return patch_status(platform, submission_id).is_settled
 
 
 class Follower:

@@ -36,7 +36,7 @@ def revoke_key(platform: Platform, key_id: str) -> Key:
 
 
 def recognise(platform: Platform, secret: str) -> Key | None:
-    with platform.ledger.read() as db:
+    with platform.ledger.glance() as db:
         return keys.valid(db, _hash(secret))
 
 

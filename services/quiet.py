@@ -4,7 +4,8 @@ import logging
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 
-from domain.arena.capacity import SERVING
+from domain.arena.capacity import SERVING, owner_of
+from domain.arena.checkpoint import Checkpoint
 from domain.errors import Busy
 from services.platform import Platform
 
@@ -12,13 +13,13 @@ log = logging.getLogger("paddock")
 
 
 @contextmanager
-def alone(platform: Platform, but: Collection[str] = ()) -> Iterator[None]:
-    """Chat is refused meanwhile, and the arena's engines are frozen, `but` those of these owners."""
+def alone(platform: Platform, but: Collection[Checkpoint] = ()) -> Iterator[None]:
+    """Chat is refused meanwhile, and the arena's engines are frozen, `but` those that serve these weights."""
     with platform.device.exclusive():
         serving = [engine for engine in platform.engines.every() if engine.lease.owner.startswith(SERVING)]
         try:
             for engine in serving:
-                (engine.thaw if engine.lease.owner in but else engine.freeze)()
+                (engine.thaw if engine.lease.owner in map(owner_of, but) else engine.freeze)()
             yield
         finally:
             for engine in serving:

@@ -29,7 +29,14 @@ _FAILURES: dict[int | str, dict[str, Any]] = {
 def create_app(platform: Platform, loopback: str | None = "127.0.0.1") -> FastAPI:
     """`loopback` is the address that it is served on, or None if other machines can reach that."""
     # FastAPI's own pages for the API would load their scripts from another host.
-    app = FastAPI(title="Paddock", version="1", docs_url=None, redoc_url=None, generate_unique_id_function=_name)
+    app = FastAPI(
+        title="Paddock",
+        version="1",
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=_name,
+        telemetry={"auto_configure": False},
+    )
     app.state.portal = Portal(platform)
     for module in (arena, contest, submissions):
         app.include_router(module.router, prefix=API, responses=_FAILURES)

@@ -6,6 +6,14 @@ from domain.arena.records import Arena
 from domain.errors import NotFound
 from resources.ledger.schema import arenas
 
+_LAST_OF_ALL = sa.select(sa.func.max(arenas.alias().c.last_battle)).scalar_subquery()
+_RESERVE = (
+    arenas.update()
+    .where(arenas.c.name == sa.bindparam("arena"))
+    .values(last_battle=_LAST_OF_ALL + sa.bindparam("count"))
+    .returning(arenas.c.last_battle)
+)
+
 
 def save(db: sa.Connection, arena: Arena) -> None:
     values = {**arena.model_dump(), **arena.model_dump(mode="json", include={"settings", "pinned"})}
@@ -30,6 +38,5 @@ def every(db: sa.Connection) -> list[Arena]:
 
 def reserve_battle_ids(db: sa.Connection, name: str, count: int) -> int:
     """The first of `count` new ids. They rise across all arenas, so one number says how far a reader has come."""
-    last = db.scalar(sa.select(sa.func.max(arenas.c.last_battle))) or 0
-    db.execute(arenas.update().where(arenas.c.name == name).values(last_battle=last + count))
-    return last + 1
+    last: int = db.execute(_RESERVE, {"arena": name, "count": count}).scalar_one()
+    return last - count + 1

@@ -26,6 +26,10 @@ class Ledger:
         """One consistent view, which blocks nobody."""
         return self._transaction("BEGIN")
 
+    def glance(self) -> AbstractContextManager[sa.Connection]:
+        """For a single query, which needs no transaction."""
+        return self._transaction(None)
+
     def write(self) -> AbstractContextManager[sa.Connection]:
         """Takes the write lock first, so what is read inside stays true until the commit."""
         return self._transaction("BEGIN IMMEDIATE")
@@ -55,10 +59,11 @@ class Ledger:
             return None
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sa.Connection]:
+    def _transaction(self, begin: str | None) -> Iterator[sa.Connection]:
         try:
             with self._engine.connect() as connection:
-                connection.exec_driver_sql(begin)
+                if begin:
+                    connection.exec_driver_sql(begin)
                 yield connection
                 connection.commit()
         except sa.exc.IntegrityError:

@@ -1,6 +1,6 @@
 """Which files make up the warehouse, and which of its partitions lag behind the ledger."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
@@ -22,10 +22,18 @@ class TableFile:
     cursor: int | None = None
 
 
-def mark_stale(db: sa.Connection, tables: Iterable[str], partition: str) -> None:
-    for table in tables:
-        bump = partitions.update().where(*_of(table, partition)).values(revision=partitions.c.revision + 1, stale=True)
-        if not db.execute(bump).rowcount:
+# Building a statement costs more than running it, and this one runs for every vote.
+_BUMP = (
+    partitions.update()
+    .where(partitions.c.table_name == sa.bindparam("name"), partitions.c.partition == sa.bindparam("part"))
+    .values(revision=partitions.c.revision + 1, stale=True)
+)
+
+
+def mark_stale(db: sa.Connection, tables: Sequence[str], partition: str) -> None:
+    if db.execute(_BUMP, [{"name": table, "part": partition} for table in tables]).rowcount < len(tables):
+        known = set(db.scalars(sa.select(partitions.c.table_name).where(partitions.c.partition == partition)))
+        for table in set(tables) - known:
             db.execute(partitions.insert().values(table_name=table, partition=partition, revision=1, stale=True))
 
 

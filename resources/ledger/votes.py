@@ -8,10 +8,12 @@ import sqlalchemy as sa
 from domain.arena.records import Import, Void, Vote
 from resources.ledger.schema import imports, voids, votes
 
+_ADD = votes.insert()
+
 
 def add(db: sa.Connection, by_battle_id: Mapping[int, Vote]) -> None:
     if by_battle_id:
-        db.execute(votes.insert(), [{**dict(vote), "battle_id": number} for number, vote in by_battle_id.items()])
+        db.execute(_ADD, [{**dict(vote), "battle_id": number} for number, vote in by_battle_id.items()])
 
 
 def between(db: sa.Connection, arena: str, after: int, before: int | None, limit: int) -> dict[str, Sequence[Any]]:

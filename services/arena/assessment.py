@@ -3,7 +3,6 @@
 import time
 from itertools import cycle, islice
 
-from domain.arena import capacity
 from domain.arena.figures import latency_of, throughput_3p7s
 from domain.arena.records import ClassifiedBatch, ClassifiedReply, Model
 from domain.errors import PlatformFault
@@ -29,7 +28,7 @@ def profile_latency(platform: Platform, model_id: str) -> Model:
     start_engines(platform, model.facts.served)
     for clients in sorted(set(settings.profile.clients)):
         asked = list(islice(cycle(prompts), clients * settings.profile.requests_per_client))
-        with alone(platform, but=[capacity.owner_of(checkpoint) for checkpoint in model.facts.served]):
+        with alone(platform, but=model.facts.served):
             responder, started = Responder(platform, model), time.perf_counter()
             replies = closed_loop(responder.timed, asked, clients)
             elapsed = time.perf_counter() - started

@@ -46,7 +46,7 @@ def check_stress(platform: Platform, model_id: str) -> list[StressCheck]:
     rules = get_arena(platform, get_model(platform, model_id).arena).settings
     prompts = list(islice(cycle(conversations(platform, rules.prompts)), rules.stress.requests))
     while get_model(platform, model_id).status == "pending" and (model := deploy_engine(platform, model_id)):
-        with alone(platform, but=[capacity.owner_of(checkpoint) for checkpoint in model.facts.served]):
+        with alone(platform, but=model.facts.served):
             responder = Responder(platform, model)
             wanted = takewhile(lambda _: get_model(platform, model_id).status == "pending", prompts)
             replies = tuple(responder.timed(prompt, rules.stress.timeout_s) for prompt in wanted)

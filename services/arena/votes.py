@@ -103,6 +103,11 @@ def record_votes(db: sa.Connection, cast: Sequence[Vote]) -> list[int]:
     return list(numbered)
 
 
+def awaits_publishing(db: sa.Connection) -> bool:
+    """Whether a table is stale that the job `publish` writes, and not the job that rates."""
+    return bool(publication.stale_tables(db).difference(RATED_TABLES))
+
+
 def void(platform: Platform, entry: Void, *, undo: bool = False) -> None:
     """The battles stay, and are no longer counted. A voter's later votes are not counted either."""
     with platform.ledger.write() as db:

@@ -18,7 +18,7 @@ from services.arena.progress import get_model
 from services.arena.standings import with_log
 from services.platform import Platform
 from services.warehouse.arena_rows import RatingHistoryRow
-from services.warehouse.query import run_query
+from services.warehouse.query import read_published
 from services.warehouse.schema import TABLES
 
 Sort = Literal["rank", "celo_rating", "model_name", "num_battles", "win_ratio", "throughput_3p7s", "timestamp"]
@@ -81,8 +81,7 @@ def rating_history(platform: Platform, row: ArenaRow) -> list[RatingHistoryRow]:
 
 def _rows(platform: Platform, query: str, values: dict[str, Any] | Sequence[Any]) -> Iterator[dict[str, Any]]:
     try:
-        with run_query(platform, query, values) as result:
-            columns, rows = result.columns, result.fetchall()
+        columns, rows = read_published(platform, query, values)
     except Refused as error:
         # The query is ours, so its failure is too.
         raise PlatformFault(f"The warehouse cannot be read: {error}") from None

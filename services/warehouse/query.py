@@ -1,13 +1,15 @@
 """Analysts' queries."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 import duckdb
 
 from domain.arena.records import Void
-from resources.ledger import arenas, publication
+from domain.errors import Refused
+from resources.ledger import arenas
 from resources.warehouse.reader import answer, catalog_stamp
-from services.arena.votes import RATED_TABLES
+from services.arena.votes import awaits_publishing
 from services.platform import Platform
 from services.warehouse.schema import TABLES, warehouse_of
 
@@ -26,13 +28,21 @@ def run_query(
     return answer(warehouse_of(platform).catalog, query, parameters)
 
 
+def read_published(platform: Platform, query: str, parameters: object) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """The columns and rows. Opening the catalog is most of a small query's time, so it is mended only on a failure."""
+    with suppress(Refused, duckdb.Error), answer(warehouse_of(platform).catalog, query, parameters) as result:
+        return result.columns, result.fetchall()
+    with run_query(platform, query, parameters) as result:
+        return result.columns, result.fetchall()
+
+
 def is_behind(platform: Platform) -> bool:
     with platform.ledger.read() as db:
-        stale, known = publication.stale_tables(db), arenas.every(db)
+        stale, known = awaits_publishing(db), arenas.every(db)
     # The rated tables stay marked until Dagster has reported them, even where their rows are there.
     warehouse = warehouse_of(platform)
     lacks_votes = any(warehouse.cursor(TABLES["battles"], arena.name) < arena.last_battle for arena in known)
-    return lacks_votes or bool(stale.difference(RATED_TABLES))
+    return lacks_votes or stale
 
 
 def count_votes(platform: Platform, void: Void) -> int:

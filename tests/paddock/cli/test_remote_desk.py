@@ -13,7 +13,9 @@ from tests.sample_patches import FASTER, small_campaign
 
 @pytest.fixture
 def remote(contest, tmp_path, monkeypatch):
-    paddock("campaign", "create", small_campaign(tmp_path))
+    rules = small_campaign(tmp_path)
+    rules.write_text(rules.read_text().replace("round = 6", "round = 18") + "[timing]\nconcurrency = [1, 2]\n")
+    paddock("campaign", "create", rules)
     with in_background(output := tmp_path / "portal.out", "portal", "--port", 0, "--json") as portal:
         url = json.loads(eventually(lambda: output.read_text() or portal.poll()))["portal_url"]
         monkeypatch.setenv("PADDOCK_URL", url)
@@ -73,5 +75,6 @@ def test_a_mistake_names_its_cause_and_no_command_falls_back_to_this_machine(rem
 def test_a_trial_is_timed_and_judged_on_real_vllm_here_and_is_not_ranked(remote):
     result = paddock_json("try", demo.PATCHES[0], "--campaign", "small")
     assert (result["status"], result["leader"], result["rank"]) == ("scored", False, None)
-    assert result["stages"][-1]["evidence"]["score"]["prompts"] == 6
+    assert result["stages"][-1]["evidence"]["score"]["prompts"] == 18
+    assert [level["concurrency"] for level in result["levels"]] == [1, 2]
     assert paddock_json("leaderboard", "contest", "small") == []
