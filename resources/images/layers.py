@@ -1,12 +1,12 @@
 """Layers: plain tar files with fixed order, owners and times. They are not compressed, as zlib's output varies."""
 
-import io
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from resources.files import replacing
+from resources.images.blobs import file_chunks
 
 TREE = "opt/vllm"
 """Where the source tree lies in an image."""
@@ -23,22 +23,40 @@ Entry = bytes | Path | Symlink | None
 """A file's content, where to read it, a link, or None to delete the file."""
 
 
-def write_layer(entries: Mapping[str, Entry], target: Path) -> None:
-    """`entries` are named from the root of the source tree."""
-    files = {PurePosixPath(TREE, path): entry for path, entry in entries.items()}
-    folders = {folder for path in files for folder in path.parents[:-1]}
-    with replacing(target) as draft, tarfile.open(draft, "w", format=tarfile.GNU_FORMAT, encoding="utf-8") as tar:
-        for folder in sorted(folders):
-            info = tarfile.TarInfo(str(folder))
-            info.type, info.mode = tarfile.DIRTYPE, 0o755
-            tar.addfile(info)
-        for path, entry in sorted(files.items()):
-            info = tarfile.TarInfo(str(path if entry is not None else path.with_name(_WHITEOUT + path.name)))
-            if isinstance(entry, Symlink):
-                info.type, info.linkname = tarfile.SYMTYPE, entry.target
-            data = entry.read_bytes() if isinstance(entry, Path) else entry if isinstance(entry, bytes) else b""
-            info.size = len(data)
-            tar.addfile(info, io.BytesIO(data))
+def write_layer(entries: Mapping[str, Entry], target: Path, root: str = TREE) -> None:
+    """`entries` are named from `root`, the folder of the image that holds the source tree."""
+    with replacing(target) as draft, draft.open("wb") as file:
+        file.writelines(layer_chunks(entries, root))
+
+
+def layer_chunks(entries: Mapping[str, Entry], root: str) -> Iterator[bytes]:
+    """The bytes that `tarfile` would write, as a stream: weights are pushed without a second copy on disk."""
+    files = {PurePosixPath(root.strip("/"), path): entry for path, entry in entries.items()}
+    size = 0
+    for chunk in _members(files):
+        size += len(chunk)
+        yield chunk
+    end = 2 * tarfile.BLOCKSIZE
+    yield bytes(end + -(size + end) % tarfile.RECORDSIZE)
+
+
+def _members(files: Mapping[PurePosixPath, Entry]) -> Iterator[bytes]:
+    for folder in sorted({folder for path in files for folder in path.parents[:-1]}):
+        info = tarfile.TarInfo(str(folder))
+        info.type, info.mode = tarfile.DIRTYPE, 0o755
+        yield info.tobuf(tarfile.GNU_FORMAT, "utf-8")
+    for path, entry in sorted(files.items()):
+        info = tarfile.TarInfo(str(path if entry is not None else path.with_name(_WHITEOUT + path.name)))
+        content: Iterable[bytes] = ()
+        if isinstance(entry, Symlink):
+            info.type, info.linkname = tarfile.SYMTYPE, entry.target
+        elif isinstance(entry, Path):
+            info.size, content = entry.stat().st_size, file_chunks(entry)
+        elif entry:
+            info.size, content = len(entry), [entry]
+        yield info.tobuf(tarfile.GNU_FORMAT, "utf-8")
+        yield from content
+        yield bytes(-info.size % tarfile.BLOCKSIZE)
 
 
 def unpack_layer(layer: Path, root: Path) -> None:

@@ -1,90 +1,146 @@
-"""The registry: an OCI image layout in a folder."""
+"""What is done with images, wherever they are kept. The same inputs give the same digest in every registry."""
 
 import json
-import shutil
-from collections.abc import Mapping
+import re
+import tarfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from pydantic import ValidationError
 
 from domain.errors import PlatformFault
-from domain.frozen import sha256
-from resources.files import file_sha256, replacing, write_whole
-from resources.images.layers import TREE, unpack_layer
+from resources.images.blobs import Blob, file_chunks
+from resources.images.documents import CONFIG, LAYER, Descriptor, ImageManifest, encode
+from resources.images.layers import TREE, layer_chunks, unpack_layer
 
-_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
-_CONFIG = "application/vnd.oci.image.config.v1+json"
-_LAYER = "application/vnd.oci.image.layer.v1.tar"
-_TAG = "org.opencontainers.image.ref.name"
+_APPENDED = "dev.paddock.layer.appended"
+_TITLE = "org.opencontainers.image.title"
 
 
-class Registry:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-
+class Registry(ABC):
     def push_base(self, layer: Path, labels: Mapping[str, str], tag: str) -> str:
-        config = {
-            "architecture": "amd64",
-            "os": "linux",
-            "config": {"Env": [f"PYTHONPATH=/{TREE}"], "Labels": dict(labels)},
-            "rootfs": {"type": "layers", "diff_ids": []},
-        }
-        return self._push(config, [], layer, tag)
+        layers = [self._push_layer(partial(file_chunks, layer))]
+        return self._push_image(_config({"Env": [f"PYTHONPATH=/{TREE}"], "Labels": dict(labels)}, layers), layers, tag)
+
+    @abstractmethod
+    def adopt_base(self, reference: str, tag: str) -> str:
+        """Makes someone else's image, named with its digest, a base to append to. Returns its digest here."""
 
     def append(self, base_digest: str, layer: Path, tag: str) -> str:
         """The base image plus one layer. Returns its digest, which depends on nothing else."""
-        base = self._read(base_digest)
-        return self._push(self._read(base["config"]["digest"]), base["layers"], layer, tag)
+        base = self._manifest(base_digest)
+        config = json.loads(self._read(base.config))
+        added = self._push_layer(partial(file_chunks, layer), {_APPENDED: "true"})
+        config["rootfs"]["diff_ids"].append(added.digest)
+        if config.get("history"):
+            config["history"].append({"created_by": "paddock"})
+        return self._push_image(config, [*base.layers, added], tag)
+
+    def push_files(self, folder: Callable[[], Path], tag: str) -> str:
+        """An image of a folder's files, to mount as a volume. `folder` is called only if `tag` is not here whole."""
+        if digest := self._tagged(tag):
+            manifest = self._manifest(digest)
+            if all(self._has(blob.digest, blob.size) for blob in [manifest.config, *manifest.layers]):
+                return digest
+        root = folder()
+        files = {path.relative_to(root).as_posix(): path for path in root.rglob("*") if path.is_file()}
+        if not files:
+            raise PlatformFault(f"{root} holds no file to push as {tag}. Remove it, so that it is fetched again.")
+        layers = [
+            self._push_layer(partial(layer_chunks, {name: files[name]}, ""), {_TITLE: name}) for name in sorted(files)
+        ]
+        return self._push_image(_config({}, layers), layers, tag)
 
     def verify(self, digest: str) -> list[Path]:
-        """Checks every byte of an image against its digest, and returns its layers."""
-        manifest = self._read(digest)
-        self._verified(manifest["config"]["digest"])
-        return [self._verified(layer["digest"]) for layer in manifest["layers"]]
+        """Checks that an image is whole. Returns the layers that `append` added, oldest first, every byte checked."""
+        manifest = self._manifest(digest)
+        self._read(manifest.config)
+        appended = []
+        for position, layer in enumerate(manifest.layers):
+            if self._is_appended(layer, position):
+                appended.append(self._file(layer))
+            elif not self._has(layer.digest, layer.size):
+                raise self._lost(layer.digest)
+        return appended
 
     def unpack(self, digest: str, root: Path) -> None:
-        for layer in self.verify(digest):
-            unpack_layer(layer, root)
+        manifest = self._manifest(digest)
+        self._read(manifest.config)
+        for layer in [self._file(layer) for layer in manifest.layers]:
+            try:
+                unpack_layer(layer, root)
+            except tarfile.TarError as error:
+                raise PlatformFault(
+                    f"{self.reference(digest)} cannot be unpacked for a sandbox: {error}. Run it on Kubernetes."
+                ) from None
 
-    def _push(self, config: dict[str, Any], below: list[Any], layer: Path, tag: str) -> str:
-        digest = f"sha256:{file_sha256(layer)}"
-        with replacing(self._blob(digest)) as draft:
-            shutil.copyfile(layer, draft)
-        config["rootfs"]["diff_ids"].append(digest)
-        layers = [*below, {"mediaType": _LAYER, "digest": digest, "size": layer.stat().st_size}]
-        manifest = {"schemaVersion": 2, "mediaType": _MANIFEST, "config": self._put(_CONFIG, config), "layers": layers}
-        descriptor = self._put(_MANIFEST, manifest)
-        self._tag(descriptor, tag)
-        return str(descriptor["digest"])
+    @abstractmethod
+    def reference(self, digest: str) -> str:
+        """The name under which other programs find an image."""
 
-    def _tag(self, descriptor: dict[str, Any], tag: str) -> None:
-        index = self.root / "index.json"
-        with FileLock(self.root / ".lock"):
-            listed = json.loads(index.read_bytes())["manifests"] if index.exists() else []
-            manifests = [entry for entry in listed if entry.get("annotations", {}).get(_TAG) != tag]
-            manifests.append({**descriptor, "annotations": {_TAG: tag}})
-            write_whole(self.root / "oci-layout", _encode({"imageLayoutVersion": "1.0.0"}))
-            write_whole(index, _encode({"schemaVersion": 2, "manifests": manifests}))
+    @abstractmethod
+    def check(self) -> None:
+        """Raises PlatformFault unless images can be pushed. Leaves nothing behind."""
 
-    def _put(self, media_type: str, document: dict[str, Any]) -> dict[str, Any]:
-        data = _encode(document)
-        digest = f"sha256:{sha256(data)}"
-        write_whole(self._blob(digest), data)
-        return {"mediaType": media_type, "digest": digest, "size": len(data)}
+    def _is_appended(self, layer: Descriptor, position: int) -> bool:
+        return _APPENDED in (layer.annotations or {})
 
-    def _read(self, digest: str) -> Any:
-        return json.loads(self._verified(digest).read_bytes())
+    def _push_layer(
+        self, chunks: Callable[[], Iterable[bytes]], annotations: dict[str, str] | None = None
+    ) -> Descriptor:
+        return Descriptor.of(self._push_blob(Blob.of(chunks)), LAYER, annotations)
 
-    def _verified(self, digest: str) -> Path:
-        path = self._blob(digest)
-        if not path.is_file() or f"sha256:{file_sha256(path)}" != digest:
-            raise PlatformFault(f"The registry's blob {path} is missing or does not match its digest.")
-        return path
+    def _push_image(self, config: dict[str, Any], layers: list[Descriptor], tag: str) -> str:
+        stored = Descriptor.of(self._push_blob(Blob.holding(encode(config))), CONFIG)
+        return self._push_manifest(ImageManifest(config=stored, layers=layers), tag)
 
-    def _blob(self, digest: str) -> Path:
-        return self.root / "blobs" / digest.replace(":", "/")
+    def _push_blob(self, blob: Blob) -> Blob:
+        if not self._has(blob.digest, blob.size):
+            self._store(blob)
+        return blob
+
+    def _push_manifest(self, manifest: ImageManifest, tag: str) -> str:
+        if not re.fullmatch(r"\w[\w.-]{0,127}", tag, re.ASCII):
+            raise PlatformFault(f'"{tag}" cannot be an image\'s tag. Use at most 128 letters, digits, "_", "." or "-".')
+        blob = Blob.holding(encode(manifest.plain()))
+        self._store_manifest(blob, tag)
+        return blob.digest
+
+    def _manifest(self, digest: str) -> ImageManifest:
+        try:
+            return ImageManifest.model_validate_json(self._read_manifest(digest))
+        except ValidationError:
+            raise PlatformFault(f"{self.reference(digest)} is not an image of Paddock's. Remove it.") from None
+
+    @abstractmethod
+    def _lost(self, digest: str) -> PlatformFault: ...
+
+    @abstractmethod
+    def _has(self, digest: str, size: int) -> bool: ...
+
+    @abstractmethod
+    def _tagged(self, tag: str) -> str | None: ...
+
+    @abstractmethod
+    def _store(self, blob: Blob) -> None: ...
+
+    @abstractmethod
+    def _store_manifest(self, manifest: Blob, tag: str) -> None: ...
+
+    @abstractmethod
+    def _read_manifest(self, digest: str) -> bytes:
+        """Checked against its digest, as is what `_read` and `_file` return."""
+
+    @abstractmethod
+    def _read(self, blob: Descriptor) -> bytes: ...
+
+    @abstractmethod
+    def _file(self, blob: Descriptor) -> Path: ...
 
 
-def _encode(document: dict[str, Any]) -> bytes:
-    return json.dumps(document, sort_keys=True, separators=(",", ":")).encode()
+def _config(settings: dict[str, Any], layers: list[Descriptor]) -> dict[str, Any]:
+    rootfs = {"type": "layers", "diff_ids": [layer.digest for layer in layers]}
+    return {"architecture": "amd64", "os": "linux", "config": settings, "rootfs": rootfs}

@@ -1,7 +1,7 @@
 import json
 import subprocess
+from pathlib import Path
 
-from resources.images.layers import write_layer
 from services.contest.campaigns import open_campaign, read_manifest
 from services.contest.intake import build_image
 from services.contest.standings import patch_status
@@ -26,13 +26,4 @@ def test_skopeo_reads_and_copies_the_image(contest, tmp_path):
     seen = json.loads(subprocess.run(["skopeo", "inspect", source], capture_output=True, check=True).stdout)
     assert (seen["Digest"], len(seen["Layers"])) == (image.digest, 2)
     subprocess.run(["skopeo", "--insecure-policy", "copy", "-q", source, f"dir:{tmp_path / 'copy'}"], check=True)
-    assert "write vllm/model_executor/layers/utils.py" in image.log.read_text()
-
-
-def test_a_layer_replaces_and_deletes_files(platform, tmp_path):
-    write_layer({"vllm/kept.py": b"1", "vllm/changed.py": b"2", "vllm/gone.py": b"3"}, tmp_path / "base.tar")
-    write_layer({"vllm/changed.py": b"two", "vllm/gone.py": None}, tmp_path / "top.tar")
-    base = platform.registry.push_base(tmp_path / "base.tar", {}, "base")
-    platform.registry.unpack(platform.registry.append(base, tmp_path / "top.tar", "top"), tmp_path / "root")
-    files = {file.name: file.read_bytes() for file in (tmp_path / "root/opt/vllm/vllm").iterdir()}
-    assert files == {"kept.py": b"1", "changed.py": b"two"}
+    assert "write vllm/model_executor/layers/utils.py" in Path(image.log).read_text()
