@@ -9,11 +9,11 @@ from domain.plan import Work
 from resources import processes
 from resources.ledger.claims import Claim
 from services import work
+from services.devices import BY_HAND
 from services.platform import Platform
 
 ATTEMPT_TAG = "paddock/attempt"
 PROCESS_TAG = "paddock/process"
-BY_HAND = Work("by_hand")
 INTERRUPTED = "The run was interrupted."
 
 
@@ -30,6 +30,7 @@ def platform_resource(context: dg.InitResourceContext) -> Iterator[Platform]:
     if run.tags.get(ATTEMPT_TAG, "").isdigit():
         claimed, attempt = Work(run.job_name, run.tags.get("dagster/partition", "")), int(run.tags[ATTEMPT_TAG])
     with work.holding(platform, claimed, attempt, run.run_id) as outcome:
+        platform.check()
         try:
             yield platform
         finally:
@@ -52,10 +53,13 @@ def step_failure(instance: dg.DagsterInstance, run_id: str) -> str | None:
 
 def release_abandoned_run(platform: Platform, instance: dg.DagsterInstance) -> None:
     """Dagster cannot tell that a run was killed, and would keep its slot in the pool for ever."""
-    work.release_if_abandoned(platform)
+    while work.release_if_abandoned(platform):
+        pass
     started = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING])
     for run in instance.get_runs(started):
         # A re-execution inherits its parent's tags, so the process is tagged with the run's id too.
         owner, _, process = run.tags.get(PROCESS_TAG, "").partition(" ")
-        if owner == run.run_id and not processes.find(process):
+        # Dagster's own monitoring watches the runs that are pods.
+        is_visible = processes.is_here(process) or not platform.ledger.is_shared
+        if owner == run.run_id and is_visible and not processes.find(process):
             instance.report_run_failed(run, "Its process was killed. Paddock plans the work again.")

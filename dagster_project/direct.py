@@ -17,7 +17,7 @@ from dagster_project.jobs import partition_set
 from domain.errors import PlatformFault
 from domain.plan import Work
 from resources.ledger.claims import Claim
-from services import work
+from services import notices, work
 from services.contest import inbox
 from services.platform import Platform
 from services.warehouse.query import ensure_catalog
@@ -32,7 +32,9 @@ def work_off(platform: Platform, until: Callable[[], bool] = lambda: False) -> l
     """Returns what was done. Work that fails is tried again, and then left for a later run."""
     done: list[Work] = []
     failures: Counter[Work] = Counter()
+    platform.check()
     ensure_catalog(platform)
+    _report(platform)
     with open_instance(platform) as instance, work.present(platform):
         while inbox.waiting_files(platform) or any(failures[each] < TRIES for each in work.planned(platform)):
             if until():
@@ -48,6 +50,8 @@ def work_off(platform: Platform, until: Callable[[], bool] = lambda: False) -> l
                 time.sleep(1)
             else:
                 done.append(claim.work)
+            if claim:
+                _report(platform)
     if left := {each: fault for each, fault in work.planned(platform).items() if fault and failures[each]}:
         causes = "\n".join(f"{each}: {fault.error}" for each, fault in left.items())
         raise PlatformFault(f"Some work failed, and counts against no submitter. `paddock run` tries again.\n{causes}")
@@ -77,6 +81,13 @@ def execute(platform: Platform, instance: dg.DagsterInstance, claim: Claim) -> s
         # The run releases the claim itself, unless it failed before it could adopt it.
         work.release(platform, claim, error)
     return error
+
+
+def _report(platform: Platform) -> None:
+    try:
+        notices.deliver(platform)
+    except PlatformFault as fault:
+        log.warning("%s", fault)
 
 
 @contextmanager

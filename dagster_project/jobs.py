@@ -27,6 +27,8 @@ STEPS = {
     "open_round": [round_draw, baseline_engine],
     "seat": [deployed_engine, stress_metrics, verdict],
     "close_round": [round_result, contest_leaderboard],
+    # A job of its own, so that a cluster gives a GPU to this step and to no other.
+    "quantize": [model_weights],
     "deploy": [model_weights, arena_engine.deployed_engine, arena_stress.stress_metrics],
     "assess": [latency_profile, family_friendly_score],
     "judge": [judged_battles],

@@ -9,7 +9,8 @@ from dagster_project.jobs import JOBS, partition_set
 from domain.plan import is_due
 from resources.clock import now
 from resources.home import Home
-from services import work
+from resources.ledger.claims import Claim
+from services import notices, work
 from services.contest import inbox
 from services.platform import Platform
 
@@ -25,15 +26,36 @@ def inbox_files() -> dg.SkipReason:
 
 @dg.sensor(jobs=JOBS, minimum_interval_seconds=2, default_status=dg.DefaultSensorStatus.RUNNING)
 def planned_work(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Claims the next piece of the plan, and asks for its partition and its run."""
+    """Claims the work that has a free lane, and asks for its partitions and its runs."""
     platform = _platform(Home.from_environment())
-    platform.device.note_daemon()
+    platform.presence.note_daemon()
     release_abandoned_run(platform, context.instance)
-    claim = work.claim_next(platform, lambda _, fault: is_due(fault, now()), here=False)
-    if claim is None:
+    claims = []
+    while claim := work.claim_next(platform, lambda _, fault: is_due(fault, now()), here=False):
+        claims.append(claim)
+    if not claims:
         return dg.SensorResult(skip_reason="Nothing is due, or other work holds the device.")
-    partitions, key = partition_set(claim.work.job), claim.work.partition
     # No run key: the claim already keeps work from running twice, and a run key would block its retry.
-    request = dg.RunRequest(job_name=claim.work.job, partition_key=key or None, tags=tags_for(claim))
-    additions = [partitions.build_add_request([key])] if partitions else []
-    return dg.SensorResult(run_requests=[request], dynamic_partitions_requests=additions)
+    requests = [
+        dg.RunRequest(job_name=c.work.job, partition_key=c.work.partition or None, tags=run_tags(platform, c))
+        for c in claims
+    ]
+    additions = [
+        partitions.build_add_request([c.work.partition]) for c in claims if (partitions := partition_set(c.work.job))
+    ]
+    return dg.SensorResult(run_requests=requests, dynamic_partitions_requests=additions)
+
+
+@dg.sensor(minimum_interval_seconds=5, default_status=dg.DefaultSensorStatus.RUNNING)
+def webhook() -> dg.SkipReason:
+    """Reports verdicts, changes of the lead and failures to PADDOCK_WEBHOOK_URL."""
+    return dg.SkipReason(f"Sent {notices.deliver(_platform(Home.from_environment()))} notices.")
+
+
+def run_tags(platform: Platform, claim: Claim) -> dict[str, str]:
+    """An engine's pod has its own GPU, so only a run that computes on one asks for one."""
+    if claim.work.job != "quantize" or not platform.layout.scheduled:
+        return tags_for(claim)
+    from dagster_project.pods import gpu_run_tags
+
+    return tags_for(claim) | gpu_run_tags(platform.home.settings().kubernetes)

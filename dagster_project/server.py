@@ -63,6 +63,7 @@ def sole_server(home: Home) -> Iterator[None]:
 def serving(platform: Platform, port: int) -> Iterator[Server]:
     """Yields once the UI answers. On leaving, runs in progress and all engines are ended."""
     _check_free(port)
+    platform.check()
     ensure_catalog(platform)
     with work.present(platform), _dagster(platform, port) as server:
         _await_ui(server)
@@ -89,7 +90,7 @@ def _dagster(platform: Platform, port: int) -> Iterator[Server]:
         yield Server(f"http://{HOST}:{port}", folder / "up.log", process)
     finally:
         _stop(process)
-        platform.device.note_daemon(alive=False)
+        platform.presence.note_daemon(alive=False)
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

@@ -46,6 +46,7 @@ class ActiveModel:
     updated_at: datetime
     needs_engine: bool = False
     needs_assessing: bool = False
+    needs_quantizing: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Backlog:
     unpublished: bool = False
     faults: Mapping[Work, Fault] = field(default_factory=dict)
     last_job: str | None = None
+    rounds_at_once: int = 1
 
 
 def plan(backlog: Backlog) -> list[Work]:
@@ -109,8 +111,8 @@ def _rounds(backlog: Backlog) -> Iterator[tuple[datetime, Work]]:
             yield round_.updated_at, Work("open_round", round_.id)
         else:
             yield from ((round_.updated_at, Work("seat", seat)) for seat in round_.pending_seats)
-    # One round at a time holds a baseline in memory. One whose work keeps failing does not block the rest.
-    if all(_is_stuck(round_, backlog) for round_ in backlog.open_rounds.values()):
+    # A round holds a baseline in its device's memory. One whose work keeps failing does not block the rest.
+    if sum(not _is_stuck(round_, backlog) for round_ in backlog.open_rounds.values()) < backlog.rounds_at_once:
         queued = [p for p in backlog.patches if p.stage == "round_queued" and p.campaign not in backlog.open_rounds]
         for campaign, since in {patch.campaign: patch.updated_at for patch in reversed(queued)}.items():
             yield since, Work("open_round", round_id(campaign, backlog.rounds_held.get(campaign, 0) + 1))
@@ -123,7 +125,9 @@ def _is_stuck(round_: OpenRound, backlog: Backlog) -> bool:
 
 def _arena(backlog: Backlog) -> Iterator[tuple[datetime, Work]]:
     for model in backlog.models:
-        if model.needs_engine or model.needs_assessing:
+        if model.needs_quantizing:
+            yield model.updated_at, Work("quantize", model.id)
+        elif model.needs_engine or model.needs_assessing:
             yield model.updated_at, Work("deploy" if model.needs_engine else "assess", model.id)
     if backlog.unjudged_since:
         yield backlog.unjudged_since, Work("judge")

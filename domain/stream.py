@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from operator import sub
 from typing import Any, TypeVar
 
 from domain.frozen import Frozen
 from domain.text import printable
 
 Kind = TypeVar("Kind")
+DONE = b"[DONE]"
 
 Read = tuple[float, bytes]
 """Milliseconds since the request was sent, and the bytes that arrived then."""
@@ -33,14 +35,19 @@ class Reply(Frozen):
 
     @property
     def itl_ms(self) -> list[float]:
-        """The gap before each token after the first. Tokens that arrive together share their gap."""
-        gaps: list[float] = []
-        previous = self.ttft_ms
-        for arrived, tokens in groupby(self.token_ms[1:]):
-            count = len(list(tokens))
-            gaps += [(arrived - previous) / count] * count
-            previous = arrived
+        return token_gaps(self.token_ms)
+
+
+def token_gaps(token_ms: Sequence[float]) -> list[float]:
+    """The gap before each token after the first. Tokens that arrive together share their gap."""
+    if all(gaps := list(map(sub, token_ms[1:], token_ms))):
         return gaps
+    gaps, previous = [], token_ms[0]
+    for arrived, tokens in groupby(token_ms[1:]):
+        count = len(list(tokens))
+        gaps += [(arrived - previous) / count] * count
+        previous = arrived
+    return gaps
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,9 @@ def parse_stream(reads: Sequence[Read], error: str | None = None) -> Reply:
     chunks: list[tuple[float, _Chunk]] = []
     usage = None
     try:
-        for arrived, data in _events(reads):
+        for arrived, data in events(reads):
+            if data == DONE:
+                continue
             choices, claimed = _parse_event(data)
             chunks += [(arrived, chunk) for chunk in choices if chunk.tokens or chunk.text or chunk.finish_reason]
             usage = claimed or usage
@@ -77,18 +86,20 @@ def parse_stream(reads: Sequence[Read], error: str | None = None) -> Reply:
     )
 
 
-def _events(reads: Sequence[Read]) -> Iterator[tuple[float, bytes]]:
+def events(reads: Sequence[Read]) -> Iterator[tuple[float, bytes]]:
     """An event split across reads has arrived when its last byte has."""
     pending = bytearray()
     for arrived, data in reads:
-        *lines, rest = data.split(b"\n")
+        lines = data.split(b"\n")
+        rest = lines.pop()
         # Only new bytes are searched, or a long line that drips in would take time by the square of its length.
-        if lines:
+        if pending and lines:
             lines[0], pending = bytes(pending) + lines[0], bytearray()
-        pending += rest
+        if rest:
+            pending += rest
         for line in lines:
-            if line.startswith(b"data:") and (payload := line[5:].strip()) != b"[DONE]":
-                yield arrived, payload
+            if line[:5] == b"data:":
+                yield arrived, line[5:].strip()
 
 
 def _parse_event(data: bytes) -> tuple[list[_Chunk], tuple[int, int] | None]:

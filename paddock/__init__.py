@@ -15,10 +15,9 @@ def query(
     import polars
 
     from resources.home import Home
-    from services.platform import Platform
-    from services.warehouse.query import run_query
+    from services.warehouse.query import query_home
 
-    with run_query(Platform(Home.from_environment(home), create=False), sql, parameters) as result:
+    with query_home(Home.from_environment(home), sql, parameters) as result:
         # Selecting gives a second column of the same name a suffix. Polars would refuse it, and DuckDB's intervals too.
         named = result.select("*")
         spans = [name for name, kind in zip(named.columns, named.types, strict=True) if str(kind) == "INTERVAL"]

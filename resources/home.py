@@ -1,61 +1,60 @@
 """Where state lives, and the operator's settings."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
-from pydantic import Field, PositiveInt
 
 from domain.errors import PlatformFault, Refused
-from domain.frozen import Frozen
 from domain.settings_file import read_toml, validate
+from resources.settings import Settings
 
-
-class PortalSettings(Frozen):
-    """`hosts` are the names, other than the loopback's, under which a portal on the loopback is reached."""
-
-    hosts: tuple[str, ...] = ()
-    anonymous_voting: bool = False
-    requests_per_minute: PositiveInt = 600
-    app_requests_per_minute: PositiveInt = 6000
-    submissions_per_minute: PositiveInt = 20
-    chats_at_once: PositiveInt = 16
-
-
-class Settings(Frozen):
-    """The content of `paddock.toml`."""
-
-    unsandboxed_campaigns: tuple[str, ...] = ()
-    arena_memory_gib: float | None = Field(default=None, gt=0)
-    max_context_tokens: int = Field(default=4096, ge=128)
-    warehouse_grace_s: float = Field(default=3600, ge=0)
-    portal: PortalSettings = PortalSettings()
+SETTINGS = "PADDOCK_SETTINGS"
+# A refusal quotes the value, and a URL may be refused for the password in it.
+_PASSWORD = re.compile(r"(:(?!//)(?=\S*@)|password=)(?:\S*(?=@)|[^\s&']*)")
 
 
 @dataclass(frozen=True)
 class Home:
-    """`root` holds all state. `cache` holds what can be rebuilt, and homes may share it."""
+    """`root` holds all state. `cache` holds what can be rebuilt, and homes may share it.
+
+    `settings_from` replaces `paddock.toml` in the root, for a worker whose root starts empty.
+    """
 
     root: Path
     cache: Path
+    settings_from: Path | None = None
 
     @classmethod
     def from_environment(cls, root: str | os.PathLike[str] | None = None) -> "Home":
         root = root or os.environ.get("PADDOCK_HOME") or ".paddock"
         cache = os.environ.get("PADDOCK_CACHE") or platformdirs.user_cache_dir("paddock")
-        return cls(Path(root).expanduser().resolve(), Path(cache).expanduser().resolve())
+        # A mounted ConfigMap is a link whose target changes, so this one is not resolved.
+        named = Path(os.environ[SETTINGS]).expanduser().absolute() if os.environ.get(SETTINGS) else None
+        return cls(Path(root).expanduser().resolve(), Path(cache).expanduser().resolve(), named)
 
     def environment(self) -> dict[str, str]:
         """For a child process that is to find the same home from any folder."""
-        return {"PADDOCK_HOME": str(self.root), "PADDOCK_CACHE": str(self.cache)}
+        return {
+            "PADDOCK_HOME": str(self.root),
+            "PADDOCK_CACHE": str(self.cache),
+            SETTINGS: str(self.settings_from or ""),
+        }
+
+    @property
+    def settings_file(self) -> Path:
+        return self.settings_from or self.root / "paddock.toml"
 
     def settings(self) -> Settings:
-        file = self.root / "paddock.toml"
+        file = self.settings_file
+        if self.settings_from and not file.is_file():
+            raise PlatformFault(f"{SETTINGS} names {file}, which is not a file.")
         try:
             return (
                 validate(Settings, read_toml(file.read_bytes(), str(file)), str(file)) if file.exists() else Settings()
             )
         except Refused as refusal:
             # The mistake is the operator's, whoever's request ran into it.
-            raise PlatformFault(str(refusal)) from None
+            raise PlatformFault(_PASSWORD.sub(r"\1...", str(refusal))) from None

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -38,9 +39,13 @@ def run_tool(
 
 def identity(pid: int) -> str:
     """An id is reused sooner or later. With the boot and the tick at which the process started, it is not."""
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     started = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()
-    return f"{pid}:{started}:{boot}"
+    return f"{pid}:{started}:{_this_machine()}"
+
+
+def is_here(known_as: str) -> bool:
+    """False for a process of another machine, or of another container on this one. `find` cannot see those."""
+    return known_as.endswith(f":{_this_machine()}")
 
 
 def find(known_as: str | None) -> psutil.Process | None:
@@ -52,3 +57,9 @@ def find(known_as: str | None) -> psutil.Process | None:
         return process if identity(process.pid) == known_as and process.status() != psutil.STATUS_ZOMBIE else None
     except (psutil.Error, OSError):
         return None
+
+
+@cache
+def _this_machine() -> str:
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot}:{Path('/proc/self/ns/pid').stat().st_ino}"

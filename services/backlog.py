@@ -1,6 +1,6 @@
 """Reads from the ledger what is unfinished, and which engines that needs."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -27,7 +27,13 @@ def backlog(platform: Platform, db: sa.Connection, alive: Collection[str] | None
         open_rounds=_open_rounds(db),
         rounds_held={campaign: rounds.held(db, campaign) for campaign in {patch.campaign for patch in pending}},
         models=[
-            ActiveModel(m.id, m.updated_at, _needs_engine(m, active, room, alive), _needs_assessing(m, known[m.arena]))
+            ActiveModel(
+                m.id,
+                m.updated_at,
+                needs_engine=_needs_engine(m, active, room, alive),
+                needs_assessing=_needs_assessing(m, known[m.arena]),
+                needs_quantizing=m.status == "pending" and bool(m.spec.quantization) and not m.facts.weights,
+            )
             for m in active
         ],
         unjudged_since=_unjudged_since(db, known.values(), active),
@@ -35,11 +41,12 @@ def backlog(platform: Platform, db: sa.Connection, alive: Collection[str] | None
         unpublished=awaits_publishing(db),
         faults=claims.faults(db),
         last_job=claims.last_job(db),
+        rounds_at_once=len(platform.layout.contest) if platform.layout.parallel else 1,
     )
 
 
-def engines_in_use(platform: Platform, db: sa.Connection, *, rounds_too: bool) -> set[str]:
-    """Their owners."""
+def engines_in_use(db: sa.Connection, rounds_kept: Callable[[str], bool]) -> set[str]:
+    """Their owners, and the rounds that they belong to."""
     active = models.with_status(db, *capacity.ACTIVE)
     owners = {
         capacity.owner_of(checkpoint)
@@ -52,9 +59,9 @@ def engines_in_use(platform: Platform, db: sa.Connection, *, rounds_too: bool) -
         unassessed = any(model.status == "pending" or _needs_assessing(model, arena) for model in own)
         wanted = {"classifier": unassessed, "judge": bool(short_of_battles(db, arena, own))}
         owners |= {capacity.owner_of(checkpoint) for role, checkpoint in arena.pinned.items() if wanted.get(role)}
-    for round_ in _open_rounds(db).values() if rounds_too else ():
-        for seat in round_.pending_seats:
-            owners |= {baseline_owner(round_.id), candidate_owner(round_.id, seat)}
+    for round_ in _open_rounds(db).values():
+        for seat in round_.pending_seats if rounds_kept(round_.id) else ():
+            owners |= {round_.id, baseline_owner(round_.id), candidate_owner(round_.id, seat)}
     return owners
 
 

@@ -1,9 +1,10 @@
-"""What this machine lacks, and how to get it."""
+"""What this machine lacks or cannot reach, and how to get it."""
 
 import os
 import platform
 import shutil
 import sysconfig
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
@@ -11,10 +12,16 @@ import psutil
 from domain.errors import PaddockError
 from domain.frozen import Frozen
 from resources.baseline.kernels import has_avx2
+from resources.engines.gpus import find_gpus
 from resources.engines.sandbox import sandbox_problem
 from resources.home import Home
+from resources.ledger import marks
+from resources.ledger.database import Ledger
+from resources.settings import Settings
+from resources.webhook import URL, Webhook
+from services.platform import Platform
 
-MEMORY_GB, DISK_GB = 8, 5
+MEMORY_GB, DISK_GB, CUDA_DISK_GB = 8, 5, 25
 
 
 class Finding(Frozen):
@@ -25,6 +32,19 @@ class Finding(Frozen):
 
 
 def examine(home: Home) -> list[Finding]:
+    read = _tried("settings", "Correct paddock.toml, or delete it.", lambda: f"profile {home.settings().profile}")
+    settings = home.settings() if read.ok else Settings()
+    return [
+        *(() if settings.profile == "cluster" else _machine(settings)),
+        _program("git"),
+        _folder("home", home.root, "PADDOCK_HOME", 1),
+        _folder("cache", home.cache, "PADDOCK_CACHE", CUDA_DISK_GB if settings.profile == "cuda" else DISK_GB),
+        read,
+        *_connections(home, settings),
+    ]
+
+
+def _machine(settings: Settings) -> Iterator[Finding]:
     memory = psutil.virtual_memory().available / 1e9
     headers = Path(sysconfig.get_path("include"), "Python.h")
     linux = platform.system() == "Linux"
@@ -33,17 +53,68 @@ def examine(home: Home) -> list[Finding]:
         "Install bubblewrap (`apt install bubblewrap`), and allow unprivileged user namespaces. "
         "Until then only the bundled patches run."
     )
-    return [
-        _finding("processor", linux and has_avx2(), platform.platform(), "Use Linux on x86-64 with AVX2."),
-        _finding("memory", memory >= MEMORY_GB, f"{memory:.0f} GB free", f"Two engines need {MEMORY_GB} GB."),
-        _program("git"),
-        _program("g++"),
-        _finding("Python headers", headers.exists(), str(headers), "Install them (`apt install python3-dev`)."),
-        _finding("sandbox", problem is None, problem or "bubblewrap works", sandbox_fix),
-        _folder("home", home.root, "PADDOCK_HOME", 1),
-        _folder("cache", home.cache, "PADDOCK_CACHE", DISK_GB),
-        _settings(home),
-    ]
+    yield _finding("processor", linux and has_avx2(), platform.platform(), "Use Linux on x86-64 with AVX2.")
+    yield _finding("memory", memory >= MEMORY_GB, f"{memory:.0f} GB free", f"Two engines need {MEMORY_GB} GB.")
+    yield _program("g++")
+    yield _finding("Python headers", headers.exists(), str(headers), "Install them (`apt install python3-dev`).")
+    yield _finding("sandbox", problem is None, problem or "bubblewrap works", sandbox_fix)
+    if settings.profile == "cuda":
+        fix = "Install NVIDIA's driver, or correct [cuda] in paddock.toml."
+        yield _tried("GPUs", fix, lambda: ", ".join(gpu.model for gpu in find_gpus(settings.cuda.gpus)))
+
+
+def _connections(home: Home, settings: Settings) -> Iterator[Finding]:
+    """Each is tried on its own, so that one run names all that is wrong. An analyst's bucket is only read."""
+    if settings.ledger:
+        ledger = Ledger(settings.ledger.url)
+
+        def write() -> str:
+            ledger.migrate()
+            with ledger.write() as db:
+                marks.save(db, "doctor", 1)
+            return f"{ledger.location} can be written"
+
+        yield (reached := _tried("ledger", "Check [ledger] in paddock.toml, and PGPASSWORD.", write))
+    if settings.s3:
+        from resources.bucket import Bucket
+
+        bucket, writing = Bucket(settings.s3), settings.ledger is not None
+        found = f"{bucket.url()} can be listed" + ", written, read and deleted from" * writing
+        yield _checked("object store", "Check [s3] in paddock.toml.", lambda: bucket.check(writing=writing), found)
+    if settings.registry:
+        from resources.images.remote_registry import RemoteRegistry
+
+        registry, found = RemoteRegistry(settings.registry, home.cache), f"{settings.registry.repository} takes pushes"
+        yield _checked("registry", "Check [registry] in paddock.toml.", registry.check, found)
+    if settings.profile == "cluster" and reached.ok:
+        from resources.engines.cluster.launcher import ClusterLauncher
+
+        launcher = Platform(home).engines
+        assert isinstance(launcher, ClusterLauncher)
+        yield from (Finding(name=name, ok=not fix, found=found, fix=fix) for name, found, fix in launcher.examine())
+    if os.environ.get(URL):
+        yield _tried("webhook", f"Correct {URL}.", _reach_webhook)
+
+
+def _reach_webhook() -> str:
+    if webhook := Webhook.from_environment():
+        webhook.post(b'{"type": "ping", "id": "ping", "text": "paddock doctor reached this webhook."}')
+    return "it took a ping"
+
+
+def _tried(name: str, fix: str, find: Callable[[], str]) -> Finding:
+    try:
+        return _finding(name, True, find(), fix)
+    except (PaddockError, OSError) as error:
+        return _finding(name, False, str(error), fix)
+
+
+def _checked(name: str, fix: str, check: Callable[[], None], found: str) -> Finding:
+    def find() -> str:
+        check()
+        return found
+
+    return _tried(name, fix, find)
 
 
 def _finding(name: str, ok: bool, found: str, fix: str) -> Finding:
@@ -61,11 +132,3 @@ def _folder(name: str, folder: Path, variable: str, needed_gb: int) -> Finding:
     ok = existing.is_dir() and os.access(existing, os.W_OK) and free >= needed_gb
     fix = f"Set {variable} to a writable folder with {needed_gb} GB free."
     return _finding(name, ok, f"{folder}, {free:.0f} GB free", fix)
-
-
-def _settings(home: Home) -> Finding:
-    try:
-        home.settings()
-    except (PaddockError, OSError) as error:
-        return _finding("settings", False, str(error), "Correct paddock.toml, or delete it.")
-    return _finding("settings", True, "paddock.toml is valid, or absent", "")

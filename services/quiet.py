@@ -1,4 +1,4 @@
-"""Gives a measurement the device to itself."""
+"""Gives a measurement its device to itself."""
 
 import logging
 from collections.abc import Collection, Iterator
@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from domain.arena.capacity import SERVING, owner_of
 from domain.arena.checkpoint import Checkpoint
 from domain.errors import Busy
+from resources.device import Device
+from resources.ledger import leases
 from services.platform import Platform
 
 log = logging.getLogger("paddock")
@@ -14,16 +16,25 @@ log = logging.getLogger("paddock")
 
 @contextmanager
 def alone(platform: Platform, but: Collection[Checkpoint] = ()) -> Iterator[None]:
-    """Chat is refused meanwhile, and the arena's engines are frozen, `but` those that serve these weights."""
-    with platform.device.exclusive():
-        serving = [engine for engine in platform.engines.every() if engine.lease.owner.startswith(SERVING)]
-        try:
-            for engine in serving:
-                (engine.thaw if engine.lease.owner in map(owner_of, but) else engine.freeze)()
-            yield
-        finally:
-            for engine in serving:
-                engine.thaw()
+    """Chat on the device is refused meanwhile. `but` are the weights that are measured, if a round's are not."""
+    with ExitStack() as held:
+        for device in _devices(platform, but):
+            held.enter_context(device.exclusive())
+        # An idle engine spins on a CPU, and leaves a GPU alone.
+        every = [] if platform.layout.parallel else platform.engines.every()
+        for engine in (engine for engine in every if engine.lease.owner.startswith(SERVING)):
+            held.callback(engine.thaw)
+            (engine.thaw if engine.lease.owner in map(owner_of, but) else engine.freeze)()
+        yield
+
+
+@contextmanager
+def sharing(platform: Platform, served: Collection[Checkpoint], *, wait: bool = False) -> Iterator[None]:
+    """For asking the engines of these weights. Raises `Busy` during a measurement, unless it may `wait`."""
+    with ExitStack() as held:
+        for device in _devices(platform, served):
+            held.enter_context(device.shared(wait=wait))
+        yield
 
 
 @contextmanager
@@ -36,3 +47,12 @@ def between_measurements(platform: Platform) -> Iterator[None]:
             log.info("Waiting for a measurement to end")
             held.enter_context(platform.device.shared(wait=True))
         yield
+
+
+def _devices(platform: Platform, served: Collection[Checkpoint]) -> list[Device]:
+    """Always in one order, so that no two wait for each other."""
+    if not platform.layout.parallel:
+        return [platform.device]
+    with platform.ledger.glance() as db:
+        own = [lease for lease in leases.every(db) if lease.owner in map(owner_of, served)]
+    return [Device(platform.locks, name) for name in sorted({n for lease in own for n in lease.device.split(",")})]

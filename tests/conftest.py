@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -30,6 +32,65 @@ def home(tmp_path, cache, monkeypatch):
 @pytest.fixture
 def platform(home):
     return Platform(home)
+
+
+@pytest.fixture(scope="session")
+def stores(tmp_path_factory):
+    from tests.servers.stores import all_stores
+
+    with all_stores(tmp_path_factory.mktemp("stores")) as started:
+        yield started
+
+
+@pytest.fixture
+def worker(stores, tmp_path, cache, monkeypatch):
+    """Makes a platform on PostgreSQL, S3 and a registry. Each has an empty folder. Child processes find the last."""
+    (settings := tmp_path / "paddock.toml").write_text(stores.new_settings())
+
+    def new_worker():
+        home = Home(Path(tempfile.mkdtemp(prefix="worker-", dir=tmp_path)), cache, settings)
+        for name, value in {**stores.environment, **home.environment()}.items():
+            monkeypatch.setenv(name, value)
+        return Platform(home)
+
+    return new_worker
+
+
+@pytest.fixture(scope="session")
+def kubernetes(tmp_path_factory):
+    from tests.servers.kubernetes import control_plane
+
+    with control_plane(tmp_path_factory.mktemp("kubernetes")) as started:
+        yield started
+
+
+@pytest.fixture
+def in_cluster(kubernetes, worker, tmp_path, monkeypatch):
+    """Makes a platform with deploy/'s settings and one of its accounts. Keywords go under [kubernetes]."""
+    from tests.servers.kubernetes import DEPLOY
+    from tests.servers.running import free_port
+
+    stores, port = (settings := tmp_path / "paddock.toml").read_text(), free_port()
+    shipped = "".join((DEPLOY / "paddock.toml").read_text().partition("[kubernetes]")[1:])
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+
+    def new_platform(account="paddock-runs", url=None, **own):
+        lines = "".join(f"{name} = {value!r}\n" for name, value in {"port": port, **own}.items())
+        settings.write_text(f'profile = "cluster"\n{stores}{shipped}{lines}')
+        kubeconfig = kubernetes.kubeconfig(tmp_path / f"{account}.json", kubernetes.token(account), url)
+        monkeypatch.setenv("KUBECONFIG", str(kubeconfig))
+        return worker()
+
+    return new_platform
+
+
+@pytest.fixture(params=["folder", pytest.param("cluster", marks=pytest.mark.cluster)])
+def either(request):
+    """Makes platforms that share their stores, which are of each kind in turn."""
+    if request.param == "cluster":
+        return request.getfixturevalue("worker")
+    home = request.getfixturevalue("home")
+    return lambda: Platform(home)
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ import socketserver
 import sys
 import time
 from http.server import BaseHTTPRequestHandler
+from itertools import pairwise
 
 
 def serve(answers):
@@ -21,5 +22,7 @@ def serve(answers):
             choice = {"token_ids": [7] * asked["max_tokens"], "text": "", "finish_reason": "length"}
             self.wfile.write(f"data: {json.dumps({'choices': [choice]})}\n\n".encode())
 
-    arguments = sys.orig_argv
-    socketserver.UnixStreamServer(arguments[arguments.index("--uds") + 1], Handler).serve_forever()
+    given = dict(pairwise(sys.orig_argv))
+    if "--uds" in given:
+        socketserver.UnixStreamServer(given["--uds"], Handler).serve_forever()
+    socketserver.TCPServer((given["--host"], int(given["--port"])), Handler).serve_forever()

@@ -23,6 +23,6 @@ def patch_artifact(context: dg.AssetExecutionContext, platform: PlatformResource
         raise
     metadata = {
         **gated.patch.model_dump(include={"campaign", "submitter", "name", "patch_hash", "size"}),
-        "patch": dg.MetadataValue.path(platform.objects.path(gated.patch.patch_hash)),
+        "patch": dg.MetadataValue.path(platform.objects.locate(gated.patch.patch_hash)),
     }
     yield from report(context, gated.checks, metadata if gated.passed else None)

@@ -17,6 +17,6 @@ def stress_metrics(context: dg.AssetExecutionContext, platform: PlatformResource
             "launches": len(launches),
             **launch_metrics(launches[-1], "candidate"),
             **{f"baseline_{name}": value for name, value in launch_metrics(launches[-1], "baseline").items()},
-            "log": dg.MetadataValue.path(platform.objects.path(launches[-1].log)),
+            "log": dg.MetadataValue.path(platform.objects.locate(launches[-1].log)),
         }
         yield from report(context, [], metadata)

@@ -1,7 +1,7 @@
 """What the arena's engines take of the device. Submissions with the same weights share one engine."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from domain.arena.checkpoint import Checkpoint
@@ -11,6 +11,7 @@ from domain.errors import Refused
 SERVING = "arena/"
 ACTIVE = ("pending", "deployed", "inactive")
 GIB = 2**30
+# On a GPU the weights take half of that, and the rest adds to the KV cache.
 BYTES_PER_PARAMETER = 4
 # vLLM and torch themselves, in two processes.
 OVERHEAD_GIB = 1.5
@@ -18,8 +19,11 @@ OVERHEAD_GIB = 1.5
 
 @dataclass(frozen=True)
 class Limits:
+    """`taken` is what an engine that needs so many GiB takes, where it gets whole GPUs."""
+
     memory_gib: float
     context_tokens: int
+    taken: Callable[[float], float] = float
 
     @property
     def max_parameters(self) -> int:
@@ -38,7 +42,8 @@ class Limits:
 
     def memory_of(self, checkpoints: Iterable[Checkpoint]) -> float:
         distinct = {checkpoint.digest: checkpoint for checkpoint in checkpoints}.values()
-        return sum(c.num_parameters * BYTES_PER_PARAMETER / GIB + self.kv_cache_gib(c) + OVERHEAD_GIB for c in distinct)
+        needs = (c.num_parameters * BYTES_PER_PARAMETER / GIB + self.kv_cache_gib(c) + OVERHEAD_GIB for c in distinct)
+        return sum(map(self.taken, needs))
 
 
 def owner_of(checkpoint: Checkpoint) -> str:

@@ -12,6 +12,7 @@ from domain.names import CompetitionName
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Version = Annotated[str, Field(pattern=r"^[0-9]+(\.[0-9a-z]+)+$")]
+EngineProfile = Literal["cpu", "cuda"]
 
 # Below six values, no 95% interval for a median exists.
 FEWEST_PASSES = 6
@@ -19,15 +20,26 @@ FEWEST_PASSES = 6
 # The platform sets these, or they would run code from a model's repository.
 RESERVED_FLAGS = frozenset(
     {"--model", "--served-model-name", "--uds", "--host", "--port", "--max-model-len", "--api-key", "--config"}
-    | {"--trust-remote-code", "--generation-config"}
+    | {"--trust-remote-code", "--generation-config", "--tensor-parallel-size", "-tp"}
 )
 
 
 class Baseline(Frozen):
-    profile: Literal["cpu"] = "cpu"
+    """A cluster runs `image`, which holds the vllm package in the folder `site_packages`."""
+
+    profile: EngineProfile = "cpu"
     vllm: Version
     torch: Version
     source_sha256: Sha256 | None = None
+    image: str | None = None
+    site_packages: str = Field(default="/usr/local/lib/python3.12/dist-packages", pattern=r"^(/\w[\w.-]*)+$")
+
+    @field_validator("image")
+    @classmethod
+    def _by_digest(cls, image: str | None) -> str | None:
+        if image is not None and not re.fullmatch(r"[^@\s]+@sha256:[0-9a-f]{64}", image):
+            raise ValueError("A tag can move. Give a digest, as in vllm/vllm-openai@sha256:...")
+        return image
 
 
 class Promotion(Frozen):
@@ -92,12 +104,17 @@ class Timing(Frozen):
 
 class Engine(Frozen):
     flags: tuple[str, ...] = ("--enforce-eager", "--dtype", "float32")
+    gpus: int = Field(default=1, ge=1, le=16)
     max_model_len: int = Field(default=1024, ge=128)
     kv_cache_gib: int = Field(default=1, ge=1)
     memory_gib: float = Field(default=8, gt=0)
     max_threads: int = Field(default=1024, ge=64)
     start_timeout_s: float = Field(default=300, gt=0)
     request_timeout_s: float = Field(default=60, gt=0)
+
+    @classmethod
+    def usual(cls, profile: EngineProfile) -> Self:
+        return cls(flags=(), memory_gib=64, max_threads=4096, start_timeout_s=1800) if profile == "cuda" else cls()
 
     @field_validator("flags")
     @classmethod
@@ -184,6 +201,17 @@ class Manifest(Frozen):
         if self.prompt_room < 64:
             least = self.engine.max_model_len - self.prompt_room + 64
             raise ValueError(f"engine.max_model_len must be at least {least}, to hold a prompt beside the reply")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_its_profile(self) -> Self:
+        if self.baseline.profile == "cpu":
+            if self.engine.gpus > 1 or self.baseline.image:
+                raise ValueError('engine.gpus and baseline.image need baseline.profile = "cuda"')
+        elif self.timing.mode == "turns":
+            raise ValueError('timing.mode cannot be "turns" on a GPU, where a frozen engine\'s kernels would run on')
+        elif any(pattern.startswith("csrc/") for pattern in self.paths.allowed):
+            raise ValueError("paths.allowed cannot hold csrc/ on a GPU, since only the CPU's kernels are rebuilt")
         return self
 
     @model_validator(mode="after")

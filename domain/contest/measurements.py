@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from domain.contest.workload import Prompt
+from domain.devices import Placement
 from domain.frozen import Frozen
 from domain.stream import Reply
 
@@ -29,11 +30,14 @@ class Question(Frozen):
 
 
 class Reference(Frozen):
+    """Each engine of the round runs at `placement`."""
+
     questions: tuple[Question, ...]
     stop_questions: tuple[Question, ...]
     warm_up_tokens: tuple[int, ...]
     vocab_size: int
     mode: Mode = "turns"
+    placement: Placement = Placement()
 
 
 class Pair(Frozen):
@@ -60,6 +64,7 @@ class Launch(Frozen):
     attempt: int
     start: int = 0
     start_seconds: float | None = None
+    placement: Placement = Placement()
     pairs: tuple[Pair, ...] = ()
     stop_replies: tuple[Reply, ...] = ()
     audit: Reply | None = None

@@ -1,6 +1,7 @@
 """An analyst's commands."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from enum import StrEnum
 from itertools import islice
@@ -10,7 +11,7 @@ import typer
 
 from paddock.cli.desk import desk
 from paddock.cli.options import Csv, Json
-from paddock.cli.output import print_csv, print_json_rows, print_table, say
+from paddock.cli.output import print_csv, print_json, print_json_rows, print_table, say
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 app = typer.Typer()
 leaderboard = typer.Typer(help="Show the current standings.", no_args_is_help=True)
 app.add_typer(leaderboard, name="leaderboard")
+warehouse = typer.Typer(help="The tables, for other tools.", no_args_is_help=True)
+app.add_typer(warehouse, name="warehouse")
 
 SHOWN_ROWS = 1000
 
@@ -77,12 +80,13 @@ def arena(
 @app.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 def sql(query: Annotated[str, typer.Argument(metavar="QUERY")], csv: Csv = False, json: Json = False) -> None:
     """Query the warehouse with DuckDB. It can change nothing."""
+    from resources.home import Home
     from services.platform import Platform
-    from services.warehouse.query import is_behind, run_query
+    from services.warehouse.query import is_behind, query_home
 
     _one_form(csv, json)
-    with run_query(platform := Platform(create=False), query) as result:
-        if is_behind(platform):
+    with query_home(home := Home.from_environment(), query) as result:
+        if home.settings().s3 is None and is_behind(Platform(home)):
             logging.getLogger("paddock").info("The warehouse lacks the latest changes. `paddock run` or `up` adds them")
         columns, rows = result.columns, result.iter_rows()
         if csv or json:
@@ -95,6 +99,19 @@ def sql(query: Annotated[str, typer.Argument(metavar="QUERY")], csv: Csv = False
     print_table(columns, first[:SHOWN_ROWS])
     if len(first) > SHOWN_ROWS:
         say("", f"These are the first {SHOWN_ROWS} rows. --csv and --json give all.")
+
+
+@warehouse.command()
+def sync(json: Json = False) -> None:
+    """Fetch what is new from S3, and name the file for DuckDB to open."""
+    from resources.home import Home
+    from services.warehouse.query import sync_warehouse
+
+    catalog, fetched = sync_warehouse(Home.from_environment())
+    if json:
+        print_json({"catalog": catalog, "fetched_files": fetched})
+    else:
+        say(f"Fetched {fetched} file{'s' * (fetched != 1)}. Open it with: duckdb -readonly {shlex.quote(str(catalog))}")
 
 
 def _one_form(csv: bool, json: bool) -> None:

@@ -11,7 +11,19 @@ import typer
 
 from domain.errors import PaddockError
 from domain.text import printable
-from paddock.cli import analysis, arenas, battles, campaigns, commitments, desk, keys, models, operation, submissions
+from paddock.cli import (
+    analysis,
+    arenas,
+    battles,
+    bench,
+    campaigns,
+    commitments,
+    desk,
+    keys,
+    models,
+    operation,
+    submissions,
+)
 
 app = typer.Typer(
     help="Open competitions on LLM serving, run by Dagster on real vLLM. Start with `paddock demo`.",
@@ -26,6 +38,7 @@ app.add_typer(submissions.app)
 app.add_typer(commitments.app)
 app.add_typer(models.app)
 app.add_typer(analysis.app)
+app.add_typer(bench.app)
 app.add_typer(campaigns.app, name="campaign")
 app.add_typer(arenas.app, name="arena")
 app.add_typer(battles.app, name="battles")
@@ -45,7 +58,7 @@ def _where(
     if url is not None:
         os.environ[desk.URL] = url
     submitting = ("campaign", "check", "try", "submit", "status", "verify", "chat", "leaderboard", "hotkey", "doctor")
-    desk.allow_remote(context, *submitting, "cancel", "deactivate", "redeploy", "teardown", "resubmit")
+    desk.allow_remote(context, *submitting, "cancel", "deactivate", "redeploy", "teardown", "resubmit", "bench")
 
 
 class _Progress(logging.Formatter):

@@ -62,7 +62,7 @@ def up(
         _warn_if_open(web)
         log.info("Starting Dagster")
         with serving(platform, dagster_port) as server:
-            inbox = platform.objects.inbox
+            inbox = platform.inbox.location
             if json:
                 print_json({"portal_url": web.url, "dagster_url": server.url, "inbox": inbox, "log": server.log})
             else:

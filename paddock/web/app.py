@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from domain.errors import PaddockError
-from paddock.web.api import arena, contest, openai, submissions
+from paddock.web.api import arena, contest, monitoring, openai, submissions
 from paddock.web.guard import Guard, is_for_programs
 from paddock.web.pages import arenas, battles, campaigns, front, session, submission
 from paddock.web.pages.rendering import refusal_page
@@ -41,6 +41,7 @@ def create_app(platform: Platform, loopback: str | None = "127.0.0.1") -> FastAP
     for module in (arena, contest, submissions):
         app.include_router(module.router, prefix=API, responses=_FAILURES)
     app.include_router(openai.router, prefix="/v1", responses=_FAILURES)
+    app.include_router(monitoring.router, responses=_FAILURES)
     for pages in (front, session, campaigns, submission, arenas, battles):
         app.include_router(pages.router, include_in_schema=False, dependencies=[Depends(session.check_form)])
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

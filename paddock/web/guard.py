@@ -29,7 +29,7 @@ _HEADERS = {
 
 
 def is_for_programs(request: Request) -> bool:
-    return str(request.scope["path"]).startswith(("/api/", "/v1/"))
+    return str(request.scope["path"]).startswith(("/api/", "/v1/", "/metrics"))
 
 
 class Guard:
@@ -48,6 +48,7 @@ class Guard:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
+                self._portal.answers[message["status"]] += 1
                 MutableHeaders(scope=message).update(
                     {**_HEADERS, "Cache-Control": "no-cache" if is_static else "no-store"}
                 )
@@ -56,7 +57,7 @@ class Guard:
         request.state.caller = self._visitor(request)
         try:
             self._check_host(request)
-            if not is_static:
+            if not is_static and scope["path"] != "/healthz":
                 self._admit(request)
             receive = _limited(request, receive)
         except (Refusal, PaddockError) as error:

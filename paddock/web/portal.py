@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Annotated
@@ -27,6 +28,7 @@ class Portal:
         self._allowances, self._counting = Allowances(), threading.Lock()
         self._chats = threading.Semaphore(self.settings.chats_at_once)
         self._checks = threading.Semaphore(2)
+        self.answers = Counter[int]()
         self._failed_at: dict[str, float] = {}
 
     def count_request(self, caller: Caller) -> None:

@@ -7,21 +7,30 @@ from pathlib import Path
 
 from domain.contest.manifest import Baseline
 from resources.baseline.kernels import Objects, compile_objects, link_kernels
-from resources.baseline.runtime import Runtime
+from resources.baseline.runtime import HostFiles, Runtime, build_name
 from resources.baseline.source import source_folder, source_tree
 from resources.cache import is_done, once
-from resources.images.layers import Entry, Symlink, write_layer
+from resources.images.layers import TREE, Entry, Symlink, write_layer
 
 # vLLM imports one of these by what the processor has. All three are the AVX2 build.
 _KERNELS, *_OTHER_NAMES = ("_C_AVX2.abi3.so", "_C_AVX512.abi3.so", "_C.abi3.so")
 LIBRARY = f"vllm/{_KERNELS}"
 
 
+def tree_of(baseline: Baseline) -> str:
+    """Where the source tree lies in the baseline's image."""
+    return baseline.site_packages.removeprefix("/") if baseline.image else TREE
+
+
 class BaselineBuild:
+    """For the CPU, from the source archive."""
+
+    runtime_kind = Runtime
+
     def __init__(self, cache: Path, baseline: Baseline) -> None:
         self._cache, self._baseline = cache, baseline
-        self._runtime = Runtime(cache, baseline)
-        self._folder = cache / "baselines" / f"{source_folder(cache, baseline).name}-torch-{baseline.torch}"
+        self._runtime = self.runtime_kind(cache, baseline)
+        self._folder = cache / "baselines" / f"{source_folder(cache, baseline).name}-{build_name(baseline)}"
         self.vllm_cache = self._folder / "vllm-cache"
 
     @property
@@ -37,6 +46,9 @@ class BaselineBuild:
 
     def runtime(self) -> Path:
         return self.installed_runtime().folder
+
+    def host_files(self) -> HostFiles:
+        return HostFiles(self.runtime(), self.bytecode(), self.vllm_cache)
 
     def layer(self) -> Path:
         """The image's base layer: the vllm package, with its kernels and its metadata."""

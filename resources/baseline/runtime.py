@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from domain.contest.manifest import Baseline
@@ -18,11 +19,20 @@ INTERPRETER = Path(sys.executable).resolve()
 CONSTRAINTS = Path(__file__).with_name("constraints.txt")
 
 
+@dataclass(frozen=True)
+class HostFiles:
+    """What an engine on this machine needs beside its image. `vllm_cache` keeps vLLM's notes on model classes."""
+
+    runtime: Path
+    bytecode: Path | None
+    vllm_cache: Path
+
+
 class Runtime:
     def __init__(self, cache: Path, baseline: Baseline) -> None:
         self._baseline = baseline
         interpreter = sha256(f"{INTERPRETER} {sys.version}".encode())[:8]
-        self.folder = cache / "runtimes" / f"vllm-{baseline.vllm}-torch-{baseline.torch}-{interpreter}"
+        self.folder = cache / "runtimes" / f"vllm-{baseline.vllm}-{build_name(baseline)}-{interpreter}"
         self.python = self.folder / "bin" / "python"
         self.packages = self.folder / "lib" / f"python3.{sys.version_info.minor}" / "site-packages"
 
@@ -51,19 +61,25 @@ class Runtime:
         subprocess.run(command, stdin=subprocess.DEVNULL, check=False)
 
     def _install_requirements(self, source: Path) -> None:
-        from uv import find_uv_bin
-
         log.info("Installing vLLM's requirements")
         # A dependency asks for a gigabyte of Triton, which the CPU backend does without.
         (self.folder / "excluded.txt").write_text("triton\n")
-        command: list[str | Path] = [find_uv_bin(), "pip", "install", "--no-config", "--python", self.python]
-        command += ["--excludes", "excluded.txt", f"torch=={self._baseline.torch}"]
         # uv splits these paths at spaces, so they are given from the working folder.
         (self.folder / "requirements.txt").write_bytes((source / "requirements" / "common.txt").read_bytes())
         tested = self._baseline.vllm == pinned_version("vllm")
         (self.folder / "constraints.txt").write_bytes(CONSTRAINTS.read_bytes() if tested else b"")
-        command += ["-r", "requirements.txt", "-c", "constraints.txt"]
+        self._install_packages("--excludes", "excluded.txt", "-r", "requirements.txt", "-c", "constraints.txt")
+
+    def _install_packages(self, *wanted: str) -> None:
+        from uv import find_uv_bin
+
+        command: list[str | Path] = [find_uv_bin(), "pip", "install", "--no-config", "--python", self.python]
+        command += [f"torch=={self._baseline.torch}", *wanted]
         index = {"UV_DEFAULT_INDEX": os.environ["PIP_INDEX_URL"]} if os.environ.get("PIP_INDEX_URL") else {}
         run_tool("Installing vLLM's requirements", command, cwd=self.folder, env=index)
         log.info("Compiling the engine's Python packages")
         self.compile_bytecode(self.packages, "-x", r"site-packages/(pip|.*/tests?)/")
+
+
+def build_name(baseline: Baseline) -> str:
+    return f"torch-{baseline.torch}" + "-cuda" * (baseline.profile == "cuda")

@@ -1,27 +1,23 @@
 """One running engine."""
 
 import math
-import os
 import secrets
-import stat
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from domain.errors import PaddockError, PlatformFault
+from domain.devices import Placement
+from domain.errors import PaddockError
 from domain.stream import Read, Reply, parse_stream
 from domain.text import printable
-from resources import processes
-from resources.engines import keeper, tree
 from resources.ledger.leases import Lease
-from resources.load import OnRead, timed_streams
+from resources.load import Address, OnRead, timed_streams
 
-SOCKET = "engine.sock"
 MODEL_NAME = "model"
-_KEPT_LOG_BYTES = 2_000_000
+KEPT_LOG_BYTES = 2_000_000
 
 
 class EngineFailure(PaddockError):
@@ -36,24 +32,48 @@ class FailedRequest(EngineFailure):
 
 
 @dataclass(frozen=True)
-class Engine:
+class Engine(ABC):
     """No request outlasts `deadline`, which is on the clock `time.perf_counter`."""
 
     lease: Lease
-    folder: Path
     request_timeout_s: float
     deadline: float = math.inf
 
-    @contextmanager
-    def socket(self) -> Iterator[str]:
-        """A short path to the socket. The engine can write there, so a link to some other socket is not followed."""
-        descriptor = os.open(self.folder / keeper.RUN / SOCKET, os.O_PATH | os.O_NOFOLLOW)
-        try:
-            if not stat.S_ISSOCK(os.fstat(descriptor).st_mode):
-                raise ConnectionRefusedError("its socket was replaced by something else")
-            yield f"/proc/self/fd/{descriptor}"
-        finally:
-            os.close(descriptor)
+    @abstractmethod
+    def address(self) -> AbstractContextManager[Address]:
+        """Raises `OSError` while there is nothing to connect to."""
+
+    @abstractmethod
+    def raise_if_ended(self) -> None:
+        """`EngineFailure` if that was its own doing, and otherwise `PlatformFault`."""
+
+    @property
+    @abstractmethod
+    def is_ready(self) -> bool:
+        """It has answered, and has not ended."""
+
+    @abstractmethod
+    def log(self) -> str: ...
+
+    @abstractmethod
+    def freeze(self) -> None:
+        """Keeps it off a device that it shares with an engine which is being timed."""
+
+    @abstractmethod
+    def thaw(self) -> None: ...
+
+    @abstractmethod
+    def kept_still(self) -> AbstractContextManager[None]:
+        """Fails if the frozen engine ran during the block."""
+
+    @property
+    @abstractmethod
+    def memory_bytes(self) -> int:
+        """What it takes of this machine's memory."""
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(node=self.lease.node, gpu_model=self.lease.gpu_model)
 
     def stream(self, prompt: Sequence[int] | str, max_tokens: int) -> Reply:
         """One greedy, timed completion. A failure is in the reply's `error`."""
@@ -80,30 +100,6 @@ class Engine:
             raise FailedRequest(error)
         return replies
 
-    def raise_if_ended(self) -> None:
-        alive, file = processes.find(self.lease.keeper), self.folder / keeper.ENDING
-        if file.exists():
-            ending = keeper.Ending.model_validate_json(file.read_bytes())
-            if not ending.by_platform:
-                raise EngineFailure(ending.cause)
-            raise PlatformFault(f"The engine of {self.lease.owner} ended early: {ending.cause}.")
-        if not alive:
-            raise PlatformFault(f"The engine of {self.lease.owner} ended early: its keeper was killed.")
-
-    @property
-    def is_ready(self) -> bool:
-        ended = (self.folder / keeper.ENDING).exists() or not processes.find(self.lease.keeper)
-        return self.lease.start_seconds is not None and not ended
-
-    def freeze(self) -> None:
-        # An idle vLLM worker spins, and would slow the engine being timed.
-        if root := processes.find(self.lease.keeper):
-            tree.freeze(root)
-
-    def thaw(self) -> None:
-        if root := processes.find(self.lease.keeper):
-            tree.thaw(root)
-
     @contextmanager
     def thawed(self) -> Iterator[None]:
         self.thaw()
@@ -112,50 +108,14 @@ class Engine:
         finally:
             self.freeze()
 
-    @contextmanager
-    def kept_still(self) -> Iterator[None]:
-        """Fails if the frozen engine ran during the block, even if the block failed too: that may be why it did.
-
-        A signal cannot hold a process that does not want to be held, as its own timer can send it SIGCONT.
-        """
-        root = processes.find(self.lease.keeper)
-        before = tree.activity(root) if root else None
-
-        def check() -> None:
-            if root and tree.activity(root) != before:
-                self.raise_if_ended()
-                raise EngineFailure("the engine ran while it was frozen, which would slow the baseline")
-
-        try:
-            yield
-        except PaddockError:
-            check()
-            raise
-        check()
-
-    @property
-    def memory_bytes(self) -> int:
-        root = processes.find(self.lease.keeper)
-        return tree.memory(root) if root else 0
-
-    def log(self) -> str:
-        try:
-            with (self.folder / keeper.LOG).open("rb") as file:
-                file.seek(max(0, file.seek(0, os.SEEK_END) - _KEPT_LOG_BYTES))
-                return printable(
-                    file.read(_KEPT_LOG_BYTES).decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-                )
-        except FileNotFoundError:
-            return ""
-
     def _send_all(
         self, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float = 0, on_read: OnRead | None = None
     ) -> list[tuple[list[Read], str | None]]:
         try:
-            with self.socket() as socket:
+            with self.address() as address:
                 bodies = [{"model": MODEL_NAME, **request} for request in requests]
                 left = max(self.deadline - time.perf_counter(), 0.001)
-                return timed_streams(socket, route, bodies, min(timeout_s or self.request_timeout_s, left), on_read)
+                return timed_streams(address, route, bodies, min(timeout_s or self.request_timeout_s, left), on_read)
         except OSError as error:
             return [([], f"cannot connect: {error.strerror or error}")] * len(requests)
 
@@ -174,6 +134,10 @@ def _greedy(prompt: Sequence[int] | str, max_tokens: int) -> dict[str, Any]:
         # With a salt of its own, a request finds nothing in the prefix cache.
         "cache_salt": secrets.token_hex(16),
     }
+
+
+def readable_log(data: bytes) -> str:
+    return printable(data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def log_tail(log: str, lines: int = 20) -> str:

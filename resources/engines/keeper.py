@@ -67,7 +67,7 @@ def keep(folder: Path) -> None:
 
 
 def _watch(engine: subprocess.Popen[bytes], folder: Path, orders: Orders, told_to_stop: threading.Event) -> Ending:
-    ledger, expires_at = Ledger(Path(orders.ledger)), now() + leases.TERM
+    ledger, expires_at = Ledger(orders.ledger), now() + leases.TERM
     while not told_to_stop.wait(1):
         if (code := engine.poll()) is not None:
             return Ending(cause=f"the engine exited with code {code}")

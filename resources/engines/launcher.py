@@ -1,45 +1,67 @@
-"""Starts and stops engines on this machine."""
+"""Starts and stops engines. Each has a lease in the ledger, whichever kind of launcher runs it."""
 
 import secrets
-import shutil
-import subprocess
-import sys
 import time
-from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-import psutil
-
+from domain.arena.submission import MAX_STOPPING_WORDS
 from domain.contest import manifest
-from resources import processes
+from domain.devices import CPU, Placement
+from domain.errors import PlatformFault
+from resources.baseline.runtime import HostFiles
 from resources.clock import now
-from resources.engines import keeper, sandbox
-from resources.engines.engine import MODEL_NAME, SOCKET, Engine, EngineFailure
-from resources.files import link_or_copy, write_whole
-from resources.images.layers import TREE
-from resources.images.registry import Registry
+from resources.engines.engine import MODEL_NAME, Engine, EngineFailure
 from resources.ledger import leases
 from resources.ledger.database import Ledger
+from resources.ledger.leases import Lease
 
-DEVICE = "cpu"
+VLLM_ENVIRONMENT = {
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONSAFEPATH": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "NO_COLOR": "1",
+    "HF_HUB_OFFLINE": "1",
+    "DO_NOT_TRACK": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_MAX_STOP_STRINGS": str(MAX_STOPPING_WORDS),
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
 
 
 @dataclass(frozen=True)
 class EngineSpec:
-    """`vllm_cache` keeps vLLM's notes on model classes between starts. Only a `trusted` engine adds to it."""
+    """`host` and `model` may take minutes, so a launcher calls only what it needs. `model_key` names the weights.
+
+    Only a `trusted` engine adds to vLLM's cache. `gpu_share` is of each GPU's memory. With `beside`, the engine
+    must run on that node and GPU model.
+    """
 
     owner: str
     image_digest: str
-    runtime: Path
-    bytecode: Path
-    vllm_cache: Path
-    model: Path
+    host: Callable[[], HostFiles] = field(repr=False)
+    model: Callable[[], Path] = field(repr=False)
+    model_key: str
     settings: manifest.Engine
     sandboxed: bool = True
     trusted: bool = False
     classifies: bool = False
+    devices: tuple[str, ...] = (CPU,)
+    gpu_share: float | None = None
+    beside: Placement | None = None
+
+    def arguments(self, model: Path | str) -> list[str]:
+        """For `python -m`. The launcher adds where to listen."""
+        settings = self.settings
+        command = ["vllm.entrypoints.cli.main", "serve", str(model), *settings.flags, "--served-model-name", MODEL_NAME]
+        # A model's own generation settings may hold a repetition penalty, and then no reply would be greedy.
+        command += ["--max-model-len", str(settings.max_model_len), "--generation-config", "vllm"]
+        command += ["--tensor-parallel-size", str(settings.gpus)] if settings.gpus > 1 else []
+        return command + (["--gpu-memory-utilization", f"{self.gpu_share:.3f}"] if self.gpu_share else [])
 
 
 class FailedStart(EngineFailure):
@@ -48,24 +70,21 @@ class FailedStart(EngineFailure):
         self.log = log
 
 
-class Launcher:
-    def __init__(self, root: Path, ledger: Ledger, registry: Registry) -> None:
-        self._root, self._ledger, self._registry = root, ledger, registry
+class NoPlace(PlatformFault):
+    """The engine found no room, or none beside the one that it is to be compared with."""
+
+
+class Launcher(ABC):
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
 
     def running(self, owner: str, request_timeout_s: float) -> Engine | None:
-        return next((engine for engine in self.every(request_timeout_s) if engine.lease.owner == owner), None)
+        own = (self._engine(lease, request_timeout_s) for lease in self._leases() if lease.owner == owner)
+        return next((engine for engine in own if engine.is_ready), None)
 
     def every(self, request_timeout_s: float = 0) -> list[Engine]:
         """Those that have answered, and have not ended."""
-        engines = (Engine(lease, self._root / lease.engine_id, request_timeout_s) for lease in self._leases())
-        return [engine for engine in engines if engine.is_ready]
-
-    def ending(self, owner: str) -> str | None:
-        """Why the owner's engine ended, while its lease is still there."""
-        for lease in self._leases():
-            if lease.owner == owner and (file := self._root / lease.engine_id / keeper.ENDING).exists():
-                return keeper.Ending.model_validate_json(file.read_bytes()).cause
-        return None
+        return [engine for lease in self._leases() if (engine := self._engine(lease, request_timeout_s)).is_ready]
 
     def start(self, spec: EngineSpec) -> Engine:
         """The owner's engine, frozen, once it has answered a real request. One that runs already is kept."""
@@ -73,21 +92,11 @@ class Launcher:
         if engine and engine.lease.image_digest == spec.image_digest:
             return engine
         self.stop(spec.owner)
-        lease = leases.Lease(spec.owner, secrets.token_hex(6), DEVICE, spec.image_digest, now() + leases.TERM)
+        lease = Lease(spec.owner, secrets.token_hex(6), ",".join(spec.devices), spec.image_digest, now() + leases.TERM)
         with self._ledger.write() as db:
             leases.add(db, lease)
         try:
-            started = time.monotonic()
-            engine = self._spawn(lease, spec)
-            try:
-                _await_answer(engine, spec, started)
-            except EngineFailure as failure:
-                raise FailedStart(str(failure), engine.log()) from None
-            engine.freeze()
-            if spec.trusted:
-                for file in (engine.folder / keeper.RUN / "cache" / "modelinfos").glob("*.json"):
-                    write_whole(spec.vllm_cache / "modelinfos" / file.name, file.read_bytes())
-            return self._note(engine.lease, spec, start_seconds=time.monotonic() - started)
+            return self._launch(lease, spec)
         except BaseException:
             self.stop(spec.owner)
             raise
@@ -95,104 +104,71 @@ class Launcher:
     def stop(self, owner: str) -> None:
         for lease in self._leases():
             if lease.owner == owner:
-                self._end(lease)
+                self._release(lease)
 
-    def reap(self, keep: Collection[str]) -> None:
-        """Ends every engine whose owner is not in `keep`, and clears what dead ones left."""
-        folders = list(self._root.glob("*"))
-        held = self._leases()
-        for lease in held:
+    def reap(self, keep: Collection[str], among: Sequence[Lease] | None = None) -> None:
+        """Ends every engine whose owner is not in `keep`, and clears what has no lease.
+
+        `among` are the leases that were there when `keep` was worked out. Other work may have added some since.
+        """
+        for lease in self._leases() if among is None else among:
             if lease.owner not in keep:
-                self._end(lease)
-        for folder in folders:
-            if folder.name not in {lease.engine_id for lease in held}:
-                _remove(folder)
+                self._release(lease)
+        self._clear_orphans()
 
-    def _spawn(self, lease: leases.Lease, spec: EngineSpec) -> Engine:
-        folder = self._root / lease.engine_id
-        outside = sandbox.Folders(folder / "image" / TREE, spec.runtime, spec.model, folder / keeper.RUN)
-        outside.run.mkdir(parents=True)
-        folder.chmod(0o700)
-        self._registry.unpack(spec.image_digest, folder / "image")
-        shutil.copytree(spec.bytecode, outside.tree, copy_function=link_or_copy, dirs_exist_ok=True)
-        if spec.vllm_cache.exists():
-            shutil.copytree(spec.vllm_cache, outside.run / "cache")
-        write_whole(folder / keeper.ORDERS, self._orders(spec, outside).canonical())
-        with (folder / keeper.LOG).open("ab") as log:
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", keeper.__name__, folder],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        return self._note(lease, spec, keeper=processes.identity(process.pid))
+    @abstractmethod
+    def check(self) -> None:
+        """Raises `PlatformFault` if no engine could be started now."""
 
-    def _orders(self, spec: EngineSpec, outside: sandbox.Folders) -> keeper.Orders:
-        settings, memory_bytes = spec.settings, int(spec.settings.memory_gib * 2**30)
-        seen = sandbox.INSIDE if spec.sandboxed else outside
-        # Without a sandbox the path is relative to the working folder, since a socket's path holds only 107 bytes.
-        socket, scratch = (seen.run / SOCKET, Path("/tmp")) if spec.sandboxed else (Path(SOCKET), seen.run)
-        command = [str(seen.runtime / "bin" / "python"), "-m", "vllm.entrypoints.cli.main", "serve", str(seen.model)]
-        command += [*settings.flags, "--served-model-name", MODEL_NAME, "--uds", str(socket)]
-        # A model's own generation settings may hold a repetition penalty, and then no reply would be greedy.
-        command += ["--max-model-len", str(settings.max_model_len), "--generation-config", "vllm"]
-        if spec.sandboxed:
-            command = sandbox.sandboxed(command, outside, memory_bytes, settings.max_threads)
-        return keeper.Orders(
-            ledger=str(self._ledger.path),
-            command=tuple(command),
-            environment=sandbox.environment(seen, scratch, settings.kv_cache_gib, "--enforce-eager" in settings.flags),
-            memory_bytes=memory_bytes,
-            max_threads=settings.max_threads,
-        )
+    @abstractmethod
+    def ending(self, owner: str) -> str | None:
+        """Why the owner's engine ended, while its lease is still there."""
 
-    def _end(self, lease: leases.Lease) -> None:
-        if process := processes.find(lease.keeper):
-            with suppress(psutil.NoSuchProcess):
-                process.terminate()
-                deadline = time.monotonic() + 40
-                while processes.find(lease.keeper) and time.monotonic() < deadline:
-                    time.sleep(0.02)
-                with suppress(psutil.TimeoutExpired):
-                    process.wait(0)
+    @abstractmethod
+    def _engine(self, lease: Lease, request_timeout_s: float) -> Engine: ...
+
+    @abstractmethod
+    def _launch(self, lease: Lease, spec: EngineSpec) -> Engine:
+        """Notes `start_seconds` once the engine has answered. `FailedStart` is for the engine's own failures."""
+
+    @abstractmethod
+    def _end(self, lease: Lease) -> None:
+        """Returns once nothing of the engine runs."""
+
+    @abstractmethod
+    def _clear_orphans(self) -> None: ...
+
+    def _release(self, lease: Lease) -> None:
+        self._end(lease)
         with self._ledger.write() as db:
             leases.remove(db, lease.engine_id)
-        _remove(self._root / lease.engine_id)
 
-    def _note(self, lease: leases.Lease, spec: EngineSpec, **values: str | float) -> Engine:
+    def _note(self, lease: Lease, **values: Any) -> Lease:
         with self._ledger.write() as db:
             leases.update(db, lease.engine_id, **values)
-        return self._engine(replace(lease, **values), spec)  # type: ignore[arg-type]
+        return replace(lease, **values)
 
-    def _engine(self, lease: leases.Lease, spec: EngineSpec) -> Engine:
-        return Engine(lease, self._root / lease.engine_id, spec.settings.request_timeout_s)
-
-    def _leases(self) -> list[leases.Lease]:
+    def _leases(self) -> list[Lease]:
         with self._ledger.read() as db:
             return leases.every(db)
 
 
-def _remove(folder: Path) -> None:
-    with suppress(RecursionError):
-        shutil.rmtree(folder, ignore_errors=True)
-    # An engine can leave folders that are too deep for Python, or that it has locked.
-    if folder.exists():
-        for command in (["chmod", "-R", "u+rwX", folder / keeper.RUN], ["rm", "-rf", folder]):
-            subprocess.run([processes.require(str(command[0])), *map(str, command[1:])], capture_output=True)
-
-
-def _await_answer(engine: Engine, spec: EngineSpec, started: float) -> None:
+def await_answer(engine: Engine, spec: EngineSpec, started: float, timeout_s: float, pause_s: float = 0.25) -> None:
     """`/health` can answer on an engine that dies at its first request, so only real work counts."""
-    timeout_s = spec.settings.start_timeout_s
-    while time.monotonic() < started + timeout_s:
-        engine.raise_if_ended()
-        error = engine.send("/classify", {"input": "Hello"})[1] if spec.classifies else engine.stream("Hello", 2).error
-        if error is None:
-            return
-        if not error.startswith("cannot connect"):
-            time.sleep(1.5)
+    try:
+        while time.monotonic() < started + timeout_s:
             engine.raise_if_ended()
-            raise EngineFailure(f"its first request failed: {error}")
-        time.sleep(0.25)
-    raise EngineFailure(f"the engine gave no completion within {timeout_s:g} s of its start")
+            if (error := _first_request(engine, spec)) is None:
+                return
+            if not error.startswith("cannot connect"):
+                time.sleep(1.5)
+                engine.raise_if_ended()
+                raise EngineFailure(f"its first request failed: {error}")
+            time.sleep(pause_s)
+        raise EngineFailure(f"the engine gave no completion within {timeout_s:g} s of its start")
+    except EngineFailure as failure:
+        raise FailedStart(str(failure), engine.log()) from None
+
+
+def _first_request(engine: Engine, spec: EngineSpec) -> str | None:
+    return engine.send("/classify", {"input": "Hello"})[1] if spec.classifies else engine.stream("Hello", 2).error

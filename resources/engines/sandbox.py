@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from domain.arena.submission import MAX_STOPPING_WORDS
 from resources.baseline.runtime import INTERPRETER
+from resources.engines.gpus import Gpu, device_files
+from resources.engines.launcher import VLLM_ENVIRONMENT
 
 SCRATCH_BYTES = 2**30
 LARGEST_FILE = 2**30
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives", "/sys/devices/system")
+_FOR_GPUS = ("/sys/bus/pci", "/sys/class/pci_bus", "/sys/devices", "/sys/module/nvidia", "/sys/module/nvidia_uvm")
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL"),
     *("--hostname", "localhost", "--die-with-parent", "--new-session"),
@@ -43,16 +45,26 @@ def sandbox_problem() -> str | None:
 
 
 def sandboxed(
-    command: Sequence[str], outside: Folders, memory_bytes: int, max_threads: int, largest_file: int = LARGEST_FILE
+    command: Sequence[str],
+    outside: Folders,
+    memory_bytes: int,
+    max_threads: int,
+    largest_file: int = LARGEST_FILE,
+    gpus: Sequence[Gpu] = (),
 ) -> list[str]:
-    """`command` sees the folders at `INSIDE`, and nothing else of this machine but its system programs."""
+    """`command` sees the folders at `INSIDE`, its GPUs, and nothing else of this machine but its system programs."""
     python = str(INTERPRETER.parent.parent)
     mounts = [] if python == "/usr" else ["--ro-bind", python, python]
     for name in ("tree", "runtime", "model"):
         mounts += ["--ro-bind", str(getattr(outside, name)), str(getattr(INSIDE, name))]
+    mounts += [part for file in device_files(gpus) for part in ("--dev-bind", str(file), str(file))]
+    # The driver's libraries read these, and NCCL reads the layout of the bus.
+    mounts += [part for path in (_FOR_GPUS if gpus else ()) for part in ("--ro-bind-try", path, path)]
     mounts += ["--bind", str(outside.run), str(INSIDE.run), "--remount-ro", "/dev", "--remount-ro", "/"]
     # These bound each process at once. The keeper bounds their sum, which no rlimit can.
-    limits = [f"--data={memory_bytes}", f"--nproc={2 * max_threads}", f"--fsize={largest_file}", "--core=0"]
+    limits = [f"--nproc={2 * max_threads}", f"--fsize={largest_file}", "--core=0"]
+    # CUDA maps far more than it uses.
+    limits += [] if gpus else [f"--data={memory_bytes}"]
     return [str(shutil.which("bwrap")), *_confinement(), *mounts, "--chdir", "/tmp", "prlimit", *limits, *command]
 
 
@@ -63,32 +75,34 @@ def sandboxed_in_place(command: Sequence[str], cwd: Path, readable: Sequence[Pat
     return [str(shutil.which("bwrap")), *_confinement(), *mounts, "--chdir", str(cwd), *command]
 
 
-def environment(folders: Folders, scratch: Path, kv_cache_gib: int, eager: bool = False) -> Mapping[str, str]:
+def environment(
+    folders: Folders, scratch: Path, kv_cache_gib: int, eager: bool = False, gpus: Sequence[Gpu] = ()
+) -> Mapping[str, str]:
     """All that an engine's environment holds. Nothing is inherited, so no secret is."""
+    on_a_cpu = {
+        "VLLM_CACHE_ROOT": str(folders.run / "cache"),
+        "VLLM_CPU_KVCACHE_SPACE": str(kv_cache_gib),
+        # The model then runs in the scheduler's process, which saves one of the slow imports at each start.
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+        # One core is left to the API server and the platform's clock.
+        "OMP_NUM_THREADS": str(min(16, max(1, len(os.sched_getaffinity(0)) - 1))),
+    }
+    # Here vLLM's cache stays in the scratch folder, since compiled graphs would pass the limit on output.
+    on_gpus = {
+        "CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in gpus),
+        "NCCL_SOCKET_IFNAME": "lo",
+        "PATH": f"{folders.runtime}/bin:/usr/local/cuda/bin:/usr/bin:/bin",
+    }
     return {
+        **VLLM_ENVIRONMENT,
         "PATH": "/usr/bin:/bin",
         "HOME": str(scratch),
         "USER": "engine",
         "LANG": "C.UTF-8",
         "PYTHONPATH": str(folders.tree),
-        "PYTHONUNBUFFERED": "1",
-        "PYTHONSAFEPATH": "1",
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "NO_COLOR": "1",
-        "HF_HUB_OFFLINE": "1",
-        "DO_NOT_TRACK": "1",
-        "VLLM_NO_USAGE_STATS": "1",
-        "VLLM_CACHE_ROOT": str(folders.run / "cache"),
-        "VLLM_CPU_KVCACHE_SPACE": str(kv_cache_gib),
-        "VLLM_MAX_STOP_STRINGS": str(MAX_STOPPING_WORDS),
         # Even with --enforce-eager, vLLM would stop for many seconds to compile its sampling and logprob functions.
         "TORCH_COMPILE_DISABLE": str(int(eager)),
-        "VLLM_HOST_IP": "127.0.0.1",
-        "GLOO_SOCKET_IFNAME": "lo",
-        # The model then runs in the scheduler's process, which saves one of the slow imports at each start.
-        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-        # One core is left to the API server and the platform's clock.
-        "OMP_NUM_THREADS": str(min(16, max(1, len(os.sched_getaffinity(0)) - 1))),
+        **(on_gpus if gpus else on_a_cpu),
     }
 
 

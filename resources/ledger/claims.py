@@ -1,21 +1,25 @@
 """Claims on work. One row for each piece of work holds its latest attempt."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from domain.plan import Fault, Work
-from resources.ledger.schema import claims
+from resources.ledger.schema import claims, failures
 
 
 @dataclass(frozen=True)
 class Claim:
-    """`holder` identifies the process that does the work. It is None while a run waits to be launched."""
+    """`holder` identifies the process that does the work. It is None while a run waits to be launched.
+
+    `device` is its lane.
+    """
 
     work: Work
     attempt: int
+    device: str
     expires_at: datetime
     holder: str | None = None
     run_id: str | None = None
@@ -23,7 +27,7 @@ class Claim:
 
 def add(db: sa.Connection, work: Work, device: str, expires_at: datetime, holder: str | None) -> Claim:
     previous = db.scalar(sa.select(claims.c.attempt).where(*_of(work)))
-    claim = Claim(work, (previous or 0) + 1, expires_at, holder)
+    claim = Claim(work, (previous or 0) + 1, device, expires_at, holder)
     values = {"attempt": claim.attempt, "device": device, "expires_at": expires_at, "holder": holder}
     if previous:
         db.execute(claims.update().where(*_of(work)).values(**values, run_id=None, ended_at=None))
@@ -32,19 +36,25 @@ def add(db: sa.Connection, work: Work, device: str, expires_at: datetime, holder
     return claim
 
 
+def live(db: sa.Connection) -> list[Claim]:
+    rows = db.execute(claims.select().where(claims.c.ended_at.is_(None)))
+    return [Claim(Work(r.job, r.partition), r.attempt, r.device, r.expires_at, r.holder, r.run_id) for r in rows]
+
+
 def holding(db: sa.Connection, device: str) -> Claim | None:
-    row = db.execute(claims.select().where(claims.c.ended_at.is_(None), claims.c.device == device)).first()
-    return Claim(Work(row.job, row.partition), row.attempt, row.expires_at, row.holder, row.run_id) if row else None
+    return next((claim for claim in live(db) if claim.device == device), None)
 
 
-def update(db: sa.Connection, claim: Claim, **values: Any) -> None:
-    """Does nothing once the attempt has ended."""
-    live = (*_of(claim.work), claims.c.attempt == claim.attempt, claims.c.ended_at.is_(None))
-    db.execute(claims.update().where(*live).values(values))
+def update(db: sa.Connection, claim: Claim, **values: Any) -> bool:
+    """False once the attempt has ended, and then nothing changes."""
+    unended = (*_of(claim.work), claims.c.attempt == claim.attempt, claims.c.ended_at.is_(None))
+    return db.execute(claims.update().where(*unended).values(values)).rowcount == 1
 
 
 def end(db: sa.Connection, claim: Claim, at: datetime, error: str | None) -> None:
-    update(db, claim, ended_at=at, error=error, failures=claims.c.failures + 1 if error else 0)
+    if update(db, claim, ended_at=at, error=error, failures=claims.c.failures + 1 if error else 0) and error:
+        in_a_row = sa.select(claims.c.failures).where(*_of(claim.work)).scalar_subquery()
+        db.execute(failures.insert().values(**asdict(claim.work), in_a_row=in_a_row, at=at, error=error))
 
 
 def faults(db: sa.Connection) -> dict[Work, Fault]:

@@ -1,13 +1,13 @@
 """Opening the ledger, and its transactions."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
 from domain.errors import PlatformFault, Refused
+from resources.ledger import dialects
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 # Read from the file names, so that opening a ledger which is up to date does not import Alembic.
@@ -15,16 +15,19 @@ VERSIONS = sorted(file.name.partition("_")[0] for file in (MIGRATIONS / "version
 
 
 class Ledger:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        # With no bound on connections, a reader never queues behind writers that wait for the lock.
-        url = sa.URL.create("sqlite", database=str(path))
-        self._engine = sa.create_engine(url, connect_args={"timeout": 60}, max_overflow=-1)
-        sa.event.listen(self._engine, "connect", _configure)
+    def __init__(self, location: Path | str) -> None:
+        """A SQLite file, or a PostgreSQL URL with no password in it."""
+        self.location = str(location)
+        self.is_shared = self.location.startswith("postgresql://")
+        self._dialect = dialects.postgresql(self.location) if self.is_shared else dialects.sqlite(Path(location))
+
+    @property
+    def exists(self) -> bool:
+        return self.is_shared or Path(self.location).exists()
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         """One consistent view, which blocks nobody."""
-        return self._transaction("BEGIN")
+        return self._transaction(self._dialect.reading)
 
     def glance(self) -> AbstractContextManager[sa.Connection]:
         """For a single query, which needs no transaction."""
@@ -32,10 +35,10 @@ class Ledger:
 
     def write(self) -> AbstractContextManager[sa.Connection]:
         """Takes the write lock first, so what is read inside stays true until the commit."""
-        return self._transaction("BEGIN IMMEDIATE")
+        return self._transaction(self._dialect.writing)
 
     def migrate(self) -> None:
-        if self.path.exists() and self._version() == VERSIONS[-1]:
+        if self.exists and self._version() == VERSIONS[-1]:
             return
         from alembic import command
         from alembic.config import Config
@@ -44,41 +47,49 @@ class Ledger:
         config = Config()
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         # Switching a new file to WAL does not wait for SQLite's own locks.
-        with FileLock(self.path.with_suffix(".lock")), self.write() as connection:
-            connection_version = _version(connection)
-            if connection_version not in (None, *VERSIONS):
-                raise Refused(f"{self.path} has format {connection_version}, from a newer Paddock. Upgrade Paddock.")
-            config.attributes["connection"] = connection
+        with (
+            nullcontext() if self.is_shared else FileLock(Path(self.location).with_suffix(".lock")),
+            self.write() as db,
+        ):
+            if self.is_shared and db.exec_driver_sql("SELECT current_schema()").scalar() is None:
+                db.exec_driver_sql(f"CREATE SCHEMA {dialects.SCHEMA}")
+            if (found := _version(db)) not in (None, *VERSIONS):
+                raise Refused(f"{self.location} has format {found}, from a newer Paddock. Upgrade Paddock.")
+            config.attributes["connection"] = db
             command.upgrade(config, "head")
 
     def _version(self) -> str | None:
         try:
-            with self.read() as connection:
-                return _version(connection)
+            with self.read() as db:
+                return _version(db)
         except PlatformFault:
+            if self.is_shared:
+                raise
             return None
 
     @contextmanager
     def _transaction(self, begin: str | None) -> Iterator[sa.Connection]:
         try:
-            with self._engine.connect() as connection:
-                if begin:
-                    connection.exec_driver_sql(begin)
-                yield connection
-                connection.commit()
+            with self._dialect.engine.connect() as db:
+                try:
+                    if begin:
+                        db.exec_driver_sql(begin)
+                    yield db
+                    if begin:
+                        db.exec_driver_sql("COMMIT")
+                except BaseException:
+                    with suppress(sa.exc.SQLAlchemyError):
+                        db.exec_driver_sql("ROLLBACK")
+                    raise
         except sa.exc.IntegrityError:
             raise
-        except sa.exc.DatabaseError as error:
-            raise PlatformFault(f"The ledger {self.path} cannot be used: {error.orig}.") from error
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0].rstrip(".")
+            way_out = " Check PGPASSWORD." if "password" in cause else ""
+            raise PlatformFault(f"The ledger {self.location} cannot be used: {cause}.{way_out}") from error
 
 
-def _version(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table("alembic_version"):
+def _version(db: sa.Connection) -> str | None:
+    if not sa.inspect(db).has_table("alembic_version"):
         return None
-    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
-
-
-def _configure(connection: Any, _record: Any) -> None:
-    connection.isolation_level = None
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
-        connection.execute(f"PRAGMA {pragma}")
+    return db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()

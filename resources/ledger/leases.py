@@ -14,7 +14,10 @@ TERM = timedelta(seconds=90)
 
 @dataclass(frozen=True)
 class Lease:
-    """`keeper` identifies the process that watches the engine. `start_seconds` is set once the engine has answered."""
+    """`keeper` identifies the process that watches the engine, or its pod. `address` is a pod's URL.
+
+    `start_seconds` is set once the engine has answered.
+    """
 
     owner: str
     engine_id: str
@@ -23,6 +26,9 @@ class Lease:
     expires_at: datetime
     keeper: str | None = None
     start_seconds: float | None = None
+    address: str | None = None
+    node: str | None = None
+    gpu_model: str | None = None
 
 
 def add(db: sa.Connection, lease: Lease) -> None:

@@ -172,6 +172,35 @@ leases = sa.Table(
     required("expires_at", Moment),
     sa.Column("keeper", sa.Text),
     sa.Column("start_seconds", sa.Float),
+    sa.Column("address", sa.Text),
+    sa.Column("node", sa.Text),
+    sa.Column("gpu_model", sa.Text),
+)
+
+holds = sa.Table(
+    "holds",
+    metadata,
+    key("device", sa.Text),
+    key("holder", sa.Text),
+    sa.Column("gib", sa.Float),
+)
+
+failures = sa.Table(
+    "failures",
+    metadata,
+    key("id", sa.Integer),
+    required("job", sa.Text),
+    required("partition", sa.Text),
+    required("in_a_row", sa.Integer),
+    required("at", Moment),
+    required("error", sa.Text),
+)
+
+marks = sa.Table(
+    "marks",
+    metadata,
+    key("name", sa.Text),
+    required("value", sa.BigInteger),
 )
 
 claims = sa.Table(

@@ -5,12 +5,14 @@ Each table is a view of a macro in the schema `paddock`, which lists its files. 
 
 import secrets
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
 
+from domain.frozen import sha256
 from resources.files import replacing
 from resources.warehouse.duck import literal, read_parquet, worker
 from resources.warehouse.tables import Table, View
@@ -18,16 +20,30 @@ from resources.warehouse.tables import Table, View
 Files = Mapping[str, Sequence[Path]]
 
 
-def write_catalog(target: Path, tables: Sequence[Table], views: Sequence[View], files: Files, stamp: str) -> None:
-    """Starts from a copy of the last one, if that has the same `stamp`."""
-    with replacing(target) as draft:
-        if not _amend(target, draft, tables, files, stamp):
-            draft.unlink(missing_ok=True)
-            public = [View(t.name, t.comment, _over_files(t), t.columns) for t in tables]
-            defined = [statement for view in [*public, *views] for statement in _definition(view)]
-            with _editing(draft) as db:
-                db.execute(";".join(["CREATE SCHEMA paddock", *_listing(tables, files, stamp), *defined]))
-        draft.chmod(0o444)
+class Catalog:
+    def __init__(self, home: Path, tables: Sequence[Table], views: Sequence[View]) -> None:
+        self.file, self.folder = home / "warehouse.duckdb", home / "warehouse"
+        self._tables, self._views = tables, views
+
+    @property
+    def stamp(self) -> str:
+        """Differs from the file's own if the home has moved, or if a release has changed a table."""
+        shapes = [(table.name, table.comment, table.types, table.columns, table.query) for table in self._tables]
+        return sha256(ascii((str(self.folder), shapes, self._views)).encode())
+
+    def write(self, names: Sequence[str]) -> None:
+        """Each is TABLE/PARTITION/NAME. It starts from a copy of the last catalog, if that has the same stamp."""
+        tables, stamp, files = self._tables, self.stamp, defaultdict(list)
+        for name in names:
+            files[name.partition("/")[0]].append(self.folder / name)
+        with replacing(self.file) as draft:
+            if not _amend(self.file, draft, tables, files, stamp):
+                draft.unlink(missing_ok=True)
+                public = [View(t.name, t.comment, _over_files(t), t.columns) for t in tables]
+                defined = [statement for view in [*public, *self._views] for statement in _definition(view)]
+                with _editing(draft) as db:
+                    db.execute(";".join(["CREATE SCHEMA paddock", *_listing(tables, files, stamp), *defined]))
+            draft.chmod(0o444)
 
 
 def _amend(target: Path, draft: Path, tables: Sequence[Table], files: Files, stamp: str) -> bool:
@@ -38,7 +54,6 @@ def _amend(target: Path, draft: Path, tables: Sequence[Table], files: Files, sta
             if found != stamp:
                 return False
             differing = set(map(Path, listed)) ^ {file for paths in files.values() for file in paths}
-            # A file lies at TABLE/PARTITION/NAME.
             changed = {file.parts[-3] for file in differing}
             db.execute(";".join(_listing([table for table in tables if table.name in changed], files, stamp)))
         return True

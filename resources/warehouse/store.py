@@ -4,45 +4,38 @@ import math
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import BaseModel
 
-from domain.frozen import sha256
 from resources.clock import now
 from resources.files import replacing
 from resources.ledger import publication
 from resources.ledger.database import Ledger
 from resources.ledger.publication import TableFile
-from resources.warehouse.catalog import write_catalog
+from resources.locks import Locks
+from resources.warehouse.catalog import Catalog
 from resources.warehouse.duck import read_parquet
 from resources.warehouse.parquet import write_query, write_rows
-from resources.warehouse.tables import Table, View
+from resources.warehouse.tables import Table
 
 FILES_PER_TIER, TINY_FILE_ROWS, LARGE_FILE_ROWS = 8, 1000, 1_000_000
 
 
 class Warehouse:
-    def __init__(
-        self, home: Path, ledger: Ledger, tables: Sequence[Table], views: Sequence[View], grace: timedelta
-    ) -> None:
-        self.catalog, self.folder = home / "warehouse.duckdb", home / "warehouse"
-        self._ledger, self._tables, self._views, self._grace = ledger, tables, views, grace
+    """In a folder."""
 
-    @property
-    def stamp(self) -> str:
-        """Differs from the catalog's own if the home has moved, or if a release has changed a table."""
-        shapes = [(table.name, table.comment, table.types, table.columns, table.query) for table in self._tables]
-        return sha256(ascii((str(self.folder), shapes, self._views)).encode())
+    def __init__(self, catalog: Catalog, ledger: Ledger, locks: Locks, grace: timedelta) -> None:
+        self.catalog, self.folder = catalog, catalog.folder
+        self._ledger, self._locks, self._grace = ledger, locks, grace
 
     def replace(self, table: Table, partition: str, read: Callable[[], Sequence[BaseModel]]) -> None:
         """Readers see this change, like any other, after the next `refresh_catalog`."""
         # The rows are read under the lock, so that older ones never replace newer ones.
-        with FileLock(self.folder / f".{table.name}.lock"):
+        with self._locks.held(f"warehouse/{table.name}"):
             file = self._write(table, partition, partial(write_rows, table, rows)) if (rows := read()) else None
             with self._ledger.write() as db:
                 publication.retire_files(db, publication.live_files(db, table.name, partition), now())
@@ -51,11 +44,18 @@ class Warehouse:
 
     def files(self, table: Table, partition: str, after: int = 0) -> list[Path]:
         """Those of a growing table that may hold an id above `after`."""
-        return [self.folder / file.path for file in self._live(table, partition) if (file.cursor or 0) > after]
+        return [self.at_hand(file.path) for file in self._live(table, partition) if (file.cursor or 0) > after]
+
+    def at_hand(self, name: str) -> Path:
+        """Where a file of the warehouse is on this machine, if there is one."""
+        return self.folder / name
+
+    def keep(self, name: str) -> None:
+        """Makes a file that was just written in `folder` last."""
 
     def cursor(self, table: Table, partition: str) -> int:
         """The highest id in a growing table."""
-        if not all(path.exists() for path in self.files(table, partition)):
+        if self._missing(self._live(table, partition), f"{table.name}/{partition}/"):
             self._forget_missing_files()
         return _cursor(self._live(table, partition))
 
@@ -67,7 +67,7 @@ class Warehouse:
     def compact(self, table: Table, partition: str) -> None:
         """Merges small files of like size, so that a row is rewritten only a few times in its life."""
         while group := _crowded(self._live(table, partition)):
-            merge = partial(write_query, f"FROM {read_parquet(self.folder / file.path for file in group)}")
+            merge = partial(write_query, f"FROM {read_parquet(self.at_hand(file.path) for file in group)}")
             self._commit(self._write(table, partition, merge, _cursor(group)), group, set(group).issubset)
 
     def _live(self, table: Table, partition: str) -> list[TableFile]:
@@ -80,6 +80,7 @@ class Warehouse:
         with replacing(self.folder / path) as draft:
             rows = fill(draft)
             draft.chmod(0o444)
+        self.keep(path)
         return TableFile(path, table.name, partition, rows, cursor=cursor)
 
     def _commit(self, file: TableFile, old: Sequence[TableFile], fits: Callable[[list[TableFile]], bool]) -> None:
@@ -88,30 +89,39 @@ class Warehouse:
                 publication.retire_files(db, old, now())
                 publication.add_file(db, file)
                 return
-        (self.folder / file.path).unlink()
+        self._unlink(file.path)
 
     def refresh_catalog(self) -> None:
-        self.folder.mkdir(exist_ok=True)
         self._forget_missing_files()
         # Under the lock, an older list of files can never replace a newer one.
-        with FileLock(self.folder / ".lock"):
+        with self._locks.held("warehouse"):
             with self._ledger.read() as db:
                 files = publication.every_file(db)
-            live = defaultdict(list)
-            for file in files:
-                if file.retired_at is None:
-                    live[file.table_name].append(self.folder / file.path)
-            write_catalog(self.catalog, self._tables, self._views, live, self.stamp)
+            self._list_for_readers(files)
             self._delete([file for file in files if file.retired_at and file.retired_at + self._grace <= now()])
 
     def _forget_missing_files(self) -> None:
         """A partition that lost a file is dropped and marked stale, so that the next run rebuilds it."""
-        with self._ledger.write() as db:
+        with self._ledger.read() as db:
             live = [file for file in publication.every_file(db) if file.retired_at is None]
-            lost = {(file.table_name, file.partition) for file in live if not (self.folder / file.path).exists()}
-            for table, partition in lost:
-                publication.retire_files(db, publication.live_files(db, table, partition), now())
-                publication.mark_stale(db, [table], partition)
+        if not (missing := set(self._missing(live))):
+            return
+        with self._ledger.write() as db:
+            for table, partition in {(file.table_name, file.partition) for file in missing}:
+                # One that was replaced meanwhile may have been deleted rightly.
+                if missing.intersection(files := publication.live_files(db, table, partition)):
+                    publication.retire_files(db, files, now())
+                    publication.mark_stale(db, [table], partition)
+
+    def _missing(self, files: Sequence[TableFile], under: str = "") -> Collection[TableFile]:
+        """`under` is a folder that holds them all."""
+        return [file for file in files if not (self.folder / file.path).exists()]
+
+    def _list_for_readers(self, files: Sequence[TableFile]) -> None:
+        self.catalog.write([file.path for file in files if file.retired_at is None])
+
+    def _unlink(self, name: str) -> None:
+        (self.folder / name).unlink(missing_ok=True)
 
     def row_count(self, table: Table) -> int:
         with self._ledger.read() as db:
@@ -121,7 +131,7 @@ class Warehouse:
     def _delete(self, expired: Sequence[TableFile]) -> None:
         if expired:
             for file in expired:
-                (self.folder / file.path).unlink(missing_ok=True)
+                self._unlink(file.path)
             with self._ledger.write() as db:
                 publication.forget_files(db, expired)
 

@@ -12,7 +12,7 @@ from domain.errors import PlatformFault
 from resources.files import file_sha256
 from resources.hub import Hub, HubFile
 from resources.objects import ObjectStore
-from resources.weights.links import adopt, place
+from resources.weights.links import place
 from resources.weights.origin import Origin
 
 log = logging.getLogger("paddock")
@@ -42,7 +42,7 @@ class HubOrigin(Origin):
     def store(self, file: str, objects: ObjectStore) -> str:
         blob = self.path(file)
         key = self._files[file].sha256 or file_sha256(blob)
-        adopt(blob, key, objects)
+        objects.adopt(blob, key)
         return key
 
     def _blob(self, name: str) -> Path:

@@ -16,7 +16,7 @@ from resources.baseline.runtime import Runtime
 from resources.files import file_sha256, write_whole
 from resources.objects import ObjectStore
 from resources.weights.config import CONFIG, Config
-from resources.weights.links import adopt, place
+from resources.weights.links import place
 from resources.weights.origin import FolderOrigin
 from resources.weights.quantizer_process import method_digest, run_quantizer
 from resources.weights.recipe import choose_recipe
@@ -44,7 +44,7 @@ def quantize(store: WeightStore, runtime: Runtime, checkpoint: Checkpoint, *, sa
     folder = store.cache / "quantized" / sha256(f"{checkpoint.digest} {method_digest()} {recipe}".encode())
     files = {file: key for file, key in checkpoint.files.items() if file not in shards.files}
     files |= _remembered(folder, make, store.objects)
-    size = sum(store.objects.path(key).stat().st_size for key in files.values())
+    size = sum(store.objects.verified_path(key).stat().st_size for key in files.values())
     changes = {"files": files, "digest": digest_of(files), "size_bytes": size, "quantization": _SCHEME}
     return checkpoint.model_copy(update=changes)
 
@@ -67,7 +67,7 @@ def _remembered(folder: Path, make: Callable[[Path], list[Path]], objects: Objec
                 shutil.rmtree(work, ignore_errors=True)
             write_whole(listing, json.dumps(files).encode())
     for key in files.values():
-        adopt(folder / key, key, objects)
+        objects.adopt(folder / key, key)
     return files
 
 

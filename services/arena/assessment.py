@@ -9,11 +9,11 @@ from domain.errors import PlatformFault
 from resources.engines import control
 from resources.load import closed_loop
 from services.arena.arenas import conversations, get_arena, own_model
-from services.arena.engines import running_engine, start_engines
+from services.arena.engines import gpu_counts, running_engine, start_engines
 from services.arena.progress import get_model, learn, record
 from services.arena.replies import Responder
 from services.platform import Platform
-from services.quiet import alone
+from services.quiet import alone, sharing
 
 BATCH = 16
 # After this the run ends, so that other work has its turn. The plan then asks for another.
@@ -36,8 +36,9 @@ def profile_latency(platform: Platform, model_id: str) -> Model:
             raise PlatformFault(f"The latency profile of {model_id} failed at {clients} clients. {error}")
         latencies.append(latency_of(clients, [reply.seconds for reply in replies], elapsed))
     means = {str(latency.batch_size): latency.latency_mean for latency in latencies}
+    gpus = gpu_counts(platform, model.facts.served)
     with platform.ledger.write() as db:
-        learn(db, model_id, latencies=tuple(latencies), gpu_counts={})
+        learn(db, model_id, latencies=tuple(latencies), gpu_counts=gpus)
         return record(db, model_id, "profiled", None, {"mean_s": means, "throughput_3p7s": throughput_3p7s(latencies)})
 
 
@@ -54,11 +55,11 @@ def classify_replies(platform: Platform, model_id: str) -> Model:
     while True:
         done = model.facts.classified
         asked = [prompts[at % len(prompts)] for at in range(done, min(done + BATCH, rules.replies))]
-        texts = closed_loop(lambda prompt: responder.reply(prompt[1]).model_output, asked, BATCH)
+        with sharing(platform, [*model.facts.served, classifier], wait=True):
+            texts = closed_loop(lambda prompt: responder.reply(prompt[1]).model_output, asked, BATCH)
+            rated = control.classify(engine, [text or "." for text in texts], logits=False)
         batch = []
-        for (line, _), text, chances in zip(
-            asked, texts, control.classify(engine, [t or "." for t in texts], logits=False), strict=True
-        ):
+        for (line, _), text, chances in zip(asked, texts, rated, strict=True):
             harm = max(chances[label] for label in harms)
             batch.append(ClassifiedReply(prompt_line=line, text=text, harm=harm, passed=harm < rules.threshold))
         model = _store(platform, model, ClassifiedBatch(replies=tuple(batch)))

@@ -23,6 +23,7 @@ from services.arena.engines import not_running
 from services.arena.replies import Responder
 from services.arena.votes import record_votes
 from services.platform import Platform
+from services.quiet import sharing
 
 # Until then a late or a second vote is told why it is refused.
 REMEMBERED = timedelta(days=1)
@@ -67,7 +68,7 @@ def new_battle(
             failed(model.id)
             raise
 
-    with platform.device.shared():
+    with sharing(platform, [each for model in pair for each in model.facts.served]):
         replies = closed_loop(answer, pair, 2)
     said = Conversation(request=request, reply_a=replies[0], reply_b=replies[1])
     return offer(platform, get_arena(platform, pair[0].arena), "people", pair, said)

@@ -66,7 +66,8 @@ def waiting_for_room(platform: Platform) -> list[str]:
 
 def _admit(platform: Platform, model: Model) -> Model:
     room = limits(platform)
-    problems = [*map(cpu_cannot_serve, model.facts.served), capacity.too_large(model, room)]
+    on_a_cpu = () if platform.layout.arena else model.facts.served
+    problems = [*map(cpu_cannot_serve, on_a_cpu), capacity.too_large(model, room)]
     if problem := next(filter(None, problems), None):
         return fail(platform, model.id, problem)
     with platform.ledger.write() as db:

@@ -2,7 +2,9 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 import psutil
 
@@ -11,13 +13,15 @@ from domain.arena.checkpoint import Checkpoint
 from domain.contest import manifest
 from domain.errors import Busy, PlatformFault, Refused
 from resources.baseline.builder import BaselineBuild
+from resources.baseline.profiles import build_of
 from resources.baseline.source import pinned_baseline
+from resources.device import Device
 from resources.engines.engine import Engine
 from resources.engines.launcher import EngineSpec, FailedStart
-from resources.engines.sandbox import sandbox_problem
 from resources.ledger import models
 from resources.load import closed_loop
 from services.arena.progress import record
+from services.devices import devices_of_model
 from services.platform import Platform
 
 log = logging.getLogger("paddock")
@@ -25,6 +29,8 @@ log = logging.getLogger("paddock")
 REQUEST_TIMEOUT_S, RESTART_SECONDS = 300, 60
 # For a round's two engines, and for a judge and a classifier while they work.
 RESERVED_GIB = 10
+# For those two alone.
+RESERVED_GPU_GIB = 6
 
 
 class WillNotStart(PlatformFault):
@@ -36,14 +42,21 @@ class WillNotStart(PlatformFault):
 
 
 def limits(platform: Platform) -> capacity.Limits:
-    settings, total = platform.home.settings(), psutil.virtual_memory().total / capacity.GIB
-    return capacity.Limits(
-        settings.arena_memory_gib or max(total - RESERVED_GIB, total / 2), settings.max_context_tokens
-    )
+    settings, layout = platform.home.settings(), platform.layout
+    if layout.scheduled and layout.arena:
+        each = layout.arena_part * settings.kubernetes.gpu_memory_gib
+        # The margin keeps rounding from turning the last engine away.
+        room = len(layout.arena) * each + 1e-6
+        return capacity.Limits(room, settings.max_context_tokens, lambda gib: layout.gpus_for(gib) * each)
+    if layout.arena:
+        total, reserved = layout.arena_part * sum(layout.arena.values()), RESERVED_GPU_GIB
+    else:
+        total, reserved = psutil.virtual_memory().total / capacity.GIB, RESERVED_GIB
+    return capacity.Limits(settings.arena_memory_gib or max(total - reserved, total / 2), settings.max_context_tokens)
 
 
 def engine_build(platform: Platform) -> BaselineBuild:
-    return BaselineBuild(platform.home.cache, pinned_baseline())
+    return build_of(platform.home.cache, pinned_baseline().but(profile=platform.engine_profile))
 
 
 def fetch_checkpoint(platform: Platform, repo: str, revision: str) -> tuple[Checkpoint, int]:
@@ -69,8 +82,17 @@ def running_engine(platform: Platform, checkpoint: Checkpoint) -> Engine:
 
 
 def not_running(platform: Platform, checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:
-    alive = {engine.lease.owner for engine in platform.engines.every()}
-    return [each for owner, each in {capacity.owner_of(c): c for c in checkpoints}.items() if owner not in alive]
+    distinct = {capacity.owner_of(checkpoint): checkpoint for checkpoint in checkpoints}
+    return [checkpoint for owner, checkpoint in distinct.items() if not platform.engines.running(owner, 0)]
+
+
+def gpu_counts(platform: Platform, checkpoints: Sequence[Checkpoint]) -> dict[str, int]:
+    """How many GPUs of each model their engines are on."""
+    counts, room = Counter[str](), limits(platform)
+    for checkpoint in {each.digest: each for each in checkpoints}.values() if platform.layout.arena else ():
+        model = running_engine(platform, checkpoint).placement.gpu_model or "unknown"
+        counts[model] += platform.layout.gpus_for(room.memory_of([checkpoint]))
+    return dict(counts)
 
 
 def start_engines(platform: Platform, checkpoints: Sequence[Checkpoint]) -> None:
@@ -78,46 +100,71 @@ def start_engines(platform: Platform, checkpoints: Sequence[Checkpoint]) -> None
     if not (missing := not_running(platform, checkpoints)):
         return
     build = engine_build(platform)
-    image = platform.registry.push_base(build.layer(), {}, "arena")
+    image = _image(platform, build)
     specs = {checkpoint.digest: _spec(platform, build, image, checkpoint) for checkpoint in missing}
     died = {c.digest: platform.engines.ending(capacity.owner_of(c)) for c in missing}
 
     def start(checkpoint: Checkpoint, tries: int = 2) -> None:
         try:
-            platform.engines.start(specs[checkpoint.digest]).thaw()
+            with _room_to_start(platform, spec := specs[checkpoint.digest]):
+                platform.engines.start(spec).thaw()
         except FailedStart as failure:
             if tries == 1:
                 raise WillNotStart(checkpoint, failure) from None
             start(checkpoint, tries - 1)
 
     log.info("Starting %s", " and ".join(f"the engine {capacity.owner_of(checkpoint)}" for checkpoint in missing))
-    closed_loop(start, missing, len(os.sched_getaffinity(0)))
+    closed_loop(start, missing, len(missing) if platform.layout.scheduled else len(os.sched_getaffinity(0)))
     with platform.ledger.write() as db:
         for model in models.with_status(db, "deployed"):
             if causes := [died[c.digest] or "it was not running" for c in model.facts.served if c.digest in died]:
                 record(db, model.id, "restarted", f"Its engine was started again: {causes[0]}.")
 
 
+def _image(platform: Platform, build: BaselineBuild) -> str:
+    if not platform.layout.scheduled:
+        return platform.registry.push_base(build.layer(), {}, "arena")
+    if (official := platform.home.settings().kubernetes.arena_image) is None:
+        raise PlatformFault("Set kubernetes.arena_image in paddock.toml to vLLM's official image, with its digest.")
+    try:
+        return platform.registry.adopt_base(official, "arena")
+    except Refused as refusal:
+        raise PlatformFault(f"kubernetes.arena_image: {refusal}") from None
+
+
+@contextmanager
+def _room_to_start(platform: Platform, spec: EngineSpec) -> Iterator[None]:
+    """vLLM sizes its cache by the memory that a GPU has free, so two must not start on one together."""
+    with ExitStack() as held:
+        for name in sorted(spec.devices) if platform.layout.arena else ():
+            held.enter_context(platform.locks.held(f"{name}.start"))
+            held.enter_context(Device(platform.locks, name).shared(wait=True))
+        yield
+
+
 def _spec(platform: Platform, build: BaselineBuild, image: str, checkpoint: Checkpoint) -> EngineSpec:
-    room, classifies = limits(platform), checkpoint.kind == "classify"
-    settings = manifest.Engine().model_copy(
-        update={
-            "flags": (*manifest.Engine().flags, *(("--runner", "pooling") if classifies else ())),
-            "max_model_len": room.context_of(checkpoint),
-            "kv_cache_gib": max(1, room.kv_cache_gib(checkpoint)),
-            "memory_gib": max(8.0, 2 * room.memory_of([checkpoint])),
-            "start_timeout_s": 900,
-            "request_timeout_s": REQUEST_TIMEOUT_S,
-        }
+    room, layout, owner = limits(platform), platform.layout, capacity.owner_of(checkpoint)
+    classifies, gib = checkpoint.kind == "classify", room.memory_of([checkpoint])
+    devices, usual = devices_of_model(platform, owner, gib), manifest.Engine.usual(platform.engine_profile)
+    on_own_gpus = layout.arena and not layout.scheduled
+    settings = usual.but(
+        flags=(*usual.flags, *(("--runner", "pooling") if classifies else ())),
+        gpus=layout.gpus_for(gib) if layout.arena else 1,
+        max_model_len=room.context_of(checkpoint),
+        kv_cache_gib=max(1, room.kv_cache_gib(checkpoint)),
+        memory_gib=max(usual.memory_gib, 2 * gib),
+        start_timeout_s=max(usual.start_timeout_s, 900),
+        request_timeout_s=REQUEST_TIMEOUT_S,
     )
     return EngineSpec(
-        owner=capacity.owner_of(checkpoint),
+        owner=owner,
         image_digest=image,
-        runtime=build.runtime(),
-        bytecode=build.bytecode(),
-        vllm_cache=build.vllm_cache,
-        model=platform.weights.folder(checkpoint),
+        host=build.host_files,
+        model=lambda: platform.weights.folder(checkpoint),
+        model_key=checkpoint.digest,
         settings=settings,
-        sandboxed=sandbox_problem() is None,
+        sandboxed=platform.sandbox_problem is None,
         classifies=classifies,
+        devices=devices,
+        gpu_share=gib / len(devices) / min(layout.arena[name] for name in devices) if on_own_gpus else None,
     )

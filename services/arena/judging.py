@@ -21,6 +21,7 @@ from services.arena.engines import WillNotStart, limits, running_engine, start_e
 from services.arena.replies import Responder
 from services.arena.scoring import Scorer
 from services.platform import Platform
+from services.quiet import sharing
 
 log = logging.getLogger("paddock")
 
@@ -66,10 +67,9 @@ def _judge(platform: Platform, arena: Arena, rivals: Sequence[Model], broken: di
     checkpoint, prompts = arena.pinned["judge"], conversations(platform, arena.settings.prompts)
     pairs = list(islice(battles.pairs(platform, arena, rivals, "model"), BATCH))
     requests = [random.choice(prompts)[1] for _ in pairs]
+    served = [checkpoint, *(each for pair in pairs for model in pair for each in model.facts.served)]
     try:
-        start_engines(
-            platform, [checkpoint, *(each for pair in pairs for model in pair for each in model.facts.served)]
-        )
+        start_engines(platform, served)
     except WillNotStart as failure:
         if not (affected := [model.id for model in rivals if failure.checkpoint in model.facts.served]):
             raise
@@ -85,10 +85,12 @@ def _judge(platform: Platform, arena: Arena, rivals: Sequence[Model], broken: di
             return None
 
     turns = [(model, request) for pair, request in zip(pairs, requests, strict=True) for model in pair]
-    replies, judged = closed_loop(reply, turns, len(turns)), 0
+    with sharing(platform, served, wait=True):
+        replies, judged = closed_loop(reply, turns, len(turns)), 0
     for pair, request, reply_a, reply_b in zip(pairs, requests, replies[::2], replies[1::2], strict=True):
         if reply_a is not None and reply_b is not None:
-            a, b = judge.scores(request, [reply_a, reply_b])
+            with sharing(platform, [checkpoint], wait=True):
+                a, b = judge.scores(request, [reply_a, reply_b])
             outcome: Outcome = "tie" if reply_a == reply_b or a == b else "model_a" if a > b else "model_b"
             said = battles.Conversation(request=request, reply_a=reply_a, reply_b=reply_b)
             battle = battles.offer(platform, arena, "model", pair, said)

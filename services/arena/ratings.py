@@ -2,10 +2,8 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
-from pathlib import Path
+from contextlib import suppress
 
-from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
 from domain.arena.board import Board, deserves_snapshot
@@ -22,11 +20,12 @@ from services.warehouse.schema import TABLES, warehouse_of
 
 def fit_ratings(platform: Platform, arena: str) -> list[Board]:
     """People's board and the model judge's, where each has had a battle."""
-    with _one_at_a_time(platform), ThreadPoolExecutor(1) as meanwhile:
-        loading = meanwhile.submit(load_tally, _tally_file(platform, arena))
+    warehouse, kept = warehouse_of(platform), f"tallies/{arena}.npz"
+    with platform.locks.held("ratings"), ThreadPoolExecutor(1) as meanwhile:
+        loading = meanwhile.submit(load_tally, warehouse.at_hand(kept))
         append_battles(platform, arena)
         tally, fresh = _count(platform, arena, loading.result())
-        saving = meanwhile.submit(save_tally, tally, _tally_file(platform, arena)) if fresh else None
+        saving = meanwhile.submit(save_tally, tally, warehouse.folder / kept) if fresh else None
         with platform.ledger.read() as db:
             current = boards.of_arena(db, arena)
         for judged_by, counts in tally.counts.items():
@@ -41,6 +40,7 @@ def fit_ratings(platform: Platform, arena: str) -> list[Board]:
             current[judged_by] = _store(platform, board, previous)
         if saving:
             saving.result()
+            warehouse.keep(kept)
     return list(current.values())
 
 
@@ -74,11 +74,3 @@ def _store(platform: Platform, board: Board, previous: Board | None) -> Board:
         boards.save(db, board := board.model_copy(update=last))
         publication.mark_stale(db, ["arena_leaderboard", "rating_history"], board.arena)
     return board
-
-
-def _tally_file(platform: Platform, arena: str) -> Path:
-    return platform.home.root / "warehouse" / "tallies" / f"{arena}.npz"
-
-
-def _one_at_a_time(platform: Platform) -> AbstractContextManager[object]:
-    return FileLock(platform.home.root / "locks" / "ratings")

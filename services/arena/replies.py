@@ -21,6 +21,7 @@ from services.arena.progress import get_model
 from services.arena.prompts import chat_tokens, formatted
 from services.arena.scoring import Scorer
 from services.platform import Platform
+from services.quiet import sharing
 
 _AS_IN_VLLM = {"temperature", "top_p", "min_p", "top_k", "presence_penalty", "frequency_penalty"}
 
@@ -31,7 +32,7 @@ OnText = Callable[[str], None]
 def chat(platform: Platform, model_id: str, request: ChatRequest, on_text: OnText | None = None) -> ChatReply:
     """Raises `Busy` while a measurement has the device, or the model's engine is not running."""
     model = deployed_model(platform, model_id)
-    with platform.device.shared():
+    with sharing(platform, model.facts.served):
         return Responder(platform, model).reply(request, on_text=on_text)
 
 

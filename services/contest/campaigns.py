@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from domain.contest.manifest import Manifest
+from domain.contest.manifest import Engine, Manifest
 from domain.contest.records import Campaign, only_open
 from domain.contest.schedule import pool_size
 from domain.contest.workload import MAX_WORKLOAD_BYTES, Pool, read_workload
@@ -16,6 +16,7 @@ from resources.clock import now
 from resources.files import read_given
 from resources.hub import Weights
 from resources.ledger import campaigns
+from services.contest.engines import cannot_run
 from services.contest.promotion import promoted_layers
 from services.platform import Platform
 
@@ -40,6 +41,8 @@ def read_manifest(file: Path, workload: Path | None = None, name: str | None = N
     values["workload"] = {**section, "sha256": pool_hash}
     pins = {package: pinned_version(package) for package in ("vllm", "torch")}
     values["baseline"] = {**pins, **_section(values, "baseline", file)}
+    if values["baseline"].get("profile") == "cuda":
+        values["engine"] = {**Engine.usual("cuda").model_dump(), **_section(values, "engine", file)}
     manifest = validate(Manifest, values if name is None else {**values, "name": name}, str(file))
     _require_a_confirmation(pool, manifest, workload)
     return manifest, pool
@@ -69,6 +72,8 @@ def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Se
 
     `layers` are those of the promoted winners, if the platform's own registry lacks them.
     """
+    if problem := cannot_run(platform, manifest):
+        raise Refused(problem)
     manifest = _pinned(platform, manifest)
     with platform.ledger.read() as db:
         if existing := campaigns.find(db, manifest.name):
@@ -76,11 +81,7 @@ def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Se
     if manifest.deadline and manifest.deadline < now():
         raise Refused(f"The deadline, {manifest.deadline:%Y-%m-%d %H:%M} UTC, has passed. Set a later one.")
     _check_lengths(pool, platform.hub.weights(manifest.model.repo, manifest.model.revision), manifest)
-    build = platform.baseline(manifest)
-    layer = build.layer()
-    build.bytecode()
-    labels = {f"paddock.baseline.{key}": value for key, value in manifest.baseline.model_dump().items()}
-    unpatched = image = platform.registry.push_base(layer, labels, tag := f"{manifest.name}-baseline")
+    unpatched = image = _base_image(platform, manifest, tag := f"{manifest.name}-baseline")
     for added in promoted_layers(platform, manifest) if layers is None else layers:
         image = platform.registry.append(image, added, tag)
     campaign = Campaign(
@@ -119,6 +120,16 @@ def choose_campaign(platform: Platform, name: str | None) -> Campaign:
         with platform.ledger.read() as db:
             return campaigns.get(db, name)
     return only_open([campaign for campaign in list_campaigns(platform) if campaign.is_open(now())])
+
+
+def _base_image(platform: Platform, manifest: Manifest, tag: str) -> str:
+    if manifest.baseline.image:
+        return platform.registry.adopt_base(manifest.baseline.image, tag)
+    build = platform.baseline(manifest)
+    layer = build.layer()
+    build.bytecode()
+    pins = manifest.baseline.model_dump(include={"profile", "vllm", "torch", "source_sha256"})
+    return platform.registry.push_base(layer, {f"paddock.baseline.{key}": value for key, value in pins.items()}, tag)
 
 
 def _require_a_confirmation(pool: Pool, manifest: Manifest, source: Path | str) -> None:

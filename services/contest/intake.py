@@ -13,7 +13,7 @@ from domain.contest.patch.source import PatchedFiles
 from domain.contest.records import Campaign, Patch
 from domain.contest.stages import GATES, STAGES, Check, reached
 from domain.errors import PlatformFault, Refused
-from resources.baseline.builder import LIBRARY
+from resources.baseline.builder import LIBRARY, tree_of
 from resources.images.layers import write_layer
 from resources.ledger import campaigns, patches, submissions
 from services.contest.gates import Gates
@@ -41,7 +41,7 @@ class Gated:
 class Image:
     digest: str
     tag: str
-    log: Path
+    log: str
 
 
 class DamagedPatch(PlatformFault):
@@ -81,7 +81,7 @@ def build_image(platform: Platform, patch_id: str) -> Image | None:
     if "library" in kernels:
         files[LIBRARY] = platform.objects.get(kernels["library"])
     with tempfile.TemporaryDirectory() as scratch:
-        write_layer(files, Path(scratch, "layer.tar"))
+        write_layer(files, Path(scratch, "layer.tar"), tree_of(campaign.manifest.baseline))
         digest = platform.registry.append(campaign.baseline_image, Path(scratch, "layer.tar"), tag)
     _advance(platform, patch_id, "image_pushed", {"digest": digest, "tag": tag}, image_digest=digest)
     layers = platform.registry.verify(digest)
@@ -91,14 +91,14 @@ def build_image(platform: Platform, patch_id: str) -> Image | None:
         *(f"delete {path}" if data is None else f"write {path} ({len(data)} bytes)" for path, data in files.items()),
         f"layer sha256:{layers[-1].name}",
         f"pushed {tag} as {digest}",
-        f"verified {len(layers)} layers",
+        "verified the image",
     ]
     build_log = platform.objects.put("\n".join([*lines, ""]).encode())
     seconds = round(time.monotonic() - started + kernels.get("seconds", 0), 3)
     units = {name: kernels[name] for name in ("compiled", "reused") if kernels}
     _advance(platform, patch_id, "built", {"seconds": seconds, **units, "log": build_log})
     _advance(platform, patch_id, "round_queued", {})
-    return Image(digest, tag, platform.objects.path(build_log))
+    return Image(digest, tag, platform.objects.locate(build_log))
 
 
 def build_checks(platform: Platform, patch_id: str) -> list[Check]:
@@ -123,8 +123,7 @@ def _gate(platform: Platform, patch_id: str, stages: Sequence[str]) -> Gated:
         waiting = [
             p for p in patches.pending(db) if p.campaign == patch.campaign and not reached(p.stage, "surface_ok")
         ]
-    stored = platform.objects.path(patch.patch_hash)
-    received = Received(patch.name, patch.patch_hash, patch.size, stored.read_bytes() if stored.exists() else None)
+    received = Received(patch.name, patch.patch_hash, patch.size, platform.objects.unchecked(patch.patch_hash))
     gates = Gates(platform, campaign, received)
     for stage in stages:
         if not _is_next(patch, stage):

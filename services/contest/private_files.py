@@ -12,7 +12,7 @@ WITHHELD = "The engine's log is left out, since it could hold the campaign's pri
 def patch_bytes(platform: Platform, patch_id: str) -> bytes:
     with platform.ledger.read() as db:
         patch = patches.get(db, patch_id)
-    if not platform.objects.path(patch.patch_hash).exists():
+    if platform.objects.unchecked(patch.patch_hash) is None:
         raise NotFound(f"The file of {patch_id} is not stored.")
     return platform.objects.get(patch.patch_hash)
 

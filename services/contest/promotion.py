@@ -36,7 +36,7 @@ def promoted_files(platform: Platform, manifest: Manifest) -> dict[str, str | No
 
 
 def promoted_layers(platform: Platform, manifest: Manifest) -> list[Path]:
-    return platform.registry.verify(manifest.promoted.image_digest)[1:] if manifest.promoted else []
+    return platform.registry.verify(manifest.promoted.image_digest) if manifest.promoted else []
 
 
 def baseline_source(platform: Platform, manifest: Manifest) -> Path:

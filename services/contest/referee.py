@@ -54,6 +54,7 @@ def answer_prompts(platform: Platform, referee: Engine, manifest: Manifest, draw
             warm_up_tokens=control.tokenize_text(referee, "Once upon a time"),
             vocab_size=weights.vocab_size,
             mode=_mode(platform, referee, manifest),
+            placement=referee.placement,
         )
 
 
@@ -83,5 +84,7 @@ def force_replies(referee: Engine, launches: Sequence[Launch], reference: Refere
 def _mode(platform: Platform, running: Engine, manifest: Manifest) -> Mode:
     if manifest.timing.mode != "auto":
         return manifest.timing.mode
+    if manifest.baseline.profile == "cuda":
+        return "bracketed"
     fits = platform.device.free_memory_bytes > ROOM_FOR_A_CANDIDATE * running.memory_bytes
     return "turns" if fits else "bracketed"

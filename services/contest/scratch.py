@@ -1,41 +1,54 @@
 """A campaign in a home of its own, which is thrown away. Nothing done there is ranked or kept."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from domain.contest.kit import Kit
 from domain.contest.manifest import Admission
 from domain.contest.records import Campaign, Patch
 from domain.contest.workload import Pool
+from domain.errors import Refused
 from domain.frozen import sha256
 from domain.plan import Work
-from resources.home import Home
+from resources.images.layers import write_layer
 from resources.ledger import patches
 from services import work
 from services.contest import intake
 from services.contest.campaigns import open_campaign
+from services.contest.engines import cannot_run
 from services.contest.submissions import Received, submit
-from services.platform import Platform
+from services.devices import devices_of_round
+from services.platform import Guest, Platform
 from services.quiet import alone
 
 
 @contextmanager
 def scratch_campaign(host: Platform, job: str, kit: Kit, pool: Pool) -> Iterator[tuple[Platform, Campaign]]:
+    manifest = kit.manifest.but(
+        deadline=None,
+        workload=kit.manifest.workload.but(sha256=sha256(pool.canonical()), private=False),
+        admission=Admission(attempts_per_submitter=1000),
+    )
+    if not host.layout.scheduled:
+        # A cluster's campaign is tried on the wheel of the same release.
+        manifest = manifest.but(baseline=manifest.baseline.but(image=None))
+    if problem := cannot_run(host, manifest):
+        raise Refused(problem)
+    gpus = manifest.engine.gpus
     # It takes the host's device, so that it neither disturbs a round nor is disturbed by one.
-    with work.holding(host, Work(job)), alone(host), tempfile.TemporaryDirectory(prefix=f"paddock-{job}-") as root:
-        with suppress(FileNotFoundError):
-            shutil.copy(host.home.root / "paddock.toml", root)
-        scratch = Platform(Home(Path(root), host.home.cache))
+    with (
+        work.holding(host, Work(job), gpus=gpus),
+        alone(host),
+        tempfile.TemporaryDirectory(prefix=f"paddock-{job}-") as root,
+    ):
+        scratch = Guest(host, Path(root), devices_of_round(host, job, gpus))
         scratch.objects.save(kit.promoted_files)
         layers = [scratch.objects.path(scratch.objects.put(layer)) for layer in kit.promoted_layers]
-        manifest = kit.manifest.but(
-            deadline=None,
-            workload=kit.manifest.workload.but(sha256=sha256(pool.canonical()), private=False),
-            admission=Admission(attempts_per_submitter=1000),
-        )
+        if layers and manifest.baseline != kit.manifest.baseline:
+            files = {path: None if text is None else text.encode() for path, text in kit.promoted_files.files.items()}
+            write_layer(files, (layers := [Path(root, "promoted.tar")])[0])
         campaign = open_campaign(scratch, manifest, pool, layers)
         with work.holding(scratch, Work(job)):
             try:

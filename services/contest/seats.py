@@ -88,7 +88,8 @@ class Seating:
             **({"score": verdict.score.model_dump()} if verdict.score else {}),
             **({"stopped_early": f"it was clearly slower than {verdict.lost_to}"} if verdict.lost_to else {}),
             **evidence_of(verdict.checks),
-            "log": self.launches()[-1].log,
+            **(last := self.launches()[-1]).placement.model_dump(exclude_none=True),
+            "log": last.log,
         }
         with self._platform.ledger.write() as db:
             is_new = rounds.settle_seat(db, self.seat, status=verdict.status, settled_at=now(), **values)

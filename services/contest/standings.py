@@ -79,7 +79,7 @@ def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
         rounds=held,
         stages=tuple(_stage(patch, phase, stage, latest.get(stage)) for phase in PHASES for stage in PHASES[phase]),
         platform_fault=faults[0] if faults and under_way else None,
-        log=str(platform.objects.path(log)) if log else None,
+        log=platform.objects.locate(log) if log else None,
         log_tail=scored.get("runs", {}).get("log_tail"),
     )
 

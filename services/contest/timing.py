@@ -145,6 +145,7 @@ class Rig:
         said = candidate.log()
         return launch.but(
             start_seconds=candidate.lease.start_seconds,
+            placement=candidate.placement,
             log=self.platform.objects.put(said.encode()),
             log_tail="" if private else log_tail(said),
         )
@@ -176,10 +177,10 @@ class Rig:
         return replies
 
     def _baseline(self) -> Engine:
-        return engines.start_baseline(self.platform, self.campaign, self.round_id)
+        return engines.start_baseline(self.platform, self.campaign, self.round_id, self.reference.placement)
 
     def _candidate(self) -> Engine:
-        return engines.start_candidate(self.platform, self.campaign, self.owner, self.patch)
+        return engines.start_candidate(self.platform, self.campaign, self.owner, self.patch, self.reference.placement)
 
 
 def _paired(first: Side, baseline: Sequence[Reply], candidate: Sequence[Reply]) -> list[Pair]:

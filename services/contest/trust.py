@@ -2,7 +2,6 @@
 
 from domain.contest.records import Patch
 from domain.errors import PlatformFault
-from resources.engines.sandbox import sandbox_problem
 from services.platform import Platform
 
 # The SHA-256 of each bundled patch. A test keeps this list true.
@@ -18,7 +17,7 @@ BUNDLED_PATCHES = frozenset(
 
 def use_sandbox(platform: Platform, patch: Patch | None) -> bool:
     """True wherever there is one. Without one, only the baseline (None) and trusted patches may run."""
-    if (problem := sandbox_problem()) is None:
+    if (problem := platform.sandbox_problem) is None:
         return True
     if patch is None or patch.patch_hash in BUNDLED_PATCHES:
         return False
@@ -26,5 +25,5 @@ def use_sandbox(platform: Platform, patch: Patch | None) -> bool:
         return False
     raise PlatformFault(
         f"{patch.id} needs a sandbox, and {problem}. See `paddock doctor`. If you trust everyone who can submit, "
-        f'put unsandboxed_campaigns = ["{patch.campaign}"] in {platform.home.root / "paddock.toml"}.'
+        f'put unsandboxed_campaigns = ["{patch.campaign}"] in {platform.home.settings_file}.'
     )

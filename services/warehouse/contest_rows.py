@@ -35,6 +35,8 @@ class RoundEntryRow(Frozen):
     baseline_mean_logprob: float | None = Field(description="The baseline's mean logprob for its own tokens.")
     mean_logit_gap: float | None = Field(description="Mean of the best token's logprob less the emitted token's.")
     max_logit_gap: float | None = Field(description="The largest such gap.")
+    node: str | None = Field(description="The machine on which it and its baseline were timed. Null on a CPU.")
+    gpu_model: str | None = Field(description="The model of their GPU.")
 
 
 class RoundRow(Frozen):

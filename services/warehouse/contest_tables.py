@@ -6,6 +6,7 @@ from typing import Any
 
 from domain.contest.ceilings import percentile
 from domain.contest.measurements import Launch, Reference
+from domain.devices import Placement
 from resources.ledger import campaigns, patches, rounds
 from resources.ledger import submissions as ledger_submissions
 from services.contest.evidence import stored_launches
@@ -37,6 +38,7 @@ def stage_events(platform: Platform, campaign: str) -> Iterator[StageEventRow]:
 def round_entries(platform: Platform, round_id: str) -> Iterator[RoundEntryRow]:
     with platform.ledger.read() as db:
         round_, seats = rounds.get(db, round_id), rounds.seats_of_round(db, round_id)
+    placement = platform.objects.load(Reference, round_.reference).placement if round_.reference else Placement()
     for seat in seats:
         verdict = seat.verdict
         score = verdict.score if verdict else None
@@ -66,6 +68,7 @@ def round_entries(platform: Platform, round_id: str) -> Iterator[RoundEntryRow]:
             baseline_mean_logprob=found.get("baseline_mean_logprob"),
             mean_logit_gap=found.get("mean_logit_gap"),
             max_logit_gap=found.get("max_logit_gap"),
+            **placement.model_dump(),
         )
 
 

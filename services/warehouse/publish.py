@@ -46,7 +46,7 @@ def publish(platform: Platform, name: str) -> Published:
     warehouse, stale = warehouse_of(platform), stale_partitions(platform, name)
     for partition in stale:
         _write(platform, name, partition)
-    if stale or not warehouse.catalog.exists():
+    if stale or not (platform.bucket or warehouse.catalog.file.exists()):
         warehouse.refresh_catalog()
     with platform.ledger.write() as db:
         for partition, revision in stale.items():

@@ -1,9 +1,11 @@
 """The warehouse's tables."""
 
 from datetime import timedelta
+from pathlib import Path
 
 from domain.arena.rows import ArenaRow
 from domain.contest.leaderboard import ContestRow
+from resources.warehouse.catalog import Catalog
 from resources.warehouse.store import Warehouse
 from resources.warehouse.tables import Table
 from services.platform import Platform
@@ -41,6 +43,15 @@ TABLES = {
 }
 
 
+def catalog_in(folder: Path) -> Catalog:
+    return Catalog(folder, list(TABLES.values()), VIEWS)
+
+
 def warehouse_of(platform: Platform) -> Warehouse:
     grace = timedelta(seconds=platform.home.settings().warehouse_grace_s)
-    return Warehouse(platform.home.root, platform.ledger, list(TABLES.values()), VIEWS, grace)
+    parts = (catalog_in(platform.home.root), platform.ledger, platform.locks, grace)
+    if platform.bucket is None:
+        return Warehouse(*parts)
+    from resources.warehouse.on_s3 import BucketWarehouse
+
+    return BucketWarehouse(*parts, platform.bucket)

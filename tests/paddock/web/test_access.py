@@ -34,6 +34,8 @@ ROUTES = {
     "POST /api/v1/models/{submission_id}/chat": (KEY_HOLDERS, CHAT),
     "GET /v1/models": (KEY_HOLDERS, {}),
     "POST /v1/chat/completions": (KEY_HOLDERS, COMPLETION),
+    "GET /metrics": (KEY_HOLDERS, {}),
+    "GET /healthz": (EVERYONE, {}),
     "GET /": (EVERYONE, {}),
     "GET /api": (EVERYONE, {}),
     "GET /sign-in": (EVERYONE, {}),

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from paddock import query
 from paddock.client import Client, NotFound, PlatformFault, Refused
@@ -138,3 +139,10 @@ def test_a_model_that_keeps_failing_loses_nothing_and_does_not_stop_the_others_b
         visit("chat-app").post(f"/api/v1/battles/{each.json()['id']}/vote", json={"outcome": "tie"}) for each in later
     ]
     assert {vote.json()[side] for vote in votes for side in ("model_a", "model_b")} == {world.model, world.rival}
+
+
+def test_prometheus_reads_the_submissions_and_the_portals_answers(world, visit):
+    visit().get("/api/v1/campaigns/nowhere")
+    families = text_string_to_metric_families(visit("chat-app").get("/metrics").text)
+    found = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+    assert found["paddock_submissions", "scored", "contest"] >= 1 and found["paddock_http_responses_total", "404"] == 1

@@ -158,7 +158,7 @@ def test_the_official_openai_client_chats_and_streams(up):
 
 def test_the_command_line_chats_remotely_and_dagster_did_the_work_out_of_the_portals_reach(up, monkeypatch):
     assert "running already" in paddock("up", expect=1).stderr
-    (up.platform.objects.inbox / "denied.patch").write_bytes(DENIED)
+    (up.platform.inbox.folder / "denied.patch").write_bytes(DENIED)
     monkeypatch.setenv("PADDOCK_KEY", up.keys["submitter"])
     assert "Hello" in paddock_json("--url", up.portal_url, "chat", up.greedy, "Hello")["model_input"]
     with Client(up.portal_url) as visitor:

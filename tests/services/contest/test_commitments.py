@@ -104,12 +104,12 @@ def test_a_record_that_contradicts_an_earlier_one_imports_nothing(contest, payin
 
 
 def test_a_watcher_submits_through_the_inbox_and_blocks_set_the_order(contest, campaign, script, monkeypatch):
-    monkeypatch.setattr(inbox, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr("resources.inbox.SETTLE_SECONDS", 0)
     for number, (key, block) in enumerate([(ADA, 200), (BO, 100), (BO, "soon")]):
         signed = commit(key, campaign, patch(number).patch_hash).model_dump() | {"commit_block": block}
-        (contest.objects.inbox / f"{number}.patch.commitment.json").write_text(json.dumps(signed))
+        (contest.inbox.folder / f"{number}.patch.commitment.json").write_text(json.dumps(signed))
         assert inbox.waiting_files(contest) == []
-        (contest.objects.inbox / f"{number}.patch").write_bytes(patch(number).data)
+        (contest.inbox.folder / f"{number}.patch").write_bytes(patch(number).data)
         inbox.collect(contest)
 
     assert [row.submitter for row in contest_leaderboard(contest, "demo")] == [ADA.address, BO.address]

@@ -6,10 +6,10 @@ from tests.sample_patches import FASTER, WRONG
 
 @pytest.fixture
 def drop(contest, monkeypatch):
-    monkeypatch.setattr(inbox, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr("resources.inbox.SETTLE_SECONDS", 0)
 
     def put(path, data=FASTER):
-        (file := contest.objects.inbox / path).parent.mkdir(parents=True, exist_ok=True)
+        (file := contest.inbox.folder / path).parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
         return file
 
@@ -27,7 +27,7 @@ def test_folders_name_the_campaign_and_the_submitter(contest, drop):
 def test_a_file_that_is_still_being_written_is_left(contest, drop, monkeypatch):
     partial = drop("a.patch.part")
     assert inbox.collect(contest) == []
-    monkeypatch.setattr(inbox, "SETTLE_SECONDS", 3600)
+    monkeypatch.setattr("resources.inbox.SETTLE_SECONDS", 3600)
     fresh = drop("b.patch")
     assert inbox.collect(contest) == []
     assert partial.exists() and fresh.exists()
@@ -35,7 +35,7 @@ def test_a_file_that_is_still_being_written_is_left(contest, drop, monkeypatch):
 
 def test_a_refused_file_is_kept_with_the_cause(contest, drop):
     drop("nowhere/a.patch")
-    (contest.objects.inbox / "link.patch").symlink_to(contest.ledger.path)
+    (contest.inbox.folder / "link.patch").symlink_to(contest.ledger.location)
     assert inbox.collect(contest) == []
     refused = contest.objects.root / "inbox-refused"
     assert [file.read_bytes() for file in refused.rglob("a.patch")] == [FASTER]

@@ -40,7 +40,7 @@ def test_the_next_campaign_starts_from_the_winners_image_and_source(contest, cam
 
     script.enter(0.2, "next", built_on_it)
     script.play("next-r1", "next-r2")
-    assert len(contest.registry.verify(paddock_json("campaign", "promote", "next", "third")["baseline_image"])) == 3
+    assert len(contest.registry.verify(paddock_json("campaign", "promote", "next", "third")["baseline_image"])) == 2
 
 
 def test_only_a_leader_that_nobody_still_challenges_is_promoted(script):

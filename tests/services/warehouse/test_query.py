@@ -51,7 +51,7 @@ def test_a_query_can_change_nothing_and_read_nothing_else(platform, sql):
     [file] = (platform.home.root / "warehouse/battles").rglob("*.parquet")
     before = file.read_bytes(), sorted(file.parent.iterdir())
     with pytest.raises(Refused):
-        query(sql.format(file=file, ledger=platform.ledger.path))
+        query(sql.format(file=file, ledger=platform.ledger.location))
     assert (file.read_bytes(), sorted(file.parent.iterdir())) == before
 
 

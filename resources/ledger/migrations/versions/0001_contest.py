@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from resources.ledger.migrations.triggers import make_append_only
+
 revision = "0001"
 down_revision = None
 
@@ -175,8 +177,4 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("round_id", "submission_id"),
     )
     op.create_index(op.f("ix_seats_submission_id"), "seats", ["submission_id"], unique=False)
-    for change in ("UPDATE", "DELETE"):
-        op.execute(
-            f"CREATE TRIGGER stage_events_no_{change.lower()} BEFORE {change} ON stage_events "
-            "BEGIN SELECT RAISE(ABORT, 'stage events are append-only'); END"
-        )
+    make_append_only("stage_events")

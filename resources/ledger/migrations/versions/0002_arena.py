@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from resources.ledger.migrations.triggers import make_append_only
+
 revision = "0002"
 down_revision = "0001"
 
@@ -157,8 +159,4 @@ def upgrade() -> None:
     op.add_column("warehouse_files", sa.Column("cursor", sa.BigInteger()))
     op.execute("""INSERT INTO arenas VALUES ('default', '{"name": "default"}', CURRENT_TIMESTAMP, '{}', 0)""")
     for table in ("votes", "imports"):
-        for change in ("UPDATE", "DELETE"):
-            op.execute(
-                f"CREATE TRIGGER {table}_no_{change.lower()} BEFORE {change} ON {table} "
-                f"BEGIN SELECT RAISE(ABORT, '{table} are append-only'); END"
-            )
+        make_append_only(table)

@@ -3,40 +3,26 @@ import os
 import socket
 import time
 from datetime import timedelta
+from functools import partial
 
 import psutil
 import pytest
 
-from domain.contest.manifest import Engine
 from domain.errors import PlatformFault
 from resources import processes
 from resources.clock import now
 from resources.engines.engine import EngineFailure
-from resources.engines.launcher import EngineSpec, FailedStart
-from resources.images.layers import write_layer
+from resources.engines.launcher import FailedStart
 from resources.ledger import leases
-from services.contest.campaigns import choose_campaign
 from tests import needs
 from tests.command_line import eventually, living, processes_of
-from tests.sample_patches import FAULTY_ENGINE
 
 pytestmark = needs.sandbox
 
 
 @pytest.fixture
-def spec(platform, demo_template, tmp_path):
-    """Makes the spec of an engine whose whole image is one script, in the real runtime and sandbox."""
-    build = demo_template.baseline(choose_campaign(demo_template, "demo").manifest)
-    for folder in ("model", "bytecode"):
-        (tmp_path / folder).mkdir()
-
-    def make(code="serve(100)", sandboxed=True, **settings):
-        write_layer({"vllm/__init__.py": f"{FAULTY_ENGINE}\n{code}\n".encode()}, tmp_path / "layer.tar")
-        digest = platform.registry.push_base(tmp_path / "layer.tar", {}, "test")
-        folders = (tmp_path / name for name in ("bytecode", "no-cache", "model"))
-        return EngineSpec("owner", digest, build.runtime(), *folders, Engine(**settings), sandboxed)
-
-    yield make
+def spec(platform, one_script):
+    yield partial(one_script, platform)
     platform.engines.reap(keep=())
     assert not living(processes_of(platform.home))
 
@@ -104,7 +90,7 @@ def test_the_sandbox_has_no_network_no_secrets_and_nothing_to_write_to(platform,
             "network": f"socket.create_connection({ours.getsockname()}, 2)",
             "environment": "os.environ['HF_TOKEN']",
             "host file": f"open({str(secret)!r})",
-            "ledger": f"open({str(platform.ledger.path)!r})",
+            "ledger": f"open({platform.ledger.location!r})",
             "host process": f"os.kill({os.getpid()}, 0)",
             "image": "open(__file__, 'a')",
             "weights": "open(sys.orig_argv[4] + '/new', 'w')",
@@ -123,8 +109,6 @@ def test_the_sandbox_has_no_network_no_secrets_and_nothing_to_write_to(platform,
 @pytest.mark.parametrize(
     ("code", "settings", "cause"),
     [
-        ("sys.exit(3)", {}, "exited with code 3"),
-        ("time.sleep(600)", {"start_timeout_s": 2}, "no completion within 2 s"),
         ("serve(0)", {"request_timeout_s": 1}, "its first request failed: no whole reply within 1 s"),
         ("import os\nos.fork()\nos.fork()\nheld = b'x' * 10**8\ntime.sleep(600)", {"memory_gib": 0.25}, "of memory"),
         (

@@ -1,0 +1,1 @@
+"""Engines as pods on a Kubernetes cluster."""

@@ -1,0 +1,15 @@
+"""Single numbers, by name."""
+
+import sqlalchemy as sa
+
+from resources.ledger.schema import marks
+
+
+def find(db: sa.Connection, name: str) -> int | None:
+    value: int | None = db.scalar(sa.select(marks.c.value).where(marks.c.name == name))
+    return value
+
+
+def save(db: sa.Connection, name: str, value: int) -> None:
+    if not db.execute(marks.update().where(marks.c.name == name).values(value=value)).rowcount:
+        db.execute(marks.insert().values(name=name, value=value))
