@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.command_line import eventually
 from tests.servers.running import free_port, listens, program, running
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -59,10 +60,8 @@ class Kubernetes:
 
     def install_kserve_schema(self):
         if KSERVE_SCHEMA.exists():
-            self.kubectl(
-                "apply", "--server-side", "-f", "-", given=gzip.decompress(KSERVE_SCHEMA.read_bytes()).decode()
-            )
-            self.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            self.kubectl("create", "-f", "-", given=gzip.decompress(KSERVE_SCHEMA.read_bytes()).decode())
+            eventually(lambda: self.http.get("/apis/serving.kserve.io/v1beta1/inferenceservices").is_success, 60)
 
     def is_ready(self):
         try:
