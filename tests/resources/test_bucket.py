@@ -1,7 +1,7 @@
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
+import httpx
 import pytest
 
 from domain.errors import PlatformFault
@@ -23,23 +23,22 @@ def test_a_listing_goes_past_a_thousand_objects(worker):
 
 
 def test_throttling_is_waited_out_and_an_expired_token_is_looked_up_again(worker, stores, monkeypatch):
-    platform, refusals = worker(), [(503, "SlowDown"), (400, "ExpiredToken")]
+    platform, refused = worker(), []
     platform.bucket.put("kept", b"data")
-    right = stores.environment["AWS_SECRET_ACCESS_KEY"]
 
     def relay(request):
-        if refusals:
-            status, code = refusals.pop(0)
-            monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", right)
+        if "X-Amz-Security-Token" in request.headers:
+            status, code = (400, "ExpiredToken") if refused else (503, "SlowDown")
+            refused.append(code)
+            monkeypatch.delenv("AWS_SESSION_TOKEN", raising=False)
             return status, {}, f"<Error><Code>{code}</Code></Error>".encode()
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(urllib.request.Request(stores.s3_url + request.path, headers=dict(request.headers))) as answer:
-            return 200, {}, answer.read()
+        answer = httpx.get(stores.s3_url + request.path, headers=dict(request.headers), trust_env=False)
+        return answer.status_code, {}, answer.content
 
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "the-old-one")
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "the-old-one")
     with answering(relay) as host:
         assert Bucket(platform.home.settings().s3.but(endpoint_url=f"http://{host}")).get("kept") == b"data"
-    assert not refusals
+    assert refused[:2] == ["SlowDown", "ExpiredToken"]
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,10 @@ class Kubelet:
 
     def look(self):
         self._play_kserve()
-        for pod in self._cluster.items("/api/v1/pods"):
+        pods = self._cluster.items("/api/v1/pods")
+        for name in self._running.keys() - {pod["metadata"]["name"] for pod in pods}:
+            self._kill(name)
+        for pod in pods:
             name, space = pod["metadata"]["name"], pod["metadata"]["namespace"]
             if "deletionTimestamp" in pod["metadata"]:
                 self._kill(name)

@@ -85,6 +85,9 @@ def test_a_start_fails_at_once_with_its_cause_and_its_culprit(platform, kubelet,
 
 def test_a_pod_that_the_cluster_refuses_is_the_platforms_fault(platform, kubernetes, one_script):
     kubernetes.kubectl("create", "quota", "full", "--hard=pods=0", "--namespace", ENGINES)
+    # A quota counts only once its controller has written this.
+    status = {"status": {"hard": {"pods": "0"}, "used": {"pods": "0"}}}
+    kubernetes.patch(f"/api/v1/namespaces/{ENGINES}/resourcequotas/full/status", status).raise_for_status()
     try:
         with pytest.raises(PlatformFault, match=r"refused the pod of owner: .*quota"):
             platform.engines.start(one_script(platform))
@@ -106,7 +109,6 @@ def test_a_failed_request_on_a_lost_node_is_the_platforms_fault(platform, kubern
     kubernetes.patch(f"/api/v1/nodes/{engine.placement.node}/status", lost).raise_for_status()
     with pytest.raises(PlatformFault, match="was lost"):
         engine.complete([1], 2)
-    kubernetes.http.delete(f"{PODS}?gracePeriodSeconds=0")
     lost["status"]["conditions"][0]["status"] = "True"
     kubernetes.patch(f"/api/v1/nodes/{engine.placement.node}/status", lost)
 

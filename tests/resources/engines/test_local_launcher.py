@@ -147,7 +147,8 @@ def test_a_hang_is_the_engines_failure_but_a_lost_lease_is_the_platforms(platfor
 
 def test_no_engine_starts_from_an_image_that_was_altered(platform, spec):
     wanted = spec()
-    layer = platform.registry.verify(wanted.image_digest)[-1]
+    blobs = (platform.home.root / "registry" / "blobs" / "sha256").iterdir()
+    [layer] = (blob for blob in blobs if b"serve(100)" in blob.read_bytes())
     layer.write_bytes(layer.read_bytes().replace(b"serve(100)", b"serve(101)"))
     with pytest.raises(PlatformFault, match="does not match its digest"):
         platform.engines.start(wanted)
