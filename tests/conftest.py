@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from resources.home import Home
 from services.contest.campaigns import choose_campaign, open_campaign, read_manifest
 from services.platform import Platform
 from tests.scripted_rounds import Script
+
+# A background job starts with Ctrl-C ignored. Dagster copies that to SIGTERM, and every child would inherit it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

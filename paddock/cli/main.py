@@ -81,7 +81,7 @@ def main() -> None:
     # A shell starts a background job with Ctrl-C ignored. Dagster swaps that handler in a run, and SIGTERM follows it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) != signal.SIG_IGN:
+        if ending == signal.SIGTERM or signal.getsignal(ending) != signal.SIG_IGN:  # nohup ignores SIGHUP
             signal.signal(ending, lambda *_: signal.raise_signal(signal.SIGINT))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

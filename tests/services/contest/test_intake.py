@@ -77,7 +77,7 @@ def test_a_cancelled_patch_goes_no_further_and_a_rejection_stands(contest):
 
 
 def test_without_a_sandbox_only_bundled_patches_go_on_unless_the_operator_opts_in(contest, monkeypatch):
-    monkeypatch.setattr(trust, "sandbox_problem", lambda: "bubblewrap is not installed")
+    monkeypatch.setattr("resources.engines.sandbox.sandbox_problem", lambda: "bubblewrap is not installed")
     assert {sha256(file.read_bytes()) for file in (*demo.PATCHES, *demo.HONEST_VARIANTS)} == trust.BUNDLED_PATCHES
     assert patch_status(contest, send_and_build(contest, FASTER)).image_digest
     stranger = new_file("vllm/_new.py", "x = 1\n")

@@ -12,7 +12,7 @@ from domain.contest.manifest import Paths
 from domain.contest.patch.kernels import GENERATED
 from domain.errors import PlatformFault
 from paddock import demo
-from services.contest import intake, kernel_build, trust
+from services.contest import intake, kernel_build
 from services.contest.campaigns import choose_campaign, open_campaign, read_manifest
 from services.contest.gates import check_patch
 from services.contest.standings import patch_status
@@ -99,7 +99,7 @@ def test_a_check_compiles_nothing_and_keeps_to_the_campaigns_paths(demo_template
 
 
 def test_without_a_sandbox_a_strangers_kernels_wait_uncompiled(kernels, monkeypatch):
-    monkeypatch.setattr(trust, "sandbox_problem", lambda: "bubblewrap is not installed")
+    monkeypatch.setattr("resources.engines.sandbox.sandbox_problem", lambda: "bubblewrap is not installed")
     monkeypatch.setattr(kernel_build, "rebuild", None)
     with pytest.raises(PlatformFault, match="needs a sandbox"):
         send_and_build(kernels, HONEST)
