@@ -1,6 +1,8 @@
 """The object store: patches, logs, weights and evidence, by the hash of their content."""
 
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -46,6 +48,7 @@ class ObjectStore:
         if not (target.exists() and (target.samefile(source) or self._has_good_copy(key))):
             with replacing(target) as draft:
                 link_or_copy(source, draft)
+        self._touch(key)
 
     def unchecked(self, key: str) -> bytes | None:
         """What is stored, even if it is damaged."""
@@ -71,7 +74,13 @@ class ObjectStore:
         return model.model_validate_json(self.get(key))
 
     def _has_good_copy(self, key: str) -> bool:
+        self._touch(key)
         return self.path(key).is_file() and file_sha256(self.path(key)) == key
+
+    def _touch(self, key: str) -> None:
+        """`paddock gc` spares what was lately wanted."""
+        with suppress(OSError):
+            os.utime(self.path(key))
 
     def _damaged(self, key: str) -> PlatformFault:
         return PlatformFault(f"The stored object {self.locate(key)} is missing or damaged. Restore it from a backup.")

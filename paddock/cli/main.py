@@ -23,6 +23,7 @@ from paddock.cli import (
     models,
     operation,
     submissions,
+    upkeep,
 )
 
 app = typer.Typer(
@@ -39,6 +40,7 @@ app.add_typer(commitments.app)
 app.add_typer(models.app)
 app.add_typer(analysis.app)
 app.add_typer(bench.app)
+app.add_typer(upkeep.app)
 app.add_typer(campaigns.app, name="campaign")
 app.add_typer(arenas.app, name="arena")
 app.add_typer(battles.app, name="battles")

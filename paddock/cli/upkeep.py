@@ -1,0 +1,62 @@
+"""Commands that look after a home."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from paddock.cli.options import Json
+from paddock.cli.output import print_json, say
+
+if TYPE_CHECKING:
+    from services.backups import Backup
+
+app = typer.Typer()
+
+
+@app.command()
+def backup(folder: Annotated[Path, typer.Argument(help="A new one.")], json: Json = False) -> None:
+    """Copy the home, also while it is in use."""
+    from services.backups import back_up
+    from services.platform import Platform
+
+    _report("Backed up", back_up(Platform(create=False), folder), folder, json)
+
+
+@app.command()
+def restore(folder: Annotated[Path, typer.Argument(help="One that `backup` made.")], json: Json = False) -> None:
+    """Check a backup, and make a new home of it at PADDOCK_HOME."""
+    from resources.home import Home
+    from services import backups
+
+    _report("Restored", backups.restore(folder, home := Home.from_environment()), home.root, json)
+
+
+@app.command()
+def gc(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False, json: Json = False
+) -> None:
+    """Delete the stored objects that nothing refers to."""
+    from services.garbage import collect
+    from services.platform import Platform
+
+    freed = collect(Platform(create=False), dry_run=dry_run)
+    if json:
+        print_json({"dry_run": dry_run, **freed.model_dump()})
+    else:
+        counts = f"objects: {freed.objects}, drafts: {freed.drafts}"
+        say(f"{'Would free' if dry_run else 'Freed'} {freed.size_bytes / 1e6:.1f} MB ({counts}).")
+
+
+def _report(verb: str, made: "Backup", folder: Path, json: bool) -> None:
+    from services.backups import damaged_in
+
+    for name in (damaged := damaged_in(made)):
+        logging.getLogger("paddock").warning("Warning: %s was already damaged in the home that was backed up", name)
+    if json:
+        counts = {"files": len(made.files), "size_bytes": made.size_bytes}
+        print_json({"folder": folder, "made_at": made.made_at, **counts, "damaged": damaged})
+    else:
+        size = f"{len(made.files)} files, {made.size_bytes / 1e6:.1f} MB"
+        say(f"{verb} the home as of {made.made_at:%Y-%m-%d %H:%M} UTC to {folder}: {size}.")

@@ -1,0 +1,135 @@
+import json
+import os
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from domain.errors import PlatformFault, Refused
+from domain.plan import Work
+from resources.home import Home
+from resources.ledger import claims
+from services import work
+from services.backups import back_up, damaged_in, restore
+from services.contest.verification import verify
+from services.garbage import collect
+from services.platform import Platform
+from services.warehouse.publish import refresh_ratings
+from tests.command_line import paddock, paddock_json
+from tests.sample_votes import board, cast, import_rows
+
+
+def age(home):
+    for file in home.root.rglob("*"):
+        os.utime(file, (0, 0))
+
+
+def test_a_backup_in_mid_round_restores_a_home_that_goes_on(contest, script, tmp_path, monkeypatch):
+    leader = script.enter(0.2)
+    script.play("demo-r1")
+    (contest.inbox.folder / "dropped.patch").write_text("waiting")
+    with work.holding(contest, Work("open_round", "demo-r2")):
+        made = paddock_json("backup", tmp_path / "backup")
+    shutil.rmtree(contest.home.root)
+    monkeypatch.setenv("PADDOCK_HOME", str(tmp_path / "new"))
+    assert paddock_json("restore", tmp_path / "backup")["files"] == made["files"] and not made["damaged"]
+
+    restored = Platform()
+    with restored.ledger.read() as db:
+        assert not claims.live(db)
+    assert verify(restored, leader).ok and Work("open_round", "demo-r2") in work.planned(restored)
+    assert [each.name for each in restored.inbox.listing()] == ["dropped.patch"]
+    assert (tmp_path / "backup").stat().st_mode & 0o077 == 0
+
+
+def test_a_backup_beside_voting_and_publishing_has_every_vote_from_before_it(platform, tmp_path):
+    import_rows(platform, "a,b,model_a")
+    done, counted = threading.Event(), [1]
+
+    def vote():
+        while not done.is_set():
+            cast(platform, "a", "b")
+            counted[0] += 1
+            refresh_ratings(platform, "default")
+
+    with ThreadPoolExecutor(1) as pool:
+        voting, bounds = pool.submit(vote), []
+        try:
+            for number in range(3):
+                least = counted[0]
+                back_up(platform, tmp_path / f"backup-{number}")
+                bounds.append((least, counted[0] + 1))
+        finally:
+            done.set()
+        voting.result()
+    for number, (least, most) in enumerate(bounds):
+        restore(tmp_path / f"backup-{number}", home := Home(tmp_path / f"new-{number}", platform.home.cache))
+        refresh_ratings(restored := Platform(home), "default")
+        assert least <= board(restored)["a"].num_battles <= most
+
+
+def listing(change):
+    def edit(folder):
+        file = folder / "backup.json"
+        file.write_text(json.dumps(change(json.loads(file.read_text()))))
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda folder: (folder / "ledger.sqlite").write_text("x"), "ledger.sqlite is missing or damaged"),
+        (lambda folder: shutil.rmtree(folder / "objects"), "is missing or damaged"),
+        (lambda folder: (folder / "backup.json").unlink(), "not a backup"),
+        (listing(lambda _: []), "backup.json is damaged"),
+        (listing(lambda old: old | {"format": 2}), "newer Paddock"),
+        (listing(lambda old: old | {"files": old["files"] | {"../out": ""}}), "does not list the files of a home"),
+    ],
+)
+def test_a_spoilt_backup_is_named_and_leaves_no_half_home(platform, tmp_path, spoil, cause):
+    platform.objects.put(b"kept")
+    back_up(platform, tmp_path / "backup")
+    spoil(tmp_path / "backup")
+    with pytest.raises(Refused, match=cause):
+        restore(tmp_path / "backup", Home(tmp_path / "new", platform.home.cache))
+    assert {each.name for each in tmp_path.iterdir()} == {"home", "backup"}
+
+
+def test_nothing_is_overwritten_and_damage_in_the_home_is_reported(platform, tmp_path):
+    platform.objects.path(key := platform.objects.put(b"kept")).write_bytes(b"lost")
+    assert damaged_in(back_up(platform, tmp_path / "backup")) == [f"objects/sha256/{key[:2]}/{key}"]
+    for command in ("backup", "restore"):
+        assert "is not empty" in paddock(command, tmp_path / "backup", expect=1).stderr
+    with pytest.raises(Refused, match="inside the home"):
+        back_up(platform, platform.home.root / "backup")
+
+
+def test_gc_frees_only_old_objects_that_nothing_refers_to(contest, script):
+    leader, objects = script.enter(0.2), contest.objects
+    script.play("demo-r1", "demo-r2")
+    import_rows(contest, "a,b,model_a")
+    inner = objects.put(b"named only by another object")
+    cast(contest, "a", "b", conversation=objects.put(json.dumps({"log": f"sha256:{inner}"}).encode()))
+    before = set(objects.root.glob("sha256/*/*"))
+    garbage, wanted_again = objects.put(b"garbage"), objects.put(b"again")
+    objects.path(garbage).with_name(".1234.draft").write_bytes(b"half")
+    age(contest.home)
+    objects.put(b"again")
+
+    found = paddock_json("gc", "--dry-run")
+    assert objects.path(garbage).exists() and found == {"dry_run": True, "objects": 1, "drafts": 1, "size_bytes": 11}
+    assert collect(contest).objects == 1
+    assert set(objects.root.glob("sha256/*/*")) == {*before, objects.path(wanted_again)}
+    assert verify(contest, leader).ok
+
+
+def test_gc_deletes_nothing_while_a_record_is_damaged(platform):
+    inner = platform.objects.put(b"evidence")
+    cast(platform, "a", "b", conversation=(record := platform.objects.put(json.dumps({"log": inner}).encode())))
+    platform.objects.path(record).write_bytes(b"lost")
+    age(platform.home)
+    with pytest.raises(PlatformFault, match="is damaged"):
+        collect(platform)
+    assert platform.objects.get(inner) == b"evidence"

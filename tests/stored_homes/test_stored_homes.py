@@ -1,0 +1,39 @@
+"""What a release stored opens whole in every later one."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+from fastapi.testclient import TestClient
+
+from domain.plan import Work
+from paddock import query
+from paddock.web.app import create_app
+from resources.ledger.database import VERSIONS
+from services import work
+from services.backups import restore
+from services.contest.verification import verify
+from services.platform import Platform
+
+STORED = sorted(Path(__file__).parent.glob("*.tar.xz"))
+
+
+def test_there_is_a_home_of_the_newest_format():
+    assert STORED[-1].name == f"{VERSIONS[-1]}.tar.xz", "Run `python -m tests.stored_homes.make`."
+
+
+@pytest.mark.parametrize("archive", STORED, ids=lambda file: file.name)
+def test_its_tables_verdicts_pages_keys_and_pending_work_are_there(archive, home, tmp_path):
+    with tarfile.open(archive) as packed:
+        packed.extractall(tmp_path, filter="data")
+    restore(tmp_path / "backup", home)
+    platform, stored = Platform(home), json.loads(archive.with_name(archive.name.replace("tar.xz", "json")).read_text())
+
+    assert {text: query(text).to_dicts() for text in stored["answers"]} == stored["answers"]
+    assert all(verify(platform, f"demo-p{number}").ok for number in (1, 2, 3))
+    assert {Work("intake", "demo-p4"), Work("deploy", "someone-good_v1")} <= set(work.planned(platform))
+    ada = TestClient(create_app(platform), "http://127.0.0.1", headers={"Authorization": f"Bearer {stored['key']}"})
+    pages = ("campaigns/demo", "rounds/demo-r2", "submissions/demo-p2", "submissions/someone-good_v1", "arenas/small")
+    for path in (*pages, "metrics"):
+        assert ada.get(f"/{path}").status_code == 200, path
