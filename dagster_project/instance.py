@@ -57,7 +57,9 @@ def _required(settings: Settings) -> dict[str, Any]:
         # With several GPUs, the ledger's claims decide what runs at once.
         required["concurrency"] = {"pools": {"default_limit": 64, "granularity": "run"}}
     if settings.ledger and (s3 := settings.s3):
-        required["storage"] = {"postgres": {"postgres_url": settings.ledger.url}}
+        # SQLAlchemy's default is another driver than Dagster's.
+        url = settings.ledger.url.replace("postgresql://", "postgresql+psycopg2://", 1)
+        required["storage"] = {"postgres": {"postgres_url": url}}
         where = {
             "bucket": s3.bucket,
             "prefix": f"{s3.prefix}/logs",

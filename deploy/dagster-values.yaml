@@ -6,6 +6,8 @@ generatePostgresqlPasswordSecret: false
 postgresql:
   enabled: false
   postgresqlHost: postgres.example.com # EDIT
+  # SQLAlchemy's default is another driver than Dagster's.
+  postgresqlScheme: postgresql+psycopg2
   postgresqlUsername: paddock
   postgresqlDatabase: paddock
 

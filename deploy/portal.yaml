@@ -25,6 +25,10 @@ spec:
             - name: PGPASSWORD
               valueFrom:
                 secretKeyRef: {name: paddock-postgres, key: postgresql-password}
+            # A promoted campaign's source comes from its image.
+            - {name: DOCKER_CONFIG, value: /etc/registry}
+            # Whose X-Forwarded-For and X-Forwarded-Proto are believed.
+            - {name: FORWARDED_ALLOW_IPS, value: 127.0.0.1} # EDIT: the ingress's addresses, as a range
           envFrom: [{secretRef: {name: paddock-s3}}]
           readinessProbe:
             httpGet: {path: /healthz, port: http}
@@ -37,10 +41,12 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: settings, mountPath: /etc/paddock, readOnly: true}
+            - {name: registry, mountPath: /etc/registry, readOnly: true}
             - {name: home, mountPath: /home/paddock}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: settings, configMap: {name: paddock-settings}}
+        - {name: registry, secret: {secretName: paddock-pull, items: [{key: .dockerconfigjson, path: config.json}]}}
         - {name: home, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
 ---

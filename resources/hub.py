@@ -21,7 +21,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 log = logging.getLogger("paddock")
-_FILES = ["*.safetensors", "*.json", "*.txt", "*.model", "*.jinja"]
+_SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 
 
 @dataclass(frozen=True)
@@ -109,16 +109,17 @@ class Hub:
     def snapshot_folder(self, repo: str, commit: str) -> Path:
         return self._root / repo.replace("/", "--") / commit
 
-    def weights(self, repo: str, commit: str) -> Weights:
-        folder = self.snapshot_folder(repo, commit)
+    def weights(self, repo: str, commit: str, *, tensors: bool = True) -> Weights:
+        folder = self.snapshot_folder(repo, commit if tensors else f"{commit}-settings")
+        wanted = ["*.safetensors", *_SETTINGS] if tensors else _SETTINGS
 
         def download() -> None:
             log.info("Downloading %s", repo)
             with _explained(repo, commit):
                 self._api().snapshot_download(
-                    repo, revision=commit, local_dir=folder, allow_patterns=_FILES, ignore_patterns="*/*"
+                    repo, revision=commit, local_dir=folder, allow_patterns=wanted, ignore_patterns="*/*"
                 )
-            if not any(folder.glob("*.safetensors")) or not (folder / "config.json").exists():
+            if (tensors and not any(folder.glob("*.safetensors"))) or not (folder / "config.json").exists():
                 raise Refused(f"{repo} has no config.json with safetensors weights. Pickled weights are never loaded.")
 
         once(folder, download)

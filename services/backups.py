@@ -24,7 +24,7 @@ GC_LOCK = "gc"
 # since a file is stored before the ledger names it. For the same reason the registry's index precedes its blobs.
 _BEFORE = ("objects/inbox",)
 _REGISTRY = ("registry/index.json", "registry/oci-layout", "registry/blobs")
-_AFTER = ("paddock.toml", "warehouse", "objects/inbox-refused", "objects/sha256", *_REGISTRY)
+_AFTER = ("warehouse", "objects/inbox-refused", "objects/sha256", *_REGISTRY)
 
 
 class Backup(Frozen):
@@ -45,6 +45,8 @@ def back_up(platform: Platform, folder: Path) -> Backup:
         made_at = now()
         snapshot(platform.ledger, draft / LEDGER)
         files |= {LEDGER: file_sha256(draft / LEDGER), **_copy(root, _AFTER, draft)}
+        if (settings := platform.home.settings_file).exists():
+            files["paddock.toml"] = _copy_file(settings, draft / "paddock.toml")
         size = sum((draft / name).stat().st_size for name in files)
         backup = Backup(format=FORMAT, made_at=made_at, size_bytes=size, files=files)
         write_whole(draft / CONTENTS, backup.canonical())
@@ -110,15 +112,24 @@ def _new_folder(folder: Path) -> Iterator[Path]:
 
 def _copy(root: Path, places: tuple[str, ...], target: Path) -> dict[str, str]:
     copied = {}
-    for place in (root / each for each in places):
-        inside = (Path(folder, name) for folder, _, names in os.walk(place) for name in names)
-        for file in (place, *(each for each in inside if not each.is_symlink())):
+    for place in places:
+        # Anyone may drop a link in the inbox, to any file.
+        for file in _files(root / place, follow_links="inbox" not in place):
+            name = file.relative_to(root).as_posix()
             # One that has gone was an inbox's file or a replaced table's, and the ledger has what it held.
             with suppress(FileNotFoundError):
-                if file.is_file() and file.suffix != ".draft":
-                    name = file.relative_to(root).as_posix()
-                    copied[name] = _copy_file(file, target / name)
+                copied[name] = _copy_file(file, target / name)
     return copied
+
+
+def _files(place: Path, follow_links: bool) -> Iterator[Path]:
+    """A folder that cannot be read is an error."""
+    if place.is_file() and place.suffix != ".draft":
+        yield place
+    elif place.is_dir():
+        for each in place.iterdir():
+            if follow_links or not each.is_symlink():
+                yield from _files(each, follow_links)
 
 
 def _copy_file(source: Path, target: Path) -> str:

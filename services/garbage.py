@@ -40,10 +40,11 @@ def collect(platform: Platform, *, dry_run: bool = False) -> Freed:
 
 def _reachable(platform: Platform, stored: set[str], before: float) -> set[str]:
     """Any hash counts as a reference: in the ledger, in a recent object, or in an object that those refer to."""
-    found = {key for key in stored if platform.objects.path(key).stat().st_mtime >= before}
     with platform.ledger.read() as db:
-        for text in texts(db):
-            found |= _hashes(text.encode()) & stored
+        found = {key for text in texts(db) for key in _hashes(text.encode()) if key in stored}
+    if stored and not found:
+        raise PlatformFault(f"{platform.ledger.location} names no object, as if it had been lost. None was deleted.")
+    found |= {key for key in stored if platform.objects.path(key).stat().st_mtime >= before}
     waiting = list(found)
     while waiting:
         new = (_referred_to(platform.objects, waiting.pop()) & stored) - found

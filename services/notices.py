@@ -53,7 +53,8 @@ def _notice(kind: str, row: Mapping[str, Any]) -> dict[str, Any]:
         text = f"{row['job']} {row['partition']}".strip() + f" failed: {row['error']}"
     # A chat app would take these for a mention or a link, and a reason can quote a submitter.
     text = text.strip().replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return {**fields, "id": f"{kind}-{row['id']}", "type": kind, "text": text}
+    # A home that was restored counts its rows again from its backup's.
+    return {**fields, "id": f"{kind}-{row['id']}-{row['at']:%Y%m%dT%H%M%S}", "type": kind, "text": text}
 
 
 def _status(event: Mapping[str, Any]) -> str:

@@ -137,3 +137,21 @@ def cup(contest):
         return open_campaign(contest, Manifest.model_validate(values | changed), pool)
 
     return open_cup
+
+
+@pytest.fixture(scope="session")
+def build(demo_template):
+    return demo_template.baseline(choose_campaign(demo_template, "demo").manifest)
+
+
+@pytest.fixture
+def kubelet(kubernetes, in_cluster, build, tmp_path, monkeypatch):
+    from tests.servers.kubelet import PODS, Kubelet, playing
+
+    # This kubelet reports at once.
+    monkeypatch.setattr("resources.engines.cluster.engine.STATUS_LAG_S", 0.5)
+    played = Kubelet(kubernetes, in_cluster().registry, build.runtime() / "bin" / "python", tmp_path)
+    with playing(played, kubernetes):
+        yield played
+        in_cluster().engines.reap(keep=())
+        assert not played.living() and not kubernetes.items(PODS)

@@ -1,5 +1,6 @@
 """`paddock campaign`."""
 
+import logging
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -73,7 +74,7 @@ def calibrate(
     launches: Annotated[int, typer.Option(min=2, max=1000, metavar="N", help="Of the baseline against itself.")] = 8,
     passes: Annotated[int, typer.Option(min=6, metavar="N", help="Turns at each concurrency, in a launch.")] = 16,
     variant: Annotated[
-        list[Path] | None, typer.Option(metavar="PATCH", help="An honest patch. Default: the two bundled ones.")
+        list[Path] | None, typer.Option(metavar="PATCH", help="An honest patch. Default on a CPU: two bundled ones.")
     ] = None,
     json: Json = False,
 ) -> None:
@@ -88,11 +89,15 @@ def calibrate(
 
     if math.isnan(gain + budget):
         raise typer.BadParameter("--gain and --budget must be numbers.")
-    variants, platform = [receive_file(file) for file in variant or demo.HONEST_VARIANTS], Platform()
+    variants, platform = [receive_file(file) for file in variant or ()], Platform()
     if manifest := next((each.manifest for each in list_campaigns(platform) if each.name == target), None):
         pool = read_pool(workload) if workload else platform.objects.load(Pool, manifest.workload.sha256)
     else:
         manifest, pool = read_manifest(demo.CAMPAIGN if target == "demo" else Path(target), workload)
+    if not variants and manifest.baseline.profile == "cpu":
+        variants = [receive_file(file) for file in demo.HONEST_VARIANTS]
+    elif not variants:
+        logging.getLogger("paddock").warning("On a GPU, logit-gap bars need honest patches as --variant")
     result = calibrate_campaign(platform, manifest, pool, variants, Aim(gain, budget), launches, passes)
     (print_json if json else print_calibration)(result)
     raise typer.Exit(1 if result.too_noisy else 0)

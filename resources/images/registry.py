@@ -47,6 +47,8 @@ class Registry(ABC):
                 return digest
         root = folder()
         files = {path.relative_to(root).as_posix(): path for path in root.rglob("*") if path.is_file()}
+        # The hub's client keeps its locks and notes there.
+        files = {name: path for name, path in files.items() if not name.startswith(".cache/")}
         if not files:
             raise PlatformFault(f"{root} holds no file to push as {tag}. Remove it, so that it is fetched again.")
         layers = [

@@ -6,7 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-SCHEMA = "paddock"
+# Never a likely user's name: Dagster's tables would go to the schema that is named like its user.
+SCHEMA = "paddock_ledger"
 _SESSION = {
     # A schema of its own, because Dagster may keep its tables, and an `alembic_version`, in the same database.
     "search_path": SCHEMA,

@@ -111,7 +111,7 @@ def _fetch(platform: Platform, settings: ArenaSettings, role: Role) -> Checkpoin
     if checkpoint.kind != kind:
         wanted = "a model that writes text" if kind == "generate" else "a sequence-classification model"
         raise Refused(f"{role} must be {wanted}, and {repo} is a {checkpoint.architecture}.")
-    if problem := cpu_cannot_serve(checkpoint):
+    if not platform.layout.arena and (problem := cpu_cannot_serve(checkpoint)):
         raise Refused(f"{role} is {repo}. {problem}")
     if role == "house_model":
         limits(platform).check_reply_length(checkpoint, given.generation_params.max_output_tokens)

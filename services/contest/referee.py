@@ -23,7 +23,8 @@ ROOM_FOR_A_CANDIDATE = 1.25
 
 
 def answer_prompts(platform: Platform, referee: Engine, manifest: Manifest, drawn: Draw) -> Reference:
-    weights = platform.hub.weights(manifest.model.repo, manifest.model.revision)
+    # In a cluster this step's disk is empty, and only the engine needs the tensors.
+    weights = platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=not platform.layout.scheduled)
 
     def tokenize(prompt: Prompt) -> control.Tokens:
         if weights.has_chat_template:

@@ -5,13 +5,15 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 # `.ci/run` installs conda-forge's programs in the first. Debian keeps PostgreSQL's off the path.
 _FOLDERS = ["/opt/paddock-tools/bin", *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))]
+_PORTS = count(11_000 + os.getpid() % 20 * 1000)
 
 
 def program(name):
@@ -22,8 +24,10 @@ def program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Never the same one twice, and below those that the kernel gives to connections."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def listens(port):

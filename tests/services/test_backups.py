@@ -125,8 +125,11 @@ def test_gc_frees_only_old_objects_that_nothing_refers_to(contest, script):
     assert verify(contest, leader).ok
 
 
-def test_gc_deletes_nothing_while_a_record_is_damaged(platform):
+def test_gc_deletes_nothing_while_the_ledger_is_empty_or_a_record_is_damaged(platform):
     inner = platform.objects.put(b"evidence")
+    age(platform.home)
+    with pytest.raises(PlatformFault, match="as if it had been lost"):
+        collect(platform)
     cast(platform, "a", "b", conversation=(record := platform.objects.put(json.dumps({"log": inner}).encode())))
     platform.objects.path(record).write_bytes(b"lost")
     age(platform.home)

@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from paddock.web.portal import Here, KeyHolder, Portal
 from resources.clock import now
 from resources.ledger import arenas, claims, leases, news
+from services.work import planned
 
 router = APIRouter(tags=["monitoring"])
 
@@ -36,15 +37,15 @@ class _Figures:
             statuses = {(track, status): count for track, status, count in news.submissions_by_status(db)}
             waits = {(track,): (now() - at).total_seconds() for track, at in news.oldest_pending(db).items()}
             running = Counter((claim.work.job,) for claim in claims.live(db))
-            failing = Counter((work.job,) for work in claims.faults(db))
             failures = {(job,): count for job, count in news.failures_by_job(db).items()}
             engines = Counter(("ready" if lease.start_seconds else "starting",) for lease in leases.every(db))
             votes = max(arena.last_battle for arena in arenas.every(db))
+        failing = Counter((work.job,) for work, fault in planned(self._portal.platform).items() if fault)
         answers = {(str(status),): count for status, count in self._portal.answers.copy().items()}
         yield _family("submissions", "Submissions now.", ("track", "status"), statuses)
         yield _family("oldest_pending_seconds", "The age of the oldest pending submission.", ("track",), waits)
         yield _family("work_running", "Work that is claimed.", ("job",), running)
-        yield _family("work_failing", "Work whose last try failed.", ("job",), failing)
+        yield _family("work_failing", "Planned work whose last try failed.", ("job",), failing)
         yield _family("failures_total", "Faults of the platform.", ("job",), failures)
         yield _family("engines", "Engines with a lease.", ("state",), engines)
         yield _family("votes_total", "Votes, cast or imported.", (), {(): votes})
