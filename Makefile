@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Two test files at a time need about 16 GB for their engines.
 JOBS ?= $(shell awk '/MemTotal/ { print ($$2 > 20e6 ? 2 : 0) }' /proc/meminfo)
+PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-long lint
 
 install: .venv/.installed
 
@@ -24,4 +25,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(PYTEST) -m "not long" $(ARGS)
+
+test-long: install
+	$(PYTEST) -m long $(ARGS)

@@ -19,6 +19,13 @@ from tests.scripted_rounds import Script
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files that start engines go first, so that no worker begins one while the other has nothing left."""
+    slow = {item.path for item in items if item.get_closest_marker("engine")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session")
 def cache():
     return Home.from_environment().cache

@@ -7,9 +7,9 @@ import pytest
 from paddock import demo
 from resources.images.layers import TREE
 from tests.command_line import paddock, paddock_json
-from tests.servers.kubernetes import DEPLOY
+from tests.servers.kubernetes import DEPLOY, NODES
 
-pytestmark = [pytest.mark.engine, pytest.mark.cluster]
+pytestmark = [pytest.mark.engine, pytest.mark.long, pytest.mark.cluster]
 
 
 def test_a_patch_is_judged_in_pods_on_its_baselines_node(in_cluster, kubelet, build, tmp_path):
@@ -28,9 +28,6 @@ def test_a_patch_is_judged_in_pods_on_its_baselines_node(in_cluster, kubelet, bu
     in_cluster("paddock-portal")
     status = paddock_json("status", "first-p1")
     assert status["status"] == "disqualified" and "logit gap" in status["reason"]
-    print(
-        paddock("status", "first-p1").stdout,
-        paddock_json("sql", "from round_entries"),
-        paddock_json("sql", "from stress_metrics"),
-    )
+    [placed] = paddock_json("sql", "SELECT node, gpu_model FROM round_entries WHERE status = 'disqualified'")
+    assert NODES[placed["node"]] == placed["gpu_model"] is not None
     assert paddock_json("verify", "first-p1")["ok"] and not kubelet.living()

@@ -16,7 +16,7 @@ from tests import needs
 from tests.command_line import paddock, paddock_json
 from tests.servers.running import program
 
-pytestmark = [pytest.mark.engine, pytest.mark.cluster, needs.sandbox]
+pytestmark = [pytest.mark.engine, pytest.mark.long, pytest.mark.cluster, needs.sandbox]
 
 
 @contextmanager
