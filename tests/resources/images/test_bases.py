@@ -48,7 +48,9 @@ def publish(server, types=DOCKER, architectures=("amd64",)):
 
     listed = []
     for architecture in architectures:
-        contents = {"build": secrets.token_bytes(8)}, {"vllm/kept.py": architecture.encode(), "vllm/changed.py": b"2"}
+        # Tests share a registry and its log, so no two of them may share a layer's digest.
+        build = {"build": secrets.token_bytes(8)}
+        contents = build, {**build, "vllm/kept.py": architecture.encode(), "vllm/changed.py": b"2"}
         tars = [b"".join(layer_chunks(files, PACKAGES)) for files in contents]
         platform = {"os": "linux", "architecture": architecture}
         history = [{"created_by": "ADD"}, {"created_by": "ENV", "empty_layer": True}, {"created_by": "RUN"}]
