@@ -1,10 +1,15 @@
-"""Slow steps that are done once, whichever process or home asks first."""
+"""Slow steps that are done once, whichever process or home asks first, and again if their result is damaged."""
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from resources.files import write_whole
+from resources.inventory import Inventory
 
 log = logging.getLogger("paddock")
 
@@ -13,9 +18,22 @@ def is_done(result: Path) -> bool:
     return result.exists() and _beside(result, "done").exists()
 
 
-def once(result: Path, make: Callable[[], object]) -> Path:
-    """Calls `make` unless it has finished before. After an interruption it is called again, on what it left."""
-    if is_done(result):
+def is_sound(result: Path) -> bool:
+    """It is done, and has all its files as they were made."""
+    return _damage(result) == []
+
+
+def forget(result: Path) -> None:
+    _beside(result, "done").unlink(missing_ok=True)
+
+
+def once(result: Path, make: Callable[[], object], *, checked: bool = True) -> Path:
+    """Calls `make` unless it has finished before. After an interruption it is called again, on what it left.
+
+    A result that later steps change cannot be `checked`.
+    """
+    is_finished = is_sound if checked else is_done
+    if is_finished(result):
         return result
     result.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(_beside(result, "lock"))
@@ -25,13 +43,39 @@ def once(result: Path, make: Callable[[], object]) -> Path:
         log.info("Waiting for another process to finish %s", result)
         lock.acquire()
     try:
-        if not is_done(result):
-            _beside(result, "done").unlink(missing_ok=True)
+        if not is_finished(result):
+            if checked:
+                _clear_damage(result)
+            forget(result)
             make()
-            _beside(result, "done").touch()
+            write_whole(_beside(result, "done"), Inventory.of(result).model_dump_json().encode() if checked else b"")
     finally:
         lock.release()
     return result
+
+
+def _damage(result: Path) -> list[Path] | None:
+    """None if it is not done, or if its inventory is what is damaged."""
+    marker = _beside(result, "done")
+    try:
+        kept = Inventory.model_validate_json(data) if (data := marker.read_bytes()) else None
+    except (FileNotFoundError, ValidationError):
+        return None
+    if not result.exists():
+        return None
+    # A marker may be empty, in an older cache.
+    damaged, current = kept.check(result) if kept else ([], Inventory.of(result))
+    if not damaged and current != kept:
+        with suppress(OSError):
+            write_whole(marker, current.model_dump_json().encode())
+    return damaged
+
+
+def _clear_damage(result: Path) -> None:
+    if damaged := _damage(result):
+        log.warning("%s is missing or damaged, so that part of the cache is made again", damaged[0])
+        for file in [*result.rglob(".*.done"), *filter(Path.is_file, damaged)]:
+            file.unlink()
 
 
 def _beside(result: Path, suffix: str) -> Path:

@@ -54,9 +54,9 @@ def open_given(path: Path) -> BinaryIO:
 
 def read_given(path: Path, limit: int) -> bytes:
     with open_given(path) as file:
-        data = file.read(limit + 1)
-    if len(data) > limit:
-        raise Refused(f"{path} is over the limit of {limit / 1e6:g} MB.")
+        # A pipe has no size, so it is the reading that is bounded.
+        if os.fstat(file.fileno()).st_size > limit or len(data := file.read(limit + 1)) > limit:
+            raise Refused(f"{path} is over the limit of {limit / 1e6:g} MB.")
     return data
 
 

@@ -1,11 +1,12 @@
 """An arena's standings."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from domain.arena import figures, naming
 from domain.arena.board import Board
+from domain.arena.ratings import Rating
 from domain.arena.records import Model
 from domain.arena.rows import ArenaRow
 from domain.arena.settings import ArenaSettings
@@ -28,15 +29,31 @@ class Standing(Frozen):
         )
 
 
+class Place(NamedTuple):
+    """All of a row that depends on other rows. It is cheap, so that a row is made only for a place that is shown."""
+
+    judged_by: str
+    name: str
+    rating: Rating | None
+    prize_rank: int | None = None
+
+
 def leaderboard(settings: ArenaSettings, boards: Sequence[Board], models: Sequence[Model]) -> list[ArenaRow]:
+    lengths = {model.id: model.spec.generation_params.max_output_tokens for model in models}
+    return rows_at(settings, places(settings, boards, lengths), models)
+
+
+def places(settings: ArenaSettings, boards: Sequence[Board], output_tokens: Mapping[str, int]) -> list[Place]:
     """People's board, then the model judge's. Models that have not battled yet come last."""
-    records = {model.id: public_record(model, settings) for model in models}
     boards = sorted((board for board in boards if board.rows), key=lambda board: board.judged_by != "people")
-    rows = [row for board in boards for row in _ranked(settings, board, records)]
-    rated, judged_by = {row.submission_id for row in rows}, boards[0].judged_by if boards else "people"
-    for name in (name for name in records if name not in rated):
-        rows.append(ArenaRow(**_row(settings, judged_by, name, {"num_battles": 0}, records[name])))
-    return rows
+    ranked = [place for board in boards for place in _ranked(settings, board, output_tokens)]
+    rated, judged_by = {place.name for place in ranked}, boards[0].judged_by if boards else "people"
+    return ranked + [Place(judged_by, name, None) for name in output_tokens if name not in rated]
+
+
+def rows_at(settings: ArenaSettings, shown: Sequence[Place], models: Sequence[Model]) -> list[ArenaRow]:
+    records = {model.id: public_record(model, settings) for model in models}
+    return [_row(settings, place, records.get(place.name, {})) for place in shown]
 
 
 def first_rows(rows: Sequence[ArenaRow]) -> dict[str, ArenaRow]:
@@ -84,26 +101,25 @@ def public_record(model: Model, settings: ArenaSettings) -> dict[str, Any]:
     return record
 
 
-def _ranked(settings: ArenaSettings, board: Board, records: Mapping[str, Mapping[str, Any]]) -> Iterator[ArenaRow]:
+def _ranked(settings: ArenaSettings, board: Board, output_tokens: Mapping[str, int]) -> Iterator[Place]:
     eligible, rank, prize_rank = 0, None, None
     for rating in board.rows:
-        rated = {name: value for name, value in vars(rating).items() if name != "name"}
-        row = _row(settings, board.judged_by, rating.name, rated, records.get(rating.name, {}))
-        if row["ineligible_reason"] is None and rating.component == 1:
+        counts = rating.component == 1 and not _ineligible(settings, output_tokens.get(rating.name), rating.num_battles)
+        if counts:
             eligible += 1
             rank, prize_rank = rating.rank, prize_rank if rating.rank == rank else eligible
-            row["prize_rank"] = prize_rank
-        yield ArenaRow(**row)
+        yield Place(board.judged_by, rating.name, rating, prize_rank if counts else None)
 
 
-def _row(
-    settings: ArenaSettings, judged_by: str, name: str, rated: Mapping[str, Any], record: Mapping[str, Any]
-) -> dict[str, Any]:
-    reason = figures.ineligible_reason(
-        record.get("max_output_tokens"),
-        rated["num_battles"],
-        required_output_tokens=settings.eligibility.max_output_tokens,
-        min_battles=settings.eligibility.min_battles,
+def _row(settings: ArenaSettings, place: Place, record: Mapping[str, Any]) -> ArenaRow:
+    rated: dict[str, Any] = dict(vars(place.rating)) if place.rating else {"name": place.name, "num_battles": 0}
+    key = {"arena": settings.name, "judged_by": place.judged_by, "submission_id": rated.pop("name")}
+    reason = _ineligible(settings, record.get("max_output_tokens"), rated["num_battles"])
+    return ArenaRow(**{**key, **rated, **record, "ineligible_reason": reason, "prize_rank": place.prize_rank})
+
+
+def _ineligible(settings: ArenaSettings, output_tokens: int | None, battles: int) -> str | None:
+    rules = settings.eligibility
+    return figures.ineligible_reason(
+        output_tokens, battles, required_output_tokens=rules.max_output_tokens, min_battles=rules.min_battles
     )
-    key = {"arena": settings.name, "judged_by": judged_by, "submission_id": name}
-    return {**key, **rated, **record, "ineligible_reason": reason}

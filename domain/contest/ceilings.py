@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.special import bdtrc
 
 from domain.contest.manifest import Ceilings
 from domain.contest.measurements import Pair
@@ -61,4 +60,6 @@ def _significant(replies: Sequence[Reply], ceiling: str, limit: float) -> bool:
     above = [sum(sample > limit for sample in request) for request in samples]
     if sum(count > 0 for count in above) < 2:
         return False
+    from scipy.special import bdtrc  # It would slow the start of every command.
+
     return bool(bdtrc(sum(above) - 1, sum(map(len, samples)), 0.01) < SIGNIFICANCE)

@@ -7,8 +7,6 @@ from functools import cache
 from math import comb, hypot, sqrt
 from statistics import fmean, median, stdev
 
-from scipy.special import stdtrit
-
 from domain.contest.measurements import Launch, Pair
 from domain.frozen import Frozen
 
@@ -92,6 +90,8 @@ def score(turns: Sequence[Turn], launch_sd: float | None = None) -> Score:
     if launch_sd is not None:
         below, above = (hypot(side, 1.96 * launch_sd / sqrt(len(launches))) for side in (below, above))
     elif len(launches) >= LAUNCHES_FOR_A_SPREAD:
+        from scipy.special import stdtrit  # It would slow the start of every command.
+
         spread = float(stdtrit(len(launches) - 1, 0.975)) * stdev(launches) / sqrt(len(launches))
         below, above = max(below, spread), max(above, spread)
     value = centre(turns)

@@ -22,7 +22,11 @@ app.add_typer(leaderboard, name="leaderboard")
 warehouse = typer.Typer(help="The tables, for other tools.", no_args_is_help=True)
 app.add_typer(warehouse, name="warehouse")
 
-SHOWN_ROWS = 1000
+SHOWN_ROWS, SHOWN_PLACES = 1000, 100
+Top = Annotated[
+    int | None,
+    typer.Option(min=1, max=10**9, metavar="N", help=f"Default: {SHOWN_PLACES} rows, or all with --csv and --json."),
+]
 
 
 class Judge(StrEnum):
@@ -33,6 +37,7 @@ class Judge(StrEnum):
 @leaderboard.command()
 def contest(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: the newest campaign.")] = None,
+    top: Top = None,
     csv: Csv = False,
     json: Json = False,
 ) -> None:
@@ -44,17 +49,20 @@ def contest(
     place = desk()
     if name is None:
         name = next((campaign.name for campaign in reversed(place.campaigns())), None)
-    rows = [] if name is None else place.contest_leaderboard(name)
+    limit = top or (None if csv or json else SHOWN_PLACES)
+    rows = [] if name is None else place.contest_leaderboard(name, limit and limit + 1)
     if csv or json:
-        _print_models(ContestRow, rows, csv)
+        _print_models(ContestRow, rows[:limit], csv)
     else:
-        print_leaderboard(rows)
+        print_leaderboard(rows[:limit])
+        _say_if_cut(len(rows), limit)
 
 
 @leaderboard.command()
 def arena(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: the one with the latest vote.")] = None,
     judged_by: Annotated[Judge | None, typer.Option(help="Default: people, where any have voted.")] = None,
+    top: Top = None,
     csv: Csv = False,
     json: Json = False,
 ) -> None:
@@ -66,12 +74,14 @@ def arena(
     place = desk()
     known = {each.name: each for each in reversed(place.arenas())}
     name = max(known, key=lambda each: known[each].last_battle) if name is None else name
-    every = place.arena_leaderboard(name)
+    limit = top or (None if csv or json else SHOWN_PLACES)
+    every = place.arena_leaderboard(name, limit and limit + 1)
     rows = [row for row in every if row.judged_by == (judged_by or every[0].judged_by)]
     if csv or json:
-        _print_models(ArenaRow, rows, csv)
+        _print_models(ArenaRow, rows[:limit], csv)
         return
-    print_leaderboard(known[name], rows)
+    print_leaderboard(known[name], rows[:limit])
+    _say_if_cut(len(rows), limit)
     if other := next((row.judged_by for row in every if not rows or row.judged_by != rows[0].judged_by), None):
         say(f"Other votes are rated apart. See them with --judged-by {other}.")
 
@@ -112,6 +122,11 @@ def sync(json: Json = False) -> None:
         print_json({"catalog": catalog, "fetched_files": fetched})
     else:
         say(f"Fetched {fetched} file{'s' * (fetched != 1)}. Open it with: duckdb -readonly {shlex.quote(str(catalog))}")
+
+
+def _say_if_cut(found: int, limit: int | None) -> None:
+    if limit and found > limit:
+        say("", f"These are the first {limit}. --top gives more, and --csv and --json give all.")
 
 
 def _one_form(csv: bool, json: bool) -> None:

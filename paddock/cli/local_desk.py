@@ -88,15 +88,15 @@ class LocalDesk:
         with work.present(platform):
             yield lambda request: when_free(platform, [model], lambda: replies.chat(platform, model_id, request))
 
-    def contest_leaderboard(self, name: str) -> list[ContestRow]:
-        return standings.contest_leaderboard(self._platform, name)
+    def contest_leaderboard(self, name: str, limit: int | None = None) -> list[ContestRow]:
+        return list(standings.leaderboard_page(self._platform, name, 0, limit or standings.EVERY).items)
 
     def arenas(self) -> list[ArenaSummary]:
         return list(map(ArenaSummary.of, list_arenas(self._platform)))
 
-    def arena_leaderboard(self, name: str) -> list[ArenaRow]:
-        """People's rows, and then a model judge's."""
+    def arena_leaderboard(self, name: str, limit: int | None = None) -> list[ArenaRow]:
+        """People's rows, and then a model judge's. `limit` is for each."""
         from services.arena.ratings import fit_unless_busy
 
         fit_unless_busy(self._platform, get_arena(self._platform, name).name)
-        return models.arena_leaderboard(self._platform, name)
+        return models.arena_leaderboard(self._platform, name, limit)

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 from domain.access import Change
@@ -98,15 +99,15 @@ class RemoteDesk:
     def chatting(self, model_id: str) -> Iterator[Callable[[ChatRequest], ChatReply]]:
         yield lambda request: _patiently(lambda: self._client.chat(model_id, request))
 
-    def contest_leaderboard(self, name: str) -> list[ContestRow]:
-        return _patiently(lambda: list(self._client.contest_leaderboard(name)))
+    def contest_leaderboard(self, name: str, limit: int | None = None) -> list[ContestRow]:
+        return _patiently(lambda: list(islice(self._client.contest_leaderboard(name), limit)))
 
     def arenas(self) -> list[ArenaSummary]:
         return _patiently(lambda: list(self._client.arenas()))
 
-    def arena_leaderboard(self, name: str) -> list[ArenaRow]:
+    def arena_leaderboard(self, name: str, limit: int | None = None) -> list[ArenaRow]:
         rows = self._client.arena_leaderboard
-        return _patiently(lambda: [*rows(name, "people"), *rows(name, "model")])
+        return _patiently(lambda: [*islice(rows(name, "people"), limit), *islice(rows(name, "model"), limit)])
 
 
 def _patiently(ask: Callable[[], Answer]) -> Answer:

@@ -48,7 +48,8 @@ class BaselineBuild:
         return self.installed_runtime().folder
 
     def host_files(self) -> HostFiles:
-        return HostFiles(self.runtime(), self.bytecode(), self.vllm_cache)
+        bytecode = self.bytecode()
+        return HostFiles(self._runtime.folder, bytecode, self.vllm_cache)
 
     def layer(self) -> Path:
         """The image's base layer: the vllm package, with its kernels and its metadata."""

@@ -106,15 +106,16 @@ def _compile(source: Path, runtime: Runtime, objects: Objects) -> None:
     if not has_avx2():
         raise PlatformFault("The cpu profile needs Linux on an x86-64 processor with AVX2.")
     folder, units = objects.folder, objects.units
-    once(folder / "csrc", lambda: _prepare(source, runtime, folder))
+    once(folder / "csrc", lambda: _prepare(source, runtime, folder), checked=False)
 
     def compile_unit(unit: str) -> None:
-        once(objects.file(unit), lambda: objects.run(unit, objects.toolchain.compile(unit, objects.file(unit))))
+        file = objects.file(unit)
+        once(file, lambda: objects.run(unit, objects.toolchain.compile(unit, file)), checked=False)
 
     todo = [unit for unit in units if not is_done(objects.file(unit))]
     log.info("Compiling vLLM's CPU kernels: %d of %d files to go", len(todo), len(units))
     # Most of each file's time goes into torch's headers, so they are compiled once.
-    once(folder / PRECOMPILED, lambda: objects.run(PRELUDE, objects.toolchain.precompile()))
+    once(folder / PRECOMPILED, lambda: objects.run(PRELUDE, objects.toolchain.precompile()), checked=False)
     pool = ThreadPoolExecutor(compilers_at_once())
     try:
         running = {pool.submit(compile_unit, unit): unit for unit in todo}

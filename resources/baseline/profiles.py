@@ -17,7 +17,7 @@ class CudaRuntime(Runtime):
     def install_torch(self) -> None:
         """Here torch comes with the wheel, so that it is the CUDA build."""
         command: list[str | Path] = [INTERPRETER, "-m", "venv", "--clear", "--without-pip", self.folder]
-        once(self.folder, lambda: run_tool("Creating the engine's environment", command))
+        once(self.folder, lambda: run_tool("Creating the engine's environment", command), checked=False)
 
     def _install_requirements(self, source: Path) -> None:
         log.info("Installing vLLM %s for CUDA, which is several GB", self._baseline.vllm)

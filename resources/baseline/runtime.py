@@ -10,7 +10,7 @@ from pathlib import Path
 from domain.contest.manifest import Baseline
 from domain.frozen import sha256
 from resources.baseline.source import pinned_version
-from resources.cache import is_done, once
+from resources.cache import forget, is_done, is_sound, once
 from resources.processes import run_tool
 
 log = logging.getLogger("paddock")
@@ -48,9 +48,15 @@ class Runtime:
             pip = [str(self.python), "-I", "-m", "pip", "install", "--no-compile", f"torch=={self._baseline.torch}"]
             run_tool("Installing torch", pip)
 
-        once(self.folder, install)
+        once(self.folder, install, checked=False)
 
     def install(self, source: Path) -> None:
+        if is_sound(self.folder / "lib"):
+            return
+        if self.is_ready:
+            # An installer does not put back single files.
+            log.warning("%s is damaged, so that part of the cache is made again", self.folder)
+            forget(self.folder)
         self.install_torch()
         once(self.folder / "lib", lambda: self._install_requirements(source))
 

@@ -1,6 +1,7 @@
 """An engine on this machine, below its keeper."""
 
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from resources.engines import keeper, tree
 from resources.engines.engine import KEPT_LOG_BYTES, Engine, EngineFailure, readable_log
 
 SOCKET = "engine.sock"
+LEAST_FREE_BYTES = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,9 @@ class LocalEngine(Engine):
 
     def raise_if_ended(self) -> None:
         alive, file = processes.find(self.lease.keeper), self.folder / keeper.ENDING
+        # An engine that cannot write its log may fail in any way, and is not to blame.
+        if self.folder.exists() and shutil.disk_usage(self.folder).free < LEAST_FREE_BYTES:
+            raise PlatformFault(f"The disk of {self.folder.parent} is full. Free some space.")
         if file.exists():
             ending = keeper.Ending.model_validate_json(file.read_bytes())
             if not ending.by_platform:

@@ -1,11 +1,14 @@
 """Submitted models."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from domain.arena.records import Model
 from resources.ledger import submissions as shared
 from resources.ledger.schema import models, submissions
 
+_IDS_AT_ONCE = 5000
 _MODELS = (
     sa.select(*(column for column in [*submissions.c, *models.c] if column.name in Model.model_fields))
     .join_from(submissions, models)
@@ -33,6 +36,18 @@ def get(db: sa.Connection, model_id: str) -> Model:
 
 def of_arena(db: sa.Connection, arena: str) -> list[Model]:
     return _where(db, models.c.arena == arena)
+
+
+def named(db: sa.Connection, ids: Sequence[str]) -> list[Model]:
+    parts = (ids[at : at + _IDS_AT_ONCE] for at in range(0, len(ids), _IDS_AT_ONCE))
+    return [model for part in parts for model in _where(db, submissions.c.id.in_(part))]
+
+
+def output_tokens(db: sa.Connection, arena: str) -> dict[str, int]:
+    """Each model's longest reply, in order of submission."""
+    longest = models.c.spec["generation_params", "max_output_tokens"].as_integer()
+    query = _MODELS.with_only_columns(submissions.c.id, longest).where(models.c.arena == arena)
+    return dict(db.execute(query).tuples().all())
 
 
 def with_status(db: sa.Connection, *statuses: str) -> list[Model]:

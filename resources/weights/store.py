@@ -6,6 +6,7 @@ from pathlib import Path
 from domain.arena.checkpoint import Checkpoint, digest_of
 from domain.arena.tensors import count_parameters
 from domain.errors import Refused
+from resources.cache import once
 from resources.hub import Hub
 from resources.objects import ObjectStore
 from resources.weights.architectures import Architectures
@@ -81,12 +82,13 @@ class WeightStore:
     def folder(self, checkpoint: Checkpoint) -> Path:
         """Plain files, because a symbolic link would lead nowhere in a sandbox. Never write to them."""
         folder = self.cache / "folders" / checkpoint.digest
-        paths = {folder / file: key for file, key in checkpoint.files.items()}
-        if not all(map(Path.is_file, paths)) or sum(path.stat().st_size for path in paths) != checkpoint.size_bytes:
+
+        def fill() -> None:
             # File by file, so that a running engine's mount stays valid.
-            for path, key in paths.items():
-                place(self.objects.verified_path(key), path)
-        return folder
+            for file, key in checkpoint.files.items():
+                place(self.objects.verified_path(key), folder / file)
+
+        return once(folder, fill)
 
 
 def _check_fit(origin: Origin, num_parameters: int, size_bytes: int, max_parameters: int) -> None:

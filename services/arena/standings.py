@@ -1,9 +1,9 @@
 """What people read: an arena's leaderboard, and a model's status. Both come from the ledger."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from domain.arena.leaderboard import Standing, first_rows, leaderboard
+from domain.arena.leaderboard import Place, Standing, first_rows, places, rows_at
 from domain.arena.records import Model
 from domain.arena.rows import ArenaRow, ModelRecord
 from resources.ledger import arenas, boards, claims, models, submissions
@@ -11,10 +11,15 @@ from services.arena.progress import get_model
 from services.platform import Platform
 
 
-def arena_leaderboard(platform: Platform, name: str) -> list[ArenaRow]:
-    with platform.ledger.read() as db:
-        fits = list(boards.of_arena(db, name).values())
-        return leaderboard(arenas.get(db, name).settings, fits, models.of_arena(db, name))
+def arena_leaderboard(platform: Platform, name: str, limit: int | None = None) -> list[ArenaRow]:
+    """`limit` is for each kind of judge."""
+
+    def first(every: list[Place]) -> list[Place]:
+        judges = dict.fromkeys(place.judged_by for place in every)
+        shown = {id(place) for judge in judges for place in [p for p in every if p.judged_by == judge][:limit]}
+        return [place for place in every if id(place) in shown]
+
+    return _rows(platform, name, first)
 
 
 def alike_names(platform: Platform, arena: str) -> list[list[str]]:
@@ -26,7 +31,8 @@ def alike_names(platform: Platform, arena: str) -> list[list[str]]:
 
 def model_status(platform: Platform, model_id: str) -> ModelRecord:
     model = get_model(platform, model_id)
-    return with_log(platform, model, first_rows(arena_leaderboard(platform, model.arena))[model_id])
+    rows = _rows(platform, model.arena, lambda every: [place for place in every if place.name == model_id])
+    return with_log(platform, model, rows[0])
 
 
 def with_log(platform: Platform, model: Model, row: ArenaRow) -> ModelRecord:
@@ -57,3 +63,10 @@ def changed_standings(platform: Platform, arena: str) -> dict[str, tuple[ArenaRo
 def mark_reported(platform: Platform, arena: str, reported: Mapping[str, Standing]) -> None:
     with platform.ledger.write() as db:
         boards.mark_reported(db, arena, reported)
+
+
+def _rows(platform: Platform, arena: str, choose: Callable[[list[Place]], list[Place]]) -> list[ArenaRow]:
+    with platform.ledger.read() as db:
+        settings, fits = arenas.get(db, arena).settings, list(boards.of_arena(db, arena).values())
+        shown = choose(places(settings, fits, models.output_tokens(db, arena)))
+        return rows_at(settings, shown, models.named(db, list({place.name for place in shown})))
