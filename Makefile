@@ -4,7 +4,7 @@ BIN := .venv/bin
 JOBS ?= $(shell awk '/MemTotal/ { print ($$2 > 20e6 ? 2 : 0) }' /proc/meminfo)
 PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-long lint
+.PHONY: install demo test test-long lint bench
 
 install: .venv/.installed
 
@@ -25,7 +25,10 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(PYTEST) -m "not long" $(ARGS)
+	$(PYTEST) -m "not long and not benchmark" $(ARGS)
 
 test-long: install
 	$(PYTEST) -m long $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,13 +1,23 @@
-"""A home for a benchmark of the judge, and sending patches to it."""
+"""A home for a benchmark, and sending patches and commands to it."""
 
 import difflib
 import io
 import logging
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from benchmarks.load_clients import next_line, running
 from resources.home import Home
 from services.contest.submissions import receive, submit
 from services.platform import Platform
+
+PADDOCK = Path(sys.executable).with_name("paddock")
 
 
 def open_home(folder: Path) -> Platform:
@@ -18,6 +28,23 @@ def open_home(folder: Path) -> Platform:
     log.setLevel(logging.INFO)
     log.propagate = False
     return Platform(Home.from_environment(folder / "home"))
+
+
+@contextmanager
+def paddock_up(platform: Platform) -> Iterator[str]:
+    """Yields the URL of Dagster's UI."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [PADDOCK, "up", "--port", 0, "--dagster-port", port]
+    with running(command, platform.home.root / "up.log", os.environ | platform.home.environment()) as up:
+        next_line(up)
+        yield f"http://127.0.0.1:{port}"
+
+
+def command_seconds(platform: Platform, *command: object) -> float:
+    environment, started = os.environ | platform.home.environment(), time.perf_counter()
+    subprocess.run([*map(str, command)], env=environment, capture_output=True, check=True)
+    return time.perf_counter() - started
 
 
 def send(platform: Platform, campaign: str, name: str, patch: bytes) -> str:

@@ -10,51 +10,23 @@ each load generator in turn has the other.
 import argparse
 import os
 import select
-import shutil
-import socket
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 
 from benchmarks import load_clients as clients
 from benchmarks.load_clients import Client, Job, Timings, next_line, running
-from paddock import demo
-from resources.engines import sandbox
-from resources.home import Home
-from resources.images.layers import TREE, unpack_layer
-from services.contest.campaigns import read_manifest
-from services.platform import Platform
+from benchmarks.plain_vllm import START_TIMEOUT_S, prepare_vllm, real_vllm
 
 OURS, THEIRS = "paddock bench", "vllm bench serve"
-WAVES, TOKENS, REAL_REQUESTS, REAL_TOKENS, START_TIMEOUT_S = 3, 64, 3, 12, 300
+WAVES, TOKENS, REAL_REQUESTS, REAL_TOKENS = 3, 64, 3, 12
 COLUMNS = ("first token, ms", "after the first wave", "between tokens, ms", "CPU a token, µs", "true p50 gap, ms")
-
-
-@dataclass(frozen=True)
-class Vllm:
-    python: Path
-    env: Mapping[str, str]
-    model: Path
-    flags: Sequence[str]
-
-
-def prepare_vllm(folder: Path) -> Vllm:
-    platform, manifest = Platform(Home.from_environment(folder / "home")), read_manifest(demo.CAMPAIGN)[0]
-    baseline, model = platform.baseline(manifest), platform.hub.weights(manifest.model.repo, manifest.model.revision)
-    folders = sandbox.Folders(folder / "image" / TREE, baseline.runtime(), model.folder, folder / "run")
-    if not folders.tree.exists():
-        unpack_layer(baseline.layer(), folder / "image")
-        shutil.copytree(baseline.bytecode(), folders.tree, dirs_exist_ok=True)
-    if baseline.vllm_cache.exists():
-        shutil.copytree(baseline.vllm_cache, folders.run / "cache", dirs_exist_ok=True)
-    env = sandbox.environment(folders, folder, manifest.engine.kv_cache_gib, eager=True)
-    return Vllm(folders.runtime / "bin" / "python", env, model.folder, manifest.engine.flags)
 
 
 @contextmanager
@@ -86,8 +58,10 @@ def on_the_paced_server(folder: Path, peers: Mapping[str, Client], sizes: Sequen
             with on_cores(client_core):
                 started = client(job := Job(url, streams, WAVES * streams, TOKENS))
             os.sched_setaffinity(started.pid, [client_core])
-            if not select.select([server.stdout], [], [], START_TIMEOUT_S)[0]:
-                raise RuntimeError(f"No request came. See the logs in {folder}.")
+            deadline = time.monotonic() + START_TIMEOUT_S
+            while not select.select([server.stdout], [], [], 1)[0]:
+                if time.monotonic() > deadline or psutil.Process(started.pid).status() == psutil.STATUS_ZOMBIE:
+                    raise RuntimeError(f"No request came. See the logs in {folder}.")
             next_line(server)
             before = clients.cpu_seconds(started.pid)
             measured, after = started.finish()
@@ -108,25 +82,6 @@ def on_the_paced_server(folder: Path, peers: Mapping[str, Client], sizes: Sequen
                 _show(f"{name}, median", figures.tolist())
             for name in list(peers)[1:]:
                 _show(f"Ours over {name}", (medians[OURS] / medians[name]).tolist()[:-1])
-
-
-@contextmanager
-def real_vllm(folder: Path, vllm: Vllm) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [vllm.python, "-m", "vllm.entrypoints.cli.main", "serve", vllm.model, *vllm.flags]
-    command += ["--served-model-name=model", "--max-model-len=1024", "--no-enable-prefix-caching"]
-    command += ["--host=127.0.0.1", f"--port={port}", "--disable-uvicorn-access-log"]
-    url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + START_TIMEOUT_S
-    with running(command, folder / "engine.log", {**vllm.env, "VLLM_LOGGING_STREAM": "ext://sys.stderr"}) as engine:
-        while engine.poll() is None and time.monotonic() < deadline:
-            with suppress(httpx.TransportError):
-                httpx.get(f"{url}/health", trust_env=False)
-                break
-            time.sleep(1)
-        else:
-            raise RuntimeError(f"vLLM did not start. See {folder / 'engine.log'}.")
-        yield url
 
 
 def agreement(url: str, peers: Mapping[str, Client], turns: int) -> None:
@@ -167,7 +122,7 @@ def main() -> None:
     with clients.vllm_bench(folder, vllm.python, vllm.env, vllm.model) as vllm_bench:
         peers = {OURS: clients.paddock_bench(folder), THEIRS: vllm_bench}
         if asked.turns:
-            with real_vllm(folder, vllm) as url:
+            with real_vllm(folder, vllm, "--no-enable-prefix-caching") as url:
                 agreement(url, peers, asked.turns)
         if asked.aiperf:
             peers["aiperf"] = clients.aiperf(folder, asked.aiperf, vllm.model)

@@ -114,9 +114,17 @@ def aiperf(folder: Path, program: Path, tokenizer: Path) -> Client:
     inputs.write_text(json.dumps({"text": PROMPT}))
     offline = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1", "HOME": str(folder)}
 
+    # Offline, it finds a tokenizer only in the hub's cache.
+    cached, revision = folder / ".cache/huggingface/hub/models--local--model", "0" * 40
+    shutil.copytree(
+        tokenizer, cached / "snapshots" / revision, ignore=lambda *_: ["model.safetensors"], dirs_exist_ok=True
+    )
+    (cached / "refs").mkdir(exist_ok=True)
+    (cached / "refs" / "main").write_text(revision)
+
     def start(job: Job) -> Started:
         shutil.rmtree(out, ignore_errors=True)
-        command: list[object] = [program, "profile", "--url", job.url, "--model", "model", "--tokenizer", tokenizer]
+        command: list[object] = [program, "profile", "--url", job.url, "--model", "model", "--tokenizer", "local/model"]
         command += ["--endpoint-type", "completions", "--streaming", "--use-server-token-count"]
         command += ["--concurrency", job.streams, "--request-count", job.requests, "--artifact-dir", out]
         command += ["--input-file", inputs, "--custom-dataset-type", "single_turn"]

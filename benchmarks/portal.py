@@ -26,6 +26,7 @@ import uvicorn
 import uvloop
 from fastapi import FastAPI
 
+from benchmarks.contest_home import PADDOCK
 from benchmarks.simulated_home import fill
 from domain.arena.records import Offer
 from paddock.web.schemas import Choice
@@ -75,7 +76,7 @@ def started(*command: object, home: Home | None = None) -> Iterator[str]:
 
 def portal_of(platform: Platform) -> AbstractContextManager[str]:
     (platform.home.root / "paddock.toml").write_text(UNLIMITED)
-    return started(Path(sys.executable).with_name("paddock"), "portal", "--port", 0, "--json", home=platform.home)
+    return started(PADDOCK, "portal", "--port", 0, "--json", home=platform.home)
 
 
 def open_battles(platform: Platform, name: str, count: int) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from services.contest.campaigns import choose_campaign, open_campaign, read_mani
 from services.platform import Platform
 from tests.scripted_rounds import Script
 
+pytest.register_assert_rewrite("tests.faults.audit")
 # A background job starts with Ctrl-C ignored. Dagster copies that to SIGTERM, and every child would inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -24,6 +26,19 @@ def pytest_collection_modifyitems(items):
     """Files that start engines go first, so that no worker begins one while the other has nothing left."""
     slow = {item.path for item in items if item.get_closest_marker("engine")}
     items.sort(key=lambda item: item.path not in slow)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """The counts of the fault suite. A fault is survived if its whole test passes."""
+    counts = Counter()
+    for outcome in ("passed", "failed"):
+        for report in terminalreporter.stats.get(outcome, ()):
+            for name, count in report.user_properties:
+                counts.update({name: count, f"{name} {outcome}": count})
+    if counts["faults"]:
+        terminalreporter.write_line(
+            f"Faults: {counts['faults']} tried, {counts['faults passed']} survived, {counts['lost']} records lost"
+        )
 
 
 @pytest.fixture(scope="session")

@@ -47,7 +47,7 @@ def output_tokens(db: sa.Connection, arena: str) -> dict[str, int]:
     """Each model's longest reply, in order of submission."""
     longest = models.c.spec["generation_params", "max_output_tokens"].as_integer()
     query = _MODELS.with_only_columns(submissions.c.id, longest).where(models.c.arena == arena)
-    return dict(db.execute(query).tuples().all())
+    return {row[0]: row[1] for row in db.execute(query)}
 
 
 def with_status(db: sa.Connection, *statuses: str) -> list[Model]:

@@ -28,6 +28,7 @@ class _Header:
 
 
 def stage_delimited(bench: Workbench, path: Path, wanted: Wanted) -> Staged:
+    _refuse_endless_lines(path, wanted.file)
     header = _find_header(path, wanted)
     chosen = wanted.choose(header.names)
     for name in chosen.values():
@@ -69,6 +70,16 @@ def _stage(bench: Workbench, path: Path, delimiter: str, index: Mapping[str, int
         all_cells=f"concat({', '.join(names)})",
         malformed=f"{names[-1]} IS NOT NULL" if mended else padded,
     )
+
+
+def _refuse_endless_lines(path: Path, name: str) -> None:
+    """DuckDB drops a last line that is longer than its buffer, and says nothing."""
+    line = 1
+    with path.open("rb") as file:
+        while len(block := file.read(LONGEST_ROW)) == LONGEST_ROW:
+            if not (ended := block.count(b"\n")):
+                raise Refused(f"{name} line {line} is over the limit of {LONGEST_ROW / 1e6:g} MB for a row.")
+            line += ended
 
 
 def _find_header(path: Path, wanted: Wanted) -> _Header:

@@ -30,6 +30,7 @@ def test_other_columns_are_mapped_and_the_edges_are_explained(home, tmp_path):
     assert "Group 2" in shown and "have never met" in shown and "never_lost" in shown
     rows = csv.DictReader(io.StringIO(paddock("leaderboard", "arena", "odd", "--csv").stdout))
     assert {row["submission_id"] for row in rows} == {"'=cmd()", "y", "p", "q"}
+    assert len(paddock_json("leaderboard", "arena", "--top", 3)) == 3
     assert paddock_json("battles", "void", "ada", "--arena", "odd")["battles"] == 1
     assert "no votes by" in paddock("battles", "void", "Ada", "--arena", "odd", expect=1).stderr
     assert len(paddock_json("sql", "-- a comment, with its -h\nfrom arena_leaderboard")) == 2

@@ -1,0 +1,138 @@
+"""The time that the platform adds: to a command, to an engine's start, to a round, and before a gate's verdict.
+
+python -m benchmarks.overhead FOLDER [help start round gates]
+"""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from typing import Any
+from unittest.mock import patch
+
+import httpx
+
+from benchmarks.contest_home import PADDOCK, command_seconds, new_file, open_home, paddock_up, send
+from benchmarks.plain_vllm import prepare_vllm, real_vllm
+from dagster_project.direct import work_off
+from paddock import demo
+from resources.engines import local_launcher
+from resources.engines.engine import Engine
+from resources.ledger import claims, leases, submissions
+from services import work
+from services.contest.campaigns import choose_campaign, open_campaign, read_manifest
+from services.contest.engines import start_baseline
+from services.contest.submissions import cancel
+from services.platform import Platform
+
+COMMANDS, STARTS, GATED = 20, 4, 5
+
+
+def time_help(platform: Platform) -> None:
+    commands = [(PADDOCK, "--help"), (sys.executable, "-c", "import typer")]
+    turns = [[command_seconds(platform, *command) for command in commands] for _ in range(COMMANDS)]
+    ours, bare = map(median, zip(*turns, strict=True))
+    print(f"paddock --help: {1000 * ours:.0f} ms, against {1000 * bare:.0f}: {ours / bare:.2f} (target 5)")
+
+
+def time_starts(platform: Platform) -> None:
+    """Each is timed from nothing to its first completion. One start comes first, to warm the caches of both."""
+    campaign, folder = choose_campaign(platform, "demo"), platform.home.root.parent
+
+    def sandboxed() -> float:
+        with work.present(platform):
+            started = time.perf_counter()
+            start_baseline(platform, campaign, "benchmark")
+            return time.perf_counter() - started
+
+    def plain() -> float:
+        started = time.perf_counter()
+        with real_vllm(folder, vllm) as url:
+            request = {"model": "model", "prompt": "Hello", "max_tokens": 2}
+            httpx.post(f"{url}/v1/completions", json=request, trust_env=False, timeout=120).raise_for_status()
+            return time.perf_counter() - started
+
+    sandboxed()
+    vllm, seconds = prepare_vllm(folder), {sandboxed: list[float](), plain: []}
+    for turn in range(STARTS):
+        for start in (sandboxed, plain) if turn % 2 else (plain, sandboxed):
+            seconds[start].append(start())
+    for start, each in seconds.items():
+        print(f"Starts, {start.__name__}: {', '.join(f'{value:.1f}' for value in each)} s")
+    print(f"The sandbox over plain vLLM: {median(seconds[sandboxed]) / median(seconds[plain]):.2f} (target 1)")
+
+
+def time_round(platform: Platform) -> None:
+    """From two patches' commitment to their published round, as `paddock run` does it."""
+    spent: Counter[str] = Counter()
+    inside: list[str] = []
+
+    @contextmanager
+    def counting(owner: object, name: str, part: str) -> Iterator[None]:
+        real = getattr(owner, name)
+
+        def timed(*arguments: Any, **options: Any) -> Any:
+            inside.append(part)
+            started = time.perf_counter()
+            try:
+                return real(*arguments, **options)
+            finally:
+                inside.pop()
+                spent.update({} if inside else {part: time.perf_counter() - started})
+
+        with patch.object(owner, name, timed):
+            yield
+
+    manifest, pool = read_manifest(demo.CAMPAIGN, name="round")
+    # No noise clears this margin, so no confirmation follows.
+    open_campaign(platform, manifest.but(scoring=manifest.scoring.but(margin=0.5)), pool)
+    loading = command_seconds(platform, PADDOCK, "run")
+    for number in range(2):
+        send(platform, "round", "new.patch", new_file("vllm/_new.py", f"x = {number}\n"))
+    with counting(local_launcher, "await_answer", "start"), counting(Engine, "_send_all", "inference"):
+        started = time.perf_counter()
+        work_off(platform)
+        total = time.perf_counter() - started + loading
+    rest = total - spent["start"] - spent["inference"]
+    print(f"A round of {total:.1f} s: {spent['start']:.1f} in engines' starts, {spent['inference']:.1f} in inference")
+    print(f"The rest: {rest:.1f} s, of which {loading:.1f} to load Paddock: {rest / total:.1%} (target 10%)")
+
+
+def time_gates(platform: Platform) -> None:
+    def wait_for(find: Callable[[Any], Any]) -> Any:
+        while True:
+            with platform.ledger.read() as db:
+                if found := find(db):
+                    return found
+            time.sleep(0.1)
+
+    def gate(number: int) -> tuple[str, float]:
+        patch_id = send(platform, "demo", "new.patch", new_file("vllm/_new.py", f"x = {number}\n"))
+        passed = wait_for(lambda db: [e for e in submissions.events(db, patch_id) if e.stage == "surface_ok"])[0]
+        return patch_id, (passed.at - wait_for(lambda db: submissions.events(db, patch_id))[0].at).total_seconds()
+
+    with paddock_up(platform):
+        seconds = []
+        for number in range(GATED):
+            time.sleep(10 + 0.4 * number)
+            wait_for(lambda db: not claims.live(db) and not work.planned(platform))
+            patch_id, taken = gate(number)
+            cancel(platform, patch_id)
+            seconds.append(taken)
+        print(f"Gate verdicts when idle: {', '.join(f'{value:.1f}' for value in seconds)} s (target 15)", flush=True)
+        gate(GATED)
+        wait_for(lambda db: len(leases.every(db)) == 2)
+        print(f"A gate verdict for a patch that comes as a seat begins: {gate(GATED + 1)[1]:.1f} s")
+
+
+PARTS = {"help": time_help, "start": time_starts, "round": time_round, "gates": time_gates}
+
+if __name__ == "__main__":
+    home = open_home(Path(sys.argv[1]).resolve())
+    open_campaign(home, *read_manifest(demo.CAMPAIGN))
+    for part in sys.argv[2:] or PARTS:
+        PARTS[part](home)
+        sys.stdout.flush()
