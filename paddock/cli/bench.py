@@ -1,5 +1,6 @@
 """The load generator, for any OpenAI-compatible server."""
 
+import gc
 import json as json_text
 import logging
 import math
@@ -89,6 +90,8 @@ def bench(
         raise typer.BadParameter("It would overwrite the workload.", param_hint="--rows")
     if rows and (rows.is_dir() or not os.access(rows if rows.exists() else rows.parent, os.W_OK)):
         raise Refused(f"Cannot write {rows}. Give --rows a file in a folder that exists, and that you may write to.")
+    # Collecting what the imports made would be a large part of a short run's work.
+    gc.freeze()
     outcome = service.bench(endpoint, load, prompts, limits, key_env or KEY)
     if json:
         asked = {"url": outcome.url, "model": model, "concurrency": clients, "rate": rate, "max_tokens": max_tokens}

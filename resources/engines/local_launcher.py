@@ -67,10 +67,14 @@ class LocalLauncher(Launcher):
         outside.run.mkdir(parents=True)
         folder.chmod(0o700)
         self._registry.unpack(spec.image_digest, folder / "image")
-        if host.bytecode:
-            shutil.copytree(host.bytecode, outside.tree, copy_function=link_or_copy, dirs_exist_ok=True)
-        if host.vllm_cache.exists():
-            shutil.copytree(host.vllm_cache, outside.run / "cache")
+        try:
+            if host.bytecode:
+                shutil.copytree(host.bytecode, outside.tree, copy_function=link_or_copy, dirs_exist_ok=True)
+            if host.vllm_cache.exists():
+                shutil.copytree(host.vllm_cache, outside.run / "cache")
+        except shutil.Error as error:
+            # It lists every file that failed, which on a full disk is thousands.
+            raise PlatformFault(f"The files of {spec.owner} cannot be written: {error.args[0][0][2]}") from None
         write_whole(folder / keeper.ORDERS, self._orders(spec, outside, gpus).canonical())
         with (folder / keeper.LOG).open("ab") as log:
             process = subprocess.Popen(

@@ -169,6 +169,4 @@ def test_the_llmfao_crowd_votes_import_with_no_options(read):
 
 
 def test_a_last_row_that_is_far_too_long_is_refused_and_not_dropped(read):
-    assert "line 3 is over the limit of 4 MB" in read.refusal(
-        "model_a,model_b,winner\na,b,tie\na,b," + "x" * 40_000_000
-    )
+    assert "line 3 is over the limit of 4 MB" in read.refusal("model_a,model_b,winner\na,b,tie\na,b," + "x" * 2**25)
