@@ -4,7 +4,6 @@ import difflib
 import io
 import logging
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -12,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.load_clients import next_line, running
+from benchmarks.load_clients import free_port, next_line, running
 from resources.home import Home
 from services.contest.submissions import receive, submit
 from services.platform import Platform
@@ -33,8 +32,7 @@ def open_home(folder: Path) -> Platform:
 @contextmanager
 def paddock_up(platform: Platform) -> Iterator[str]:
     """Yields the URL of Dagster's UI."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     command = [PADDOCK, "up", "--port", 0, "--dagster-port", port]
     with running(command, platform.home.root / "up.log", os.environ | platform.home.environment()) as up:
         next_line(up)

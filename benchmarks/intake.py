@@ -5,15 +5,13 @@
 It opens the demo's campaign in a scratch home, and needs skopeo.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
+from benchmarks.contest_home import PADDOCK, command_seconds
 from paddock import demo
 from resources.home import Home
 from services.contest import intake
@@ -38,17 +36,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         platform = Platform(Home.from_environment(Path(scratch, "home")))
         open_campaign(platform, *read_manifest(demo.CAMPAIGN))
-        paddock, environment = Path(sys.executable).with_name("paddock"), {**os.environ, **platform.home.environment()}
 
         def run(*command: str | Path) -> float:
-            return seconds(lambda: subprocess.run(command, env=environment, capture_output=True, check=True))
+            return median(command_seconds(platform, *command) for _ in range(REPEATS))
 
         (large := Path(scratch, "large.patch")).write_text(
             f"--- a/{LARGE_FILE}\n+++ b/{LARGE_FILE}\n@@ -0,0 +1 @@\n+_ADDED = 1\n"
         )
-        start = run(paddock, "leaderboard", "contest")
+        start = run(PADDOCK, "leaderboard", "contest")
         for name, patch in (("the demo's patch", demo.PATCHES[0]), (LARGE_FILE, large)):
-            taken = run(paddock, "check", patch)
+            taken = run(PADDOCK, "check", patch)
             print(f"check of {name}: {taken:.2f} s (target 3), {taken / start:.1f} times `paddock leaderboard contest`")
         patch_id = submit(platform, receive_file(demo.PATCHES[0]), "demo", "benchmark")[0].id
         intake.verify_artifact(platform, patch_id)

@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -55,6 +56,11 @@ def running(command: Sequence[object], log: Path, env: Mapping[str, str]) -> Ite
             yield run
         finally:
             run.terminate()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def next_line(process: "subprocess.Popen[str]") -> str:

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -111,8 +112,13 @@ def time_gates(platform: Platform) -> None:
 
     def gate(number: int) -> tuple[str, float]:
         patch_id = send(platform, "demo", "new.patch", new_file("vllm/_new.py", f"x = {number}\n"))
-        passed = wait_for(lambda db: [e for e in submissions.events(db, patch_id) if e.stage == "surface_ok"])[0]
-        return patch_id, (passed.at - wait_for(lambda db: submissions.events(db, patch_id))[0].at).total_seconds()
+
+        def times_once_gated(db: Any) -> dict[str, datetime] | None:
+            times = {event.stage: event.at for event in submissions.events(db, patch_id)}
+            return times if "surface_ok" in times else None
+
+        times = wait_for(times_once_gated)
+        return patch_id, (times["surface_ok"] - times["committed"]).total_seconds()
 
     with paddock_up(platform):
         seconds = []

@@ -1,7 +1,6 @@
 """The demo's baseline as plain `vllm serve`: no sandbox and no keeper, with the same environment and caches."""
 
 import shutil
-import socket
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.load_clients import running
+from benchmarks.load_clients import free_port, running
 from paddock import demo
 from resources.engines import sandbox
 from resources.home import Home
@@ -45,8 +44,7 @@ def prepare_vllm(folder: Path) -> Vllm:
 
 @contextmanager
 def real_vllm(folder: Path, vllm: Vllm, *flags: str) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     command = [vllm.python, "-m", "vllm.entrypoints.cli.main", "serve", vllm.model, *vllm.flags, *flags]
     command += ["--served-model-name=model", "--generation-config=vllm"]
     command += ["--host=127.0.0.1", f"--port={port}", "--disable-uvicorn-access-log"]

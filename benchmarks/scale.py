@@ -5,7 +5,6 @@
 The submissions are simulated, and the burst is real. It needs Chromium.
 """
 
-import os
 import shutil
 import sys
 import time
@@ -80,7 +79,6 @@ def _filled(folder: Path, size: int) -> Platform:
 
 
 def _tick(platform: Platform) -> float:
-    os.environ.update(platform.home.environment())
     with open_instance(platform) as instance, dg.build_sensor_context(instance, definitions=defs) as context:
         started = time.perf_counter()
         planned_work.evaluate_tick(context)

@@ -45,10 +45,11 @@ FAULTS = {"kill": kill, "fill": fill, "cut": Path.touch}
 
 def watch_commits(on_commit):
     """Names each transaction by its stage, by the engine that it started, or else by its tables."""
-    owners = [""]
+    leased = None
 
     @sa.event.listens_for(sa.Engine, "before_cursor_execute")
     def watch(db, _cursor, statement, _parameters, context, _many):
+        nonlocal leased
         if statement.startswith("BEGIN"):
             db.info.update(tables=set(), name=None)
         elif statement == "COMMIT" and "tables" in db.info:
@@ -60,9 +61,9 @@ def watch_commits(on_commit):
             if changed[1] == "stage_events":
                 db.info["name"] = db.info["name"] or values["stage"] + ("" if values["passed"] else " failed")
             elif changed[1] == "leases" and "owner" in values:
-                owners.append("candidate" if re.search(r"-p\d+$", values["owner"]) else "engine")
+                leased = "candidate" if re.search(r"-p\d+$", values["owner"]) else "engine"
             elif changed[1] == "leases" and values.get("keeper"):
-                db.info["name"] = f"{owners[-1]} spawned"
+                db.info["name"] = f"{leased} spawned"
 
 
 def run_once(asked, struck):

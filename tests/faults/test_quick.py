@@ -1,7 +1,6 @@
 """The faults that need no engine."""
 
 import json
-import os
 import subprocess
 import tempfile
 from collections import Counter
@@ -100,7 +99,7 @@ def test_the_portal_is_killed_while_votes_arrive(platform, faults, tmp_path):
             with ThreadPoolExecutor(8) as pool:
                 voters = [pool.submit(vote, url, left[at::8]) for at in range(8)]
                 eventually(lambda enough=enough: len(acknowledged) >= enough, 120)
-                os.kill(portal.pid, 9)
+                portal.kill()
                 faults.tried()
             assert [voter.result() for voter in voters] and len(acknowledged) < len(battles)
     with platform.ledger.read() as db:

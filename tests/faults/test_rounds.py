@@ -1,6 +1,5 @@
 """Faults in a round, on real vLLM."""
 
-import os
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -106,8 +105,8 @@ def test_the_daemon_and_then_all_of_paddock_up_are_killed(contest, rules, faults
             everything |= set(tree)
             if chosen := victims(living(tree)):
                 for process in chosen:
-                    with suppress(ProcessLookupError):
-                        os.kill(process.pid, 9)
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
                 faults.tried()
                 up.wait(120)
         faults.seen |= records(contest.home)
