@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -17,6 +18,14 @@ log = logging.getLogger("paddock")
 
 INTERPRETER = Path(sys.executable).resolve()
 CONSTRAINTS = Path(__file__).with_name("constraints.txt")
+_BUILT_FOR_CUDA = "the package index's build does not load beside a CPU torch, and a campaign serves only text"
+# What vLLM's requirements for a CPU list, and the engine's environment lacks.
+LEFT_OUT = {
+    "triton": "with it vLLM picks its second model runner, which the judge has not been tested on",
+    "torchaudio": _BUILT_FOR_CUDA,
+    "torchcodec": _BUILT_FOR_CUDA,
+    "torchvision": _BUILT_FOR_CUDA,
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,10 @@ class Runtime:
         once(self.folder, install, checked=False)
 
     def install(self, source: Path) -> None:
-        if is_sound(self.folder / "lib"):
+        if not self._has_requirements(source):
+            # An earlier Paddock installed fewer. The rest are added to what is there.
+            forget(self.folder / "lib")
+        elif is_sound(self.folder / "lib"):
             return
         if self.is_ready:
             # An installer does not put back single files.
@@ -66,12 +78,15 @@ class Runtime:
         command = [str(self.python), "-I", "-W", "ignore", "-m", "compileall", "-qq", "-j0", *options, str(folder)]
         subprocess.run(command, stdin=subprocess.DEVNULL, check=False)
 
+    def _has_requirements(self, source: Path) -> bool:
+        asked = self.folder / "requirements.txt"
+        return not asked.exists() or asked.read_text() == cpu_requirements(source)
+
     def _install_requirements(self, source: Path) -> None:
         log.info("Installing vLLM's requirements")
-        # A dependency asks for a gigabyte of Triton, which the CPU backend does without.
-        (self.folder / "excluded.txt").write_text("triton\n")
         # uv splits these paths at spaces, so they are given from the working folder.
-        (self.folder / "requirements.txt").write_bytes((source / "requirements" / "common.txt").read_bytes())
+        (self.folder / "excluded.txt").write_text("\n".join(LEFT_OUT))
+        (self.folder / "requirements.txt").write_text(cpu_requirements(source))
         tested = self._baseline.vllm == pinned_version("vllm")
         (self.folder / "constraints.txt").write_bytes(CONSTRAINTS.read_bytes() if tested else b"")
         self._install_packages("--excludes", "excluded.txt", "-r", "requirements.txt", "-c", "constraints.txt")
@@ -85,6 +100,12 @@ class Runtime:
         run_tool("Installing vLLM's requirements", command, cwd=self.folder, env=index)
         log.info("Compiling the engine's Python packages")
         self.compile_bytecode(self.packages, "-x", r"site-packages/(pip|.*/tests?)/")
+
+
+def cpu_requirements(source: Path) -> str:
+    """vLLM's own lists, less what is left out, and less torch, which the campaign pins."""
+    lines = [line for name in ("common", "cpu") for line in (source / f"requirements/{name}.txt").read_text().split("\n")]
+    return "\n".join(line for line in lines if re.split(r"[^\w-]", line)[0] not in {*LEFT_OUT, "torch", "-r"})
 
 
 def build_name(baseline: Baseline) -> str:
