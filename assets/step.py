@@ -6,8 +6,8 @@ from typing import Any
 
 import dagster as dg
 
-from domain.contest.stages import Check
-from services.platform import Platform
+from paddock.domain.checks import Check
+from paddock.services.platform import Platform
 
 PlatformResource = dg.ResourceParam[Platform]
 Results = Iterator[dg.AssetCheckResult | dg.MaterializeResult[None]]

@@ -17,20 +17,20 @@ from pathlib import Path
 
 from benchmarks.contest_home import open_home, send
 from dagster_project.direct import work_off
-from domain.contest.measurements import Draw
-from domain.contest.records import Campaign
-from domain.contest.workload import Pool
-from domain.plan import Work
 from paddock import demo
-from resources.ledger import rounds
-from services import work
-from services.contest.campaigns import open_campaign, read_manifest
-from services.contest.engines import start_referee
-from services.contest.evidence import stored_launches
-from services.contest.referee import answer_prompts
-from services.contest.standings import campaign_status, patch_status
-from services.contest.verification import verify
-from services.platform import Platform
+from paddock.adapters.ledger import rounds
+from paddock.domain.contest.measurements import Draw
+from paddock.domain.contest.records import Campaign
+from paddock.domain.scheduling.plan import Work
+from paddock.domain.workload import Pool
+from paddock.services.contest.campaigns import open_campaign, read_manifest
+from paddock.services.contest.engines import start_referee
+from paddock.services.contest.evidence import stored_launches
+from paddock.services.contest.referee import answer_prompts
+from paddock.services.contest.standings import campaign_status, patch_status
+from paddock.services.contest.verification import verify
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
 
 NAME = "suite"
 FILES = {file.stem: file for root in (demo.CAMPAIGN.parent, Path(__file__).parent) for file in root.rglob("*.patch")}

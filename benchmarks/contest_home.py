@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.load_clients import free_port, next_line, running
-from resources.home import Home
-from services.contest.submissions import receive, submit
-from services.platform import Platform
+from paddock.adapters.home import Home
+from paddock.services.contest.submissions import receive, submit
+from paddock.services.platform import Platform
 
 PADDOCK = Path(sys.executable).with_name("paddock")
 

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binomtest
 
-from domain.arena.cut import below_cut
-from domain.arena.pairs import UNKNOWN_LENGTH, PairCounts
-from domain.arena.ratings import Anchors, Rating, rate
+from paddock.domain.arena.cut import below_cut
+from paddock.domain.arena.pairs import UNKNOWN_LENGTH, PairCounts
+from paddock.domain.arena.ratings import Anchors, Rating, rate
 
 CUT = 975.0
 CENTRE = 1000.0

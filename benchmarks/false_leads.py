@@ -17,23 +17,23 @@ from statistics import fmean, stdev
 
 from benchmarks.contest_home import new_file, open_home, send
 from dagster_project.direct import work_off
-from domain.contest import schedule
-from domain.contest.calibration import Aim, Calibration
-from domain.contest.leader import Entry, beats_baseline, decide_confirmation, decide_round, is_clear_loser
-from domain.contest.manifest import Manifest, Scoring
-from domain.contest.score import Turn, centre, turns_of
-from domain.contest.verdict import counted
-from domain.contest.workload import Pool
-from domain.frozen import sha256
 from paddock import demo
+from paddock.adapters.ledger import rounds
 from paddock.cli.calibration_text import print_calibration
-from resources.ledger import rounds
-from services.contest.calibration import calibrate_campaign
-from services.contest.campaigns import open_campaign, read_manifest
-from services.contest.evidence import stored_launches
-from services.contest.standings import campaign_status, rounds_page
-from services.contest.submissions import receive_file
-from services.platform import Platform
+from paddock.domain.contest import schedule
+from paddock.domain.contest.calibration import Aim, Calibration
+from paddock.domain.contest.leader import Entry, beats_baseline, decide_confirmation, decide_round, is_clear_loser
+from paddock.domain.contest.manifest import Manifest, Scoring
+from paddock.domain.contest.score import Turn, centre, turns_of
+from paddock.domain.contest.verdict import counted
+from paddock.domain.frozen import sha256
+from paddock.domain.workload import Pool
+from paddock.services.contest.campaigns import open_campaign, read_manifest
+from paddock.services.contest.evidence import stored_launches
+from paddock.services.contest.standings import campaign_status, rounds_page
+from paddock.services.contest.submissions import receive_file
+from paddock.services.platform import Platform
+from paddock.services.trials.calibration import calibrate_campaign
 
 NAME, LAUNCHES, TRIALS, GAIN = "unchanged", 20, 4000, 0.05
 CASES = {

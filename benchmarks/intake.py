@@ -13,11 +13,11 @@ from statistics import median
 
 from benchmarks.contest_home import PADDOCK, command_seconds
 from paddock import demo
-from resources.home import Home
-from services.contest import intake
-from services.contest.campaigns import open_campaign, read_manifest
-from services.contest.submissions import receive_file, submit
-from services.platform import Platform
+from paddock.adapters.home import Home
+from paddock.services.contest import intake
+from paddock.services.contest.campaigns import open_campaign, read_manifest
+from paddock.services.contest.submissions import receive_file, submit
+from paddock.services.platform import Platform
 
 REPEATS = 5
 LARGE_FILE = "vllm/v1/worker/gpu_model_runner.py"

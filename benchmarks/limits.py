@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.contest_home import PADDOCK, new_file, open_home
 from paddock import demo
-from services.contest.campaigns import open_campaign, read_manifest
+from paddock.services.contest.campaigns import open_campaign, read_manifest
 
 HUGE = 2_000_000_000
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))

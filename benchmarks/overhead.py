@@ -20,14 +20,14 @@ from benchmarks.contest_home import PADDOCK, command_seconds, new_file, open_hom
 from benchmarks.plain_vllm import prepare_vllm, real_vllm
 from dagster_project.direct import work_off
 from paddock import demo
-from resources.engines import local_launcher
-from resources.engines.engine import Engine
-from resources.ledger import claims, leases, submissions
-from services import work
-from services.contest.campaigns import choose_campaign, open_campaign, read_manifest
-from services.contest.engines import start_baseline
-from services.contest.submissions import cancel
-from services.platform import Platform
+from paddock.adapters.engines import local_launcher
+from paddock.adapters.engines.engine import Engine
+from paddock.adapters.ledger import claims, leases, submissions
+from paddock.services.contest.campaigns import choose_campaign, open_campaign, read_manifest
+from paddock.services.contest.engines import start_baseline
+from paddock.services.contest.submissions import cancel
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
 
 COMMANDS, STARTS, GATED = 20, 4, 5
 

@@ -19,7 +19,7 @@ from itertools import count
 
 import httptools
 
-from resources.load.open_files import allow_streams
+from paddock.adapters.load.open_files import allow_streams
 
 SO_TIMESTAMPNS, MOST_STREAMS = 35, 2048
 HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"

@@ -11,11 +11,11 @@ import httpx
 
 from benchmarks.load_clients import free_port, running
 from paddock import demo
-from resources.engines import sandbox
-from resources.home import Home
-from resources.images.layers import TREE, unpack_layer
-from services.contest.campaigns import read_manifest
-from services.platform import Platform
+from paddock.adapters.engines import sandbox
+from paddock.adapters.home import Home
+from paddock.adapters.images.layers import TREE, unpack_layer
+from paddock.services.contest.campaigns import read_manifest
+from paddock.services.platform import Platform
 
 START_TIMEOUT_S = 300
 

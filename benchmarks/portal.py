@@ -28,13 +28,13 @@ from fastapi import FastAPI
 
 from benchmarks.contest_home import PADDOCK
 from benchmarks.simulated_home import fill
-from domain.arena.records import Offer
+from paddock.adapters.clock import now
+from paddock.adapters.home import Home
+from paddock.adapters.ledger import open_battles
+from paddock.domain.arena.records import OpenBattle
+from paddock.services.keys import issue_key
+from paddock.services.platform import Platform
 from paddock.web.schemas import Choice
-from resources.clock import now
-from resources.home import Home
-from resources.ledger import offers
-from services.keys import issue_key
-from services.platform import Platform
 
 REPEATS, PAGE_REPEATS, SIZES = 3, 40, (100, 10_000)
 VOTES = {1: 1000, 8: 3000, 64: 5000}
@@ -79,7 +79,7 @@ def portal_of(platform: Platform) -> AbstractContextManager[str]:
     return started(PADDOCK, "portal", "--port", 0, "--json", home=platform.home)
 
 
-def open_battles(platform: Platform, name: str, count: int) -> list[str]:
+def battles_to_vote_on(platform: Platform, name: str, count: int) -> list[str]:
     same = {
         "arena": "default",
         "judged_by": "people",
@@ -89,7 +89,7 @@ def open_battles(platform: Platform, name: str, count: int) -> list[str]:
     }
     with platform.ledger.write() as db:
         for at in range(count):
-            offers.add(db, Offer(id=f"{name}-{at}", model_a=f"a{at % 5}", model_b=f"b{at % 7}", **same))
+            open_battles.add(db, OpenBattle(id=f"{name}-{at}", model_a=f"a{at % 5}", model_b=f"b{at % 7}", **same))
     return [f"{name}-{at}" for at in range(count)]
 
 
@@ -118,14 +118,14 @@ def time_votes(folder: Path) -> None:
         for clients, count in VOTES.items():
             rates: dict[str, list[float]] = {ours: [], bare: []}
             for repeat in range(REPEATS):
-                battles, sent = open_battles(platform, f"{clients}-{repeat}", count), sent + count
+                battles, sent = battles_to_vote_on(platform, f"{clients}-{repeat}", count), sent + count
                 for url, seen in rates.items():
                     rate, statuses = uvloop.run(send_votes(url, key, battles, clients))
                     assert statuses == {200: count}, statuses
                     seen.append(rate)
             portal, plain = map(median, rates.values())
             print(f"{clients} clients: {portal:.0f} votes a second, against {plain:.0f}: {portal / plain:.2f}")
-        twice = sorted(open_battles(platform, "twice", 1000) * 2)
+        twice = sorted(battles_to_vote_on(platform, "twice", 1000) * 2)
         print(f"1000 battles with two votes at once: {dict(uvloop.run(send_votes(ours, key, twice, 64))[1])}")
     with platform.ledger.read() as db:
         stored, different = db.exec_driver_sql("SELECT count(*), count(DISTINCT voter) FROM votes").one()

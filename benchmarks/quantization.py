@@ -20,9 +20,9 @@ MOST_TOKENS = 512
 
 
 def read_texts(file: Path) -> list[str]:
-    from domain.contest.workload import MAX_WORKLOAD_BYTES, read_workload
-    from domain.text import decode
-    from resources.files import read_given
+    from paddock.adapters.files import read_given
+    from paddock.domain.text import decode
+    from paddock.domain.workload import MAX_WORKLOAD_BYTES, read_workload
 
     data = read_given(file, MAX_WORKLOAD_BYTES)
     if file.suffix == ".jsonl":
@@ -71,19 +71,19 @@ def report(rows: list[dict[str, float]]) -> None:
 
 
 def main() -> None:
-    from domain.errors import Refused
     from paddock import demo
-    from resources.baseline.builder import BaselineBuild
-    from resources.baseline.runtime import Runtime
-    from resources.baseline.source import archive_hash
-    from resources.engines.sandbox import sandbox_problem
-    from resources.home import Home
-    from resources.objects import ObjectStore
-    from resources.processes import run_tool
-    from resources.weights.architectures import supported_architectures
-    from resources.weights.quantizer import quantize
-    from resources.weights.store import WeightStore
-    from services.contest.campaigns import read_manifest
+    from paddock.adapters.engines.sandbox import sandbox_problem
+    from paddock.adapters.home import Home
+    from paddock.adapters.objects import ObjectStore
+    from paddock.adapters.processes import run_tool
+    from paddock.adapters.vllm.build.builder import BaselineBuild
+    from paddock.adapters.vllm.build.runtime import Runtime
+    from paddock.adapters.vllm.build.source import archive_hash
+    from paddock.adapters.weights.architectures import supported_architectures
+    from paddock.adapters.weights.quantizer import quantize
+    from paddock.adapters.weights.store import WeightStore
+    from paddock.domain.errors import Refused
+    from paddock.services.contest.campaigns import read_manifest
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("text", nargs="?", type=Path, default=demo.CAMPAIGN.with_name("prompts.jsonl"))

@@ -20,14 +20,14 @@ from typing import Any
 
 import duckdb
 
-from domain.arena.records import Vote
-from resources.clock import now
-from resources.home import Home
-from services.arena.ratings import fit_ratings
-from services.arena.votes import Reading, import_votes, record_votes
-from services.platform import Platform
-from services.warehouse.growing_tables import append_battles
-from services.warehouse.publish import refresh_ratings
+from paddock.adapters.clock import now
+from paddock.adapters.home import Home
+from paddock.domain.arena.records import Vote
+from paddock.services.arena.ratings import fit_ratings
+from paddock.services.arena.votes import Reading, import_votes, record_votes
+from paddock.services.platform import Platform
+from paddock.services.tables.growing_tables import append_battles
+from paddock.services.warehouse.publish import refresh_ratings
 
 MODELS, MORE_VOTES, REPEATS = 1000, 10_000, 5
 

@@ -22,13 +22,13 @@ from benchmarks.simulated_home import fill
 from dagster_project.definitions import defs
 from dagster_project.direct import open_instance, work_off
 from dagster_project.sensors import planned_work
-from domain.contest.records import patch_id
 from paddock import demo
-from resources.home import Home
-from resources.ledger import patches
-from services import work
-from services.contest.campaigns import open_campaign, read_manifest
-from services.platform import Platform
+from paddock.adapters.home import Home
+from paddock.adapters.ledger import patches
+from paddock.domain.contest.records import patch_id
+from paddock.services.contest.campaigns import open_campaign, read_manifest
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
 
 SIZES, REPEATS, BURST = (1000, 10_000), 7, 200
 

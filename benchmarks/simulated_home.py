@@ -4,23 +4,23 @@ import random
 
 import sqlalchemy as sa
 
-from domain.arena.board import Board
-from domain.arena.figures import latency_of
-from domain.arena.ratings import Anchors, Rating
-from domain.arena.records import Facts, Model
-from domain.arena.submission import ModelSubmission
-from domain.contest.records import Patch, Round, Seat, Verdict, patch_id, round_id
-from domain.contest.score import Score
-from domain.contest.stages import STAGES
-from domain.events import StageEvent
 from paddock import demo
-from resources.clock import now
-from resources.ledger import boards, campaigns, models, patches, publication, rounds
-from resources.ledger.schema import stage_events
-from services.contest.campaigns import open_campaign, read_manifest
-from services.contest.progress import relist
-from services.platform import Platform
-from services.warehouse.publish import publish
+from paddock.adapters.clock import now
+from paddock.adapters.ledger import boards, campaigns, models, patches, publication, rounds
+from paddock.adapters.ledger.schema import stage_events
+from paddock.domain.arena.board import Board
+from paddock.domain.arena.figures import latency_of
+from paddock.domain.arena.ratings import Anchors, Rating
+from paddock.domain.arena.records import Facts, Model
+from paddock.domain.arena.submission import ModelSubmission
+from paddock.domain.contest.records import Patch, Round, Seat, Verdict, patch_id, round_id
+from paddock.domain.contest.score import Score
+from paddock.domain.contest.stages import STAGES
+from paddock.domain.events import StageEvent
+from paddock.services.contest.campaigns import open_campaign, read_manifest
+from paddock.services.contest.progress import relist
+from paddock.services.platform import Platform
+from paddock.services.warehouse.publish import publish
 
 SEATS, SNAPSHOTS = 8, 5
 RANDOM = random.Random(0)

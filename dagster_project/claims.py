@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from domain.plan import Work
-from resources import processes
-from resources.ledger.claims import Claim
-from services import work
-from services.devices import BY_HAND
-from services.platform import Platform
+from paddock.adapters import processes
+from paddock.adapters.ledger.claims import Claim
+from paddock.domain.scheduling.plan import Work
+from paddock.services.devices import BY_HAND
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
 
 ATTEMPT_TAG = "paddock/attempt"
 PROCESS_TAG = "paddock/process"

@@ -6,7 +6,7 @@ from dagster_project.claims import platform_resource
 from dagster_project.instance import step_outputs
 from dagster_project.jobs import ASSETS, JOBS
 from dagster_project.sensors import inbox_files, planned_work, webhook
-from resources.home import Home
+from paddock.adapters.home import Home
 
 defs = dg.Definitions(
     assets=ASSETS,

@@ -14,13 +14,14 @@ from dagster_project.claims import INTERRUPTED, release_abandoned_run, step_fail
 from dagster_project.definitions import defs
 from dagster_project.instance import instance_folder
 from dagster_project.jobs import partition_set
-from domain.errors import PlatformFault
-from domain.plan import Work
-from resources.ledger.claims import Claim
-from services import notices, work
-from services.contest import inbox
-from services.platform import Platform
-from services.warehouse.query import ensure_catalog
+from paddock.adapters.ledger.claims import Claim
+from paddock.domain.errors import PlatformFault
+from paddock.domain.scheduling.plan import Work
+from paddock.services import notices
+from paddock.services.contest import inbox
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
+from paddock.services.warehouse.query import ensure_catalog
 
 log = logging.getLogger("paddock")
 

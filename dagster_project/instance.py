@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from domain.errors import Refused
-from resources.files import write_whole
-from resources.home import Home
-from resources.settings import Settings
+from paddock.adapters.files import write_whole
+from paddock.adapters.home import Home
+from paddock.adapters.settings import Settings
+from paddock.domain.errors import Refused
 
 _PACKAGE = Path(__file__).resolve().parent
 

@@ -2,7 +2,7 @@
 
 import json
 
-from resources.settings import KubernetesSettings
+from paddock.adapters.settings import KubernetesSettings
 
 
 def gpu_run_tags(settings: KubernetesSettings) -> dict[str, str]:

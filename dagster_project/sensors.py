@@ -6,13 +6,14 @@ import dagster as dg
 
 from dagster_project.claims import release_abandoned_run, tags_for
 from dagster_project.jobs import JOBS, partition_set
-from domain.plan import is_due
-from resources.clock import now
-from resources.home import Home
-from resources.ledger.claims import Claim
-from services import notices, work
-from services.contest import inbox
-from services.platform import Platform
+from paddock.adapters.clock import now
+from paddock.adapters.home import Home
+from paddock.adapters.ledger.claims import Claim
+from paddock.domain.scheduling.plan import is_due
+from paddock.services import notices
+from paddock.services.contest import inbox
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
 
 _platform = cache(Platform)
 
@@ -28,7 +29,7 @@ def inbox_files() -> dg.SkipReason:
 def planned_work(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     """Claims the work that has a free lane, and asks for its partitions and its runs."""
     platform = _platform(Home.from_environment())
-    platform.presence.note_daemon()
+    platform.engine_users.note_daemon()
     release_abandoned_run(platform, context.instance)
     claims = []
     while claim := work.claim_next(platform, lambda _, fault: is_due(fault, now()), here=False):

@@ -15,12 +15,12 @@ import psutil
 from filelock import FileLock, Timeout
 
 from dagster_project.instance import instance_folder, workspace_file
-from domain.errors import PlatformFault, Refused
-from resources.home import Home
-from resources.processes import require
-from services import work
-from services.platform import Platform
-from services.warehouse.query import ensure_catalog
+from paddock.adapters.home import Home
+from paddock.adapters.processes import require
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
+from paddock.services.warehouse.query import ensure_catalog
 
 HOST = "127.0.0.1"
 START_SECONDS, STOP_SECONDS = 180, 20
@@ -90,7 +90,7 @@ def _dagster(platform: Platform, port: int) -> Iterator[Server]:
         yield Server(f"http://{HOST}:{port}", folder / "up.log", process)
     finally:
         _stop(process)
-        platform.presence.note_daemon(alive=False)
+        platform.engine_users.note_daemon(alive=False)
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

@@ -1,11 +1,15 @@
-"""Paddock's front doors. From Python, `paddock.query` reads the warehouse."""
+"""The library and its front doors. From Python, `paddock.query` reads the warehouse."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from paddock import _aliases
+
 if TYPE_CHECKING:
     import polars
+
+_aliases.serve(__name__)
 
 
 def query(
@@ -14,8 +18,8 @@ def query(
     """Runs a query that can change nothing. `parameters` fill `?` or `$name`. `home` replaces PADDOCK_HOME."""
     import polars
 
-    from resources.home import Home
-    from services.warehouse.query import query_home
+    from paddock.adapters.home import Home
+    from paddock.services.warehouse.query import query_home
 
     with query_home(Home.from_environment(home), sql, parameters) as result:
         # Selecting gives a second column of the same name a suffix. Polars would refuse it, and DuckDB's intervals too.

@@ -12,19 +12,19 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from domain.access import Change
-from domain.arena.answers import Battle, ChatReply, Revealed
-from domain.arena.conversation import ChatRequest
-from domain.arena.records import Outcome
-from domain.arena.rows import ArenaRow, ModelRecord
-from domain.arena.settings import JudgedBy
-from domain.arena.submission import ModelSubmission
-from domain.contest.commitment import Commitment
-from domain.contest.kit import Kit
-from domain.contest.leaderboard import ContestRow
-from domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Submitted, Verification
-from domain.errors import Busy, NotFound, PlatformFault, Refused
-from domain.listing import Page
+from paddock.domain.arena.answers import Battle, ChatReply, Revealed
+from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.records import Outcome
+from paddock.domain.arena.rows import ArenaRow, ModelRecord
+from paddock.domain.arena.settings import JudgedBy
+from paddock.domain.arena.submission import ModelSubmission
+from paddock.domain.contest.bundle import CampaignBundle
+from paddock.domain.contest.commitment import Commitment
+from paddock.domain.contest.leaderboard import ContestRow
+from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Submitted, Verification
+from paddock.domain.errors import Busy, NotFound, PlatformFault, Refused
+from paddock.domain.listing import Page
+from paddock.domain.portal.access import Change
 from paddock.web.schemas import API, MOST_IN_A_PAGE, ArenaSummary, Changed, Entered, Failure, Me
 
 __all__ = ["Busy", "ChatRequest", "Client", "ModelSubmission", "NotFound", "PlatformFault", "Refused"]
@@ -74,8 +74,8 @@ class Client:
     def contest_leaderboard(self, campaign: str) -> Iterator[ContestRow]:
         return self._each(ContestRow, ["campaigns", campaign, "leaderboard"])
 
-    def kit(self, campaign: str) -> Kit:
-        return self._ask(Kit, "GET", ["campaigns", campaign, "kit"])
+    def kit(self, campaign: str) -> CampaignBundle:
+        return self._ask(CampaignBundle, "GET", ["campaigns", campaign, "kit"])
 
     def check(self, campaign: str, patch: bytes, name: str = "my.patch") -> GateReport:
         return self._ask(GateReport, "POST", ["campaigns", campaign, "checks"], files={"patch": (name, patch)})

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from domain.contest.manifest import Manifest
 from paddock import demo
-from resources.home import Home
-from services.contest.campaigns import choose_campaign, open_campaign, read_manifest
-from services.platform import Platform
+from paddock.adapters.home import Home
+from paddock.domain.contest.manifest import Manifest
+from paddock.services.contest.campaigns import choose_campaign, open_campaign, read_manifest
+from paddock.services.platform import Platform
 from tests.scripted_rounds import Script
 
 pytest.register_assert_rewrite("tests.faults.audit")
@@ -171,7 +171,7 @@ def kubelet(kubernetes, in_cluster, build, tmp_path, monkeypatch):
     from tests.servers.kubelet import PODS, Kubelet, playing
 
     # This kubelet reports at once.
-    monkeypatch.setattr("resources.engines.cluster.engine.STATUS_LAG_S", 0.5)
+    monkeypatch.setattr("paddock.adapters.engines.cluster.engine.STATUS_LAG_S", 0.5)
     played = Kubelet(kubernetes, in_cluster().registry, build.runtime() / "bin" / "python", tmp_path)
     with playing(played, kubernetes):
         yield played

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from resources.engines.sandbox import sandbox_problem
+from paddock.adapters.engines.sandbox import sandbox_problem
 
 _CI = bool(os.environ.get("CI"))
 

@@ -1,10 +1,10 @@
 """Arenas and models for tests. They are real, and as small as will do."""
 
-from domain.arena.conversation import ChatRequest, Turn
-from domain.arena.settings import ArenaSettings
-from domain.arena.submission import ModelSubmission
-from services.arena.arenas import create_arena
-from services.arena.submissions import submit_model
+from paddock.domain.arena.conversation import ChatRequest, Turn
+from paddock.domain.arena.settings import ArenaSettings
+from paddock.domain.arena.submission import ModelSubmission
+from paddock.services.arena.arenas import create_arena
+from paddock.services.arena.submissions import submit_model
 
 CHAT_MODEL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"

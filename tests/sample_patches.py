@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from paddock import demo
-from services.contest import intake
-from services.contest.campaigns import choose_campaign
-from services.contest.submissions import receive, submit
+from paddock.services.contest import intake
+from paddock.services.contest.campaigns import choose_campaign
+from paddock.services.contest.submissions import receive, submit
 
 FASTER, WRONG, DENIED = (file.read_bytes() for file in demo.PATCHES)
 FAULTY_ENGINE = Path(__file__).with_name("faulty_engine.py").read_text()

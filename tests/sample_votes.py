@@ -1,10 +1,10 @@
 """Votes for tests."""
 
-from domain.arena.records import Vote
-from resources.clock import now
-from services.arena.standings import arena_leaderboard
-from services.arena.votes import Reading, import_votes, record_votes
-from services.warehouse.publish import refresh_ratings
+from paddock.adapters.clock import now
+from paddock.domain.arena.records import Vote
+from paddock.services.arena.standings import arena_leaderboard
+from paddock.services.arena.votes import Reading, import_votes, record_votes
+from paddock.services.warehouse.publish import refresh_ratings
 
 
 def import_rows(platform, *rows, header="model_a,model_b,winner", arena="default", **reading):

@@ -1,11 +1,11 @@
 """Rounds whose timings are given. All else is the real thing: seating, looks, verdicts, seals and decisions."""
 
-from domain.contest import schedule
-from domain.contest.measurements import Draw, Forced, Forcing, Launch, Pair, Question, Reference, audited, timed
-from domain.stream import Reply
-from resources.ledger import rounds as ledger_rounds
-from services.contest import rounds, seats
-from services.contest.timing import Rig
+from paddock.adapters.ledger import rounds as ledger_rounds
+from paddock.domain.contest import schedule
+from paddock.domain.contest.measurements import Draw, Forced, Forcing, Launch, Pair, Question, Reference, audited, timed
+from paddock.domain.stream import Reply
+from paddock.services.contest import rounds, seats
+from paddock.services.contest.timing import Rig
 from tests.sample_patches import new_file, send_and_build
 
 

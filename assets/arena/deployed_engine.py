@@ -3,10 +3,10 @@ import dagster as dg
 from assets.arena.model_weights import model_weights
 from assets.partitions import ACCELERATOR, models
 from assets.step import PlatformResource, Results, report, step
-from domain.arena.capacity import owner_of
-from domain.contest.stages import Check
-from services.arena.deployment import deploy_engine
-from services.arena.progress import get_model
+from paddock.domain.arena.capacity import owner_of
+from paddock.domain.checks import Check
+from paddock.services.arena.deployment import deploy_engine
+from paddock.services.arena.progress import get_model
 
 CHECKS = {"runs": "The device can serve the model, and its engine answers a real request."}
 

@@ -3,9 +3,9 @@ import dagster as dg
 from assets.arena.latency_profile import latency_profile
 from assets.partitions import ACCELERATOR, models
 from assets.step import PlatformResource, Results, report, step
-from domain.arena.leaderboard import public_record
-from services.arena.arenas import get_arena
-from services.arena.assessment import classify_replies
+from paddock.domain.arena.leaderboard import public_record
+from paddock.services.arena.arenas import get_arena
+from paddock.services.arena.assessment import classify_replies
 
 
 @step("arena/family_friendly_score", models, deps=[latency_profile], kinds=["vllm"], pool=ACCELERATOR)

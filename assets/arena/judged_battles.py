@@ -3,7 +3,7 @@ import dagster as dg
 from assets.arena.stress_metrics import stress_metrics
 from assets.partitions import ACCELERATOR
 from assets.step import PlatformResource
-from services.arena.judging import judge_battles
+from paddock.services.arena.judging import judge_battles
 
 
 @dg.asset(key_prefix="arena", group_name="arena", deps=[stress_metrics], kinds={"vllm"}, pool=ACCELERATOR)

@@ -3,8 +3,8 @@ import dagster as dg
 from assets.arena.stress_metrics import stress_metrics
 from assets.partitions import ACCELERATOR, models
 from assets.step import PlatformResource, Results, report, step
-from domain.arena.figures import throughput_3p7s
-from services.arena.assessment import profile_latency
+from paddock.domain.arena.figures import throughput_3p7s
+from paddock.services.arena.assessment import profile_latency
 
 
 @step("arena/latency_profile", models, deps=[stress_metrics], kinds=["vllm"], pool=ACCELERATOR)

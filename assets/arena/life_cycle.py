@@ -2,7 +2,7 @@ import dagster as dg
 
 from assets.arena.ratings import ratings
 from assets.step import PlatformResource
-from services.arena.life_cycle import apply_rules
+from paddock.services.arena.life_cycle import apply_rules
 
 
 @dg.asset(key_prefix="arena", group_name="arena", deps=[ratings])

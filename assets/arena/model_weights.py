@@ -2,8 +2,8 @@ import dagster as dg
 
 from assets.partitions import ACCELERATOR, models
 from assets.step import PlatformResource, Results, report, step
-from domain.contest.stages import Check
-from services.arena.weights import fetch_weights
+from paddock.domain.checks import Check
+from paddock.services.arena.weights import fetch_weights
 
 CHECKS = {"usable": "The repo holds safetensors of an architecture that vLLM serves, and they fit the device."}
 

@@ -3,8 +3,8 @@ import dagster as dg
 from assets.arena.judged_battles import judged_battles
 from assets.step import PlatformResource
 from assets.warehouse.table import table_asset
-from services.arena.arenas import list_arenas
-from services.arena.ratings import fit_ratings
+from paddock.services.arena.arenas import list_arenas
+from paddock.services.arena.ratings import fit_ratings
 
 imports = table_asset("imports", [])
 voids = table_asset("voids", [])

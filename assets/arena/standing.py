@@ -6,11 +6,11 @@ import dagster as dg
 from assets.arena.ratings import ratings
 from assets.partitions import models
 from assets.step import PlatformResource, Results, report, step
-from domain.arena.rows import ArenaRow
-from services.arena.arenas import list_arenas
-from services.arena.progress import get_model
-from services.arena.standings import changed_standings, mark_reported, standings
-from services.platform import Platform
+from paddock.domain.arena.rows import ArenaRow
+from paddock.services.arena.arenas import list_arenas
+from paddock.services.arena.progress import get_model
+from paddock.services.arena.standings import changed_standings, mark_reported, standings
+from paddock.services.platform import Platform
 
 _SHOWN = {"judged_by", "celo_rating", "rating_low", "rating_high", "rank", "num_battles", "win_ratio", "flag"}
 _IMPORTED = ":"

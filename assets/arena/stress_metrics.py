@@ -3,9 +3,9 @@ import dagster as dg
 from assets.arena.deployed_engine import deployed_engine
 from assets.partitions import ACCELERATOR, models
 from assets.step import PlatformResource, Results, report, step
-from domain.arena.figures import stress_figures
-from domain.contest.stages import Check
-from services.arena.deployment import check_stress
+from paddock.domain.arena.figures import stress_figures
+from paddock.domain.checks import Check
+from paddock.services.arena.deployment import check_stress
 
 CHECKS = {"stress": "Every request of one check is answered in time."}
 

@@ -3,7 +3,7 @@ import dagster as dg
 from assets.contest.round_draw import round_draw
 from assets.partitions import ACCELERATOR, rounds
 from assets.step import PlatformResource, Results, report, step
-from services.contest.rounds import prepare_baseline
+from paddock.services.contest.rounds import prepare_baseline
 
 
 @step("contest/baseline_engine", rounds, deps=[round_draw], kinds=["vllm"], pool=ACCELERATOR)

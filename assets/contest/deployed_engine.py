@@ -4,7 +4,7 @@ from assets.contest.baseline_engine import baseline_engine
 from assets.contest.engine_image import engine_image
 from assets.partitions import ACCELERATOR, patches
 from assets.step import PlatformResource, Results, across, report, step
-from services.contest.seats import Seating
+from paddock.services.contest.seats import Seating
 
 
 @step(

@@ -3,7 +3,7 @@ import dagster as dg
 from assets.contest.patched_source import patched_source
 from assets.partitions import patches
 from assets.step import PlatformResource, Results, report, step
-from services.contest import intake
+from paddock.services.contest import intake
 
 CHECKS = {"compiles": "Kernel sources, if the patch changes any, compile and link within the limits."}
 

@@ -2,7 +2,7 @@ import dagster as dg
 
 from assets.partitions import patches
 from assets.step import PlatformResource, Results, report, step
-from services.contest import intake
+from paddock.services.contest import intake
 
 GATES = {
     "size": "The file is not empty, and has at most 5 MB.",

@@ -3,7 +3,7 @@ import dagster as dg
 from assets.contest.patch_artifact import patch_artifact
 from assets.partitions import patches
 from assets.step import PlatformResource, Results, report, step
-from services.contest import intake
+from paddock.services.contest import intake
 
 GATES = {
     "applies": "Every hunk applies to the baseline.",

@@ -3,8 +3,8 @@ import dagster as dg
 from assets.contest.engine_image import engine_image
 from assets.partitions import rounds
 from assets.step import PlatformResource, Results, across, report, step
-from domain.contest.measurements import Draw
-from services.contest.rounds import open_round, seats_of
+from paddock.domain.contest.measurements import Draw
+from paddock.services.contest.rounds import open_round, seats_of
 
 
 @step("contest/round_draw", rounds, deps=[across(engine_image)])

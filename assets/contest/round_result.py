@@ -3,7 +3,7 @@ import dagster as dg
 from assets.contest.verdict import verdict
 from assets.partitions import rounds
 from assets.step import PlatformResource, Results, across, report, step
-from services.contest.rounds import close_round, seats_of
+from paddock.services.contest.rounds import close_round, seats_of
 
 
 @step("contest/round_result", rounds, deps=[across(verdict)])

@@ -3,8 +3,8 @@ import dagster as dg
 from assets.contest.deployed_engine import deployed_engine
 from assets.partitions import ACCELERATOR, patches
 from assets.step import PlatformResource, Results, report, step
-from services.contest.seats import Seating
-from services.warehouse.contest_tables import launch_metrics
+from paddock.services.contest.seats import Seating
+from paddock.services.warehouse.contest_tables import launch_metrics
 
 
 @step("contest/stress_metrics", patches, deps=[deployed_engine], kinds=["vllm"], pool=ACCELERATOR)

@@ -3,7 +3,7 @@ import dagster as dg
 from assets.contest.stress_metrics import stress_metrics
 from assets.partitions import ACCELERATOR, patches
 from assets.step import PlatformResource, Results, report, step
-from services.contest.seats import Seating
+from paddock.services.contest.seats import Seating
 
 CHECKS = {
     "runs": "The engine does not crash, hang or run while frozen, in two launches.",

@@ -6,9 +6,9 @@ from typing import Any
 import dagster as dg
 
 from assets.step import PlatformResource
-from services.platform import Platform
-from services.warehouse.publish import publish
-from services.warehouse.schema import TABLES
+from paddock.services.platform import Platform
+from paddock.services.tables.schema import TABLES
+from paddock.services.warehouse.publish import publish
 
 
 def table_asset(

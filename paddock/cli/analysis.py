@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from paddock.cli.desk import desk
+from paddock.cli.backend import backend
 from paddock.cli.options import Csv, Json
 from paddock.cli.output import print_csv, print_json, print_json_rows, print_table, say
 
@@ -42,11 +42,11 @@ def contest(
     json: Json = False,
 ) -> None:
     """A campaign's patches: the leader, then the rest by score."""
-    from domain.contest.leaderboard import ContestRow
     from paddock.cli.contest_text import print_leaderboard
+    from paddock.domain.contest.leaderboard import ContestRow
 
     _one_form(csv, json)
-    place = desk()
+    place = backend()
     if name is None:
         name = next((campaign.name for campaign in reversed(place.campaigns())), None)
     limit = top or (None if csv or json else SHOWN_PLACES)
@@ -67,11 +67,11 @@ def arena(
     json: Json = False,
 ) -> None:
     """An arena's models, by rating."""
-    from domain.arena.rows import ArenaRow
     from paddock.cli.arena_text import print_leaderboard
+    from paddock.domain.arena.rows import ArenaRow
 
     _one_form(csv, json)
-    place = desk()
+    place = backend()
     known = {each.name: each for each in reversed(place.arenas())}
     name = max(known, key=lambda each: known[each].last_battle) if name is None else name
     limit = top or (None if csv or json else SHOWN_PLACES)
@@ -90,9 +90,9 @@ def arena(
 @app.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 def sql(query: Annotated[str, typer.Argument(metavar="QUERY")], csv: Csv = False, json: Json = False) -> None:
     """Query the warehouse with DuckDB. It can change nothing."""
-    from resources.home import Home
-    from services.platform import Platform
-    from services.warehouse.query import is_behind, query_home
+    from paddock.adapters.home import Home
+    from paddock.services.platform import Platform
+    from paddock.services.warehouse.query import is_behind, query_home
 
     _one_form(csv, json)
     with query_home(home := Home.from_environment(), query) as result:
@@ -114,8 +114,8 @@ def sql(query: Annotated[str, typer.Argument(metavar="QUERY")], csv: Csv = False
 @warehouse.command()
 def sync(json: Json = False) -> None:
     """Fetch what is new from S3, and name the file for DuckDB to open."""
-    from resources.home import Home
-    from services.warehouse.query import sync_warehouse
+    from paddock.adapters.home import Home
+    from paddock.services.warehouse.query import sync_warehouse
 
     catalog, fetched = sync_warehouse(Home.from_environment())
     if json:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from domain.arena.rows import ArenaRow, ModelRecord
 from paddock.cli.evidence_text import stage_line
 from paddock.cli.output import print_table, say
+from paddock.domain.arena.rows import ArenaRow, ModelRecord
 from paddock.web.schemas import ArenaSummary
 
 _JUDGES = {"people": "people's votes", "model": "a model judge's votes, not people's"}

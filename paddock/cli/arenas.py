@@ -19,10 +19,10 @@ def create(
     json: Json = False,
 ) -> None:
     """Open an arena, and fetch the models that it names."""
-    from services.arena.arenas import create_arena, read_settings
-    from services.platform import Platform
-    from services.quiet import between_measurements
-    from services.warehouse.query import ensure_catalog
+    from paddock.services.arena.arenas import create_arena, read_settings
+    from paddock.services.exclusive_use import between_measurements
+    from paddock.services.platform import Platform
+    from paddock.services.warehouse.query import ensure_catalog
 
     settings, pools = read_settings(demo.ARENA if file == "demo" else Path(file), name)
     with between_measurements(platform := Platform()):
@@ -37,8 +37,8 @@ def create(
 @app.command("list")
 def list_(json: Json = False) -> None:
     """List the arenas. --json includes their settings."""
-    from services.arena.arenas import list_arenas
-    from services.platform import Platform
+    from paddock.services.arena.arenas import list_arenas
+    from paddock.services.platform import Platform
 
     found = list_arenas(Platform(create=False))
     if json:

@@ -39,11 +39,11 @@ def import_(
     json: Json = False,
 ) -> None:
     """Add votes from elsewhere, and rate them."""
-    from services.arena.standings import alike_names
-    from services.arena.votes import Reading, import_votes
-    from services.platform import Platform
-    from services.quiet import between_measurements
-    from services.warehouse.publish import refresh_ratings
+    from paddock.services.arena.standings import alike_names
+    from paddock.services.arena.votes import Reading, import_votes
+    from paddock.services.exclusive_use import between_measurements
+    from paddock.services.platform import Platform
+    from paddock.services.warehouse.publish import refresh_ratings
 
     columns = dict(_split(pair, "--column", "FIELD=NAME", str.partition) for pair in column or [])
     outcomes = dict(_split(pair, "--outcome", "VALUE=OUTCOME", str.rpartition) for pair in outcome or [])
@@ -79,15 +79,15 @@ def void(
     json: Json = False,
 ) -> None:
     """Stop counting one voter's votes. They stay on record."""
-    from domain.arena.records import Void
-    from domain.errors import NotFound
-    from resources.clock import now
-    from services.arena import votes
-    from services.arena.arenas import get_arena
-    from services.platform import Platform
-    from services.quiet import between_measurements
-    from services.warehouse.publish import refresh_ratings
-    from services.warehouse.query import count_votes
+    from paddock.adapters.clock import now
+    from paddock.domain.arena.records import Void
+    from paddock.domain.errors import NotFound
+    from paddock.services.arena import votes
+    from paddock.services.arena.arenas import get_arena
+    from paddock.services.exclusive_use import between_measurements
+    from paddock.services.platform import Platform
+    from paddock.services.warehouse.publish import refresh_ratings
+    from paddock.services.warehouse.query import count_votes
 
     if (voter is None) == (import_id is None):
         raise typer.BadParameter("Give a voter or --import, one of the two.")
@@ -113,9 +113,9 @@ def new(
 ) -> None:
     """Get two models' replies, without their names."""
     from paddock.cli.chatting import request_for, when_free
-    from services import work
-    from services.arena.battles import new_battle, next_pair
-    from services.platform import Platform
+    from paddock.services.arena.battles import new_battle, next_pair
+    from paddock.services.platform import Platform
+    from paddock.services.scheduling import work
 
     platform, request = Platform(create=False), request_for({}, [message])
     with work.present(platform):
@@ -141,8 +141,8 @@ def vote(
     json: Json = False,
 ) -> None:
     """Cast a battle's one vote, and see the names."""
-    from services.arena import battles
-    from services.platform import Platform
+    from paddock.services.arena import battles
+    from paddock.services.platform import Platform
 
     outcome: Any = "tie" if choice is Choice.tie else f"model_{choice}"
     revealed = battles.vote(Platform(create=False), battle, outcome, login() if voter is None else voter)

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
-from domain.errors import Refused
 from paddock.cli.options import Json, Workload
+from paddock.domain.errors import Refused
 
 app = typer.Typer()
 
@@ -68,13 +68,13 @@ def bench(
     json: Json = False,
 ) -> None:
     """Time any OpenAI-compatible server: first token, gaps, throughput and goodput."""
-    from domain.bench.endpoint import read_endpoint
-    from domain.bench.load import Load
-    from domain.bench.report import Limits
     from paddock import demo
     from paddock.cli.bench_text import print_outcome, write_rows
     from paddock.cli.output import print_json
-    from services import bench as service
+    from paddock.domain.bench.endpoint import read_endpoint
+    from paddock.domain.bench.load import Load
+    from paddock.domain.bench.report import Limits
+    from paddock.services import bench as service
 
     if rows and rows.suffix.lower() not in (".csv", ".jsonl"):
         raise typer.BadParameter("The file's name must end in .csv or .jsonl.", param_hint="--rows")

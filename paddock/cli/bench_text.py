@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from domain.bench.report import Limits, Row, Spread
 from paddock.cli.output import print_csv, print_table, say
-from services.bench import Outcome
+from paddock.domain.bench.report import Limits, Row, Spread
+from paddock.services.bench import Outcome
 
 _NAMES = {"ttft_ms": "first token", "itl_ms": "between tokens", "e2e_ms": "end to end"}
 

@@ -1,7 +1,7 @@
 """A calibration, for people. Its proposal is TOML, to merge into a manifest."""
 
-from domain.contest.calibration import Calibration
 from paddock.cli.output import say
+from paddock.domain.contest.calibration import Calibration
 
 
 def print_calibration(result: Calibration) -> None:

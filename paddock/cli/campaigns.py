@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from paddock import demo
-from paddock.cli.desk import allow_remote, desk
+from paddock.cli.backend import allow_remote, backend
 from paddock.cli.options import Json, NewName, Workload
 from paddock.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from domain.contest.records import Campaign
+    from paddock.domain.contest.records import Campaign
 
 app = typer.Typer(help="Calibrate, open, show and close campaigns, and get their source.", no_args_is_help=True)
 
@@ -33,10 +33,10 @@ def create(
     json: Json = False,
 ) -> None:
     """Open a campaign. The first one builds the baseline."""
-    from services.contest.campaigns import open_campaign, read_manifest
-    from services.platform import Platform
-    from services.quiet import between_measurements
-    from services.warehouse.query import ensure_catalog
+    from paddock.services.contest.campaigns import open_campaign, read_manifest
+    from paddock.services.exclusive_use import between_measurements
+    from paddock.services.platform import Platform
+    from paddock.services.warehouse.query import ensure_catalog
 
     manifest, pool = read_manifest(demo.CAMPAIGN if file == "demo" else Path(file), workload, name)
     with between_measurements(platform := Platform()):
@@ -54,10 +54,10 @@ def promote(
     json: Json = False,
 ) -> None:
     """Open a new campaign whose baseline is this one's leader."""
-    from services.contest.campaigns import choose_campaign, open_campaign, read_manifest, same_rules
-    from services.contest.promotion import on_winner
-    from services.platform import Platform
-    from services.quiet import between_measurements
+    from paddock.services.contest.campaigns import choose_campaign, open_campaign, read_manifest, same_rules
+    from paddock.services.contest.promotion import on_winner
+    from paddock.services.exclusive_use import between_measurements
+    from paddock.services.platform import Platform
 
     old = choose_campaign(platform := Platform(create=False), won)
     manifest, pool = read_manifest(rules, workload, name) if rules else same_rules(platform, old, name, workload)
@@ -79,13 +79,13 @@ def calibrate(
     json: Json = False,
 ) -> None:
     """Measure this machine's noise, and propose rules. Exits 1 if it is too noisy."""
-    from domain.contest.calibration import Aim
-    from domain.contest.workload import Pool
     from paddock.cli.calibration_text import print_calibration
-    from services.contest.calibration import calibrate_campaign
-    from services.contest.campaigns import list_campaigns, read_manifest, read_pool
-    from services.contest.submissions import receive_file
-    from services.platform import Platform
+    from paddock.domain.contest.calibration import Aim
+    from paddock.domain.workload import Pool
+    from paddock.services.contest.campaigns import list_campaigns, read_manifest, read_pool
+    from paddock.services.contest.submissions import receive_file
+    from paddock.services.platform import Platform
+    from paddock.services.trials.calibration import calibrate_campaign
 
     if math.isnan(gain + budget):
         raise typer.BadParameter("--gain and --budget must be numbers.")
@@ -108,7 +108,7 @@ def show(name: Name, json: Json = False) -> None:
     """Show a campaign's rounds, their seeds, and who led when."""
     from paddock.cli.contest_text import print_campaign
 
-    campaign = (place := desk()).campaign(name)
+    campaign = (place := backend()).campaign(name)
     if json:
         print_json({**dict(campaign), "rounds": place.rounds(name)[::-1]})
     else:
@@ -118,7 +118,7 @@ def show(name: Name, json: Json = False) -> None:
 @app.command("list")
 def list_(json: Json = False) -> None:
     """List the campaigns. --json includes their rules."""
-    found = desk().campaigns()
+    found = backend().campaigns()
     if json:
         print_json(found)
     else:
@@ -129,8 +129,8 @@ def list_(json: Json = False) -> None:
 @app.command()
 def close(name: Name, json: Json = False) -> None:
     """Take no more patches. Those sent already are still judged."""
-    from services.contest.campaigns import close_campaign
-    from services.platform import Platform
+    from paddock.services.contest.campaigns import close_campaign
+    from paddock.services.platform import Platform
 
     campaign = close_campaign(Platform(create=False), name)
     if json:
@@ -142,10 +142,10 @@ def close(name: Name, json: Json = False) -> None:
 @app.command()
 def source(name: Name, folder: Annotated[Path, typer.Argument(metavar="DIR")], json: Json = False) -> None:
     """Make a git checkout of the baseline, to write a patch in."""
-    from resources.home import Home
-    from services.contest.kits import check_out_source
+    from paddock.adapters.home import Home
+    from paddock.services.contest.bundles import check_out_source
 
-    check_out_source(Home.from_environment().cache, desk().kit(name), folder)
+    check_out_source(Home.from_environment().cache, backend().bundle(name), folder)
     if json:
         print_json({"name": name, "path": folder.resolve()})
     else:
@@ -161,6 +161,6 @@ def _print_opened(campaign: "Campaign", json: bool) -> None:
 
 
 def _described(campaign: "Campaign") -> dict[str, Any]:
-    from resources.clock import now
+    from paddock.adapters.clock import now
 
     return {**campaign.model_dump(), "status": "open" if campaign.is_open(now()) else "closed"}

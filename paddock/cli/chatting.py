@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from domain.arena.conversation import ChatRequest
-from domain.arena.records import Model
-from domain.errors import Busy, Refused
-from domain.plan import Work
-from domain.settings_file import validate
-from services import work
-from services.arena.engines import not_running, start_engines
-from services.platform import Platform
+from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.records import Model
+from paddock.domain.errors import Busy, Refused
+from paddock.domain.scheduling.plan import Work
+from paddock.domain.settings_file import validate
+from paddock.services.arena.engines import not_running, start_engines
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
 
 log = logging.getLogger("paddock")
 

@@ -18,7 +18,7 @@ File = Annotated[Path, typer.Argument(metavar="FILE")]
 @app.command()
 def hotkey(file: File, json: Json = False) -> None:
     """Show a hotkey's address. Makes the key, if FILE does not exist."""
-    from resources.hotkeys import create_hotkey, load_hotkey
+    from paddock.adapters.hotkeys import create_hotkey, load_hotkey
 
     is_new = not file.exists()
     key = create_hotkey(file) if is_new else load_hotkey(file)
@@ -31,8 +31,8 @@ def hotkey(file: File, json: Json = False) -> None:
 @payments.command("import")
 def import_(file: File, json: Json = False) -> None:
     """Import CSV with the columns tx, block, amount and hotkey."""
-    from services.contest.commitments import import_payments, read_payments_file
-    from services.platform import Platform
+    from paddock.services.contest.commitments import import_payments, read_payments_file
+    from paddock.services.platform import Platform
 
     found = read_payments_file(file)
     new = import_payments(Platform(), found)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from domain.contest.leaderboard import ContestRow
-from domain.contest.records import Round
-from domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Verification
 from paddock.cli.evidence_text import stage_line
 from paddock.cli.output import print_table, say
+from paddock.domain.contest.leaderboard import ContestRow
+from paddock.domain.contest.records import Round
+from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Verification
 
 
 def print_leaderboard(rows: Sequence[ContestRow]) -> None:

@@ -25,8 +25,8 @@ def issue(
     json: Json = False,
 ) -> None:
     """Make a key. It is shown once, and stored only as a hash."""
-    from services.keys import issue_key
-    from services.platform import Platform
+    from paddock.services.keys import issue_key
+    from paddock.services.platform import Platform
 
     key, secret = issue_key(Platform(), name, role.value)
     if json:
@@ -41,8 +41,8 @@ def issue(
 @app.command("list")
 def list_(json: Json = False) -> None:
     """List the keys, without their secrets."""
-    from services.keys import list_keys
-    from services.platform import Platform
+    from paddock.services.keys import list_keys
+    from paddock.services.platform import Platform
 
     found = list_keys(Platform(create=False))
     if json:
@@ -54,8 +54,8 @@ def list_(json: Json = False) -> None:
 @app.command()
 def revoke(key_id: Id, json: Json = False) -> None:
     """End a key at once. Its submissions and votes stay."""
-    from services.keys import revoke_key
-    from services.platform import Platform
+    from paddock.services.keys import revoke_key
+    from paddock.services.platform import Platform
 
     key = revoke_key(Platform(create=False), key_id)
     if json:

@@ -9,22 +9,22 @@ from typing import Annotated
 
 import typer
 
-from domain.errors import PaddockError
-from domain.text import printable
 from paddock.cli import (
     analysis,
     arenas,
+    backend,
     battles,
     bench,
     campaigns,
     commitments,
-    desk,
     keys,
     models,
     operation,
     submissions,
     upkeep,
 )
+from paddock.domain.errors import PaddockError
+from paddock.domain.text import printable
 
 app = typer.Typer(
     help="Open competitions on LLM serving, run by Dagster on real vLLM. Start with `paddock demo`.",
@@ -52,15 +52,15 @@ def _where(
     context: typer.Context,
     url: Annotated[
         str | None,
-        typer.Option("--url", metavar="URL", help=f"Work at a portal, with {desk.KEY}. Default: {desk.URL}."),
+        typer.Option("--url", metavar="URL", help=f"Work at a portal, with {backend.KEY}. Default: {backend.URL}."),
     ] = None,
 ) -> None:
     if url is not None and not url.strip():
         raise typer.BadParameter("--url is empty.")
     if url is not None:
-        os.environ[desk.URL] = url
+        os.environ[backend.URL] = url
     submitting = ("campaign", "check", "try", "submit", "status", "verify", "chat", "leaderboard", "hotkey", "doctor")
-    desk.allow_remote(context, *submitting, "cancel", "deactivate", "redeploy", "teardown", "resubmit", "bench")
+    backend.allow_remote(context, *submitting, "cancel", "deactivate", "redeploy", "teardown", "resubmit", "bench")
 
 
 class _Progress(logging.Formatter):

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from paddock.cli.desk import desk
+from paddock.cli.backend import backend
 from paddock.cli.options import Id, Json
 from paddock.cli.output import print_json, say
 
 if TYPE_CHECKING:
-    from domain.access import Change
+    from paddock.domain.portal.access import Change
 
 app = typer.Typer()
 
@@ -32,7 +32,7 @@ def chat(
     from paddock.cli.chatting import request_for
 
     setting, said = {"bot_name": bot_name, "user_name": user_name, "memory": memory, "prompt": prompt}, list[str]()
-    with desk().chatting(model_id) as ask:
+    with backend().chatting(model_id) as ask:
         for line in _typed(user_name) if message is None else [message]:
             reply = ask(request_for(setting, [*said, line]))
             said += [line, reply.model_output]
@@ -68,7 +68,7 @@ def resubmit(model_id: Id, json: Json = False) -> None:
 
 
 def ask_for(change: "Change", submission_id: str, reason: str | None, json: bool) -> None:
-    changed = (place := desk()).change(submission_id, change, reason)
+    changed = (place := backend()).change(submission_id, change, reason)
     if json:
         print_json(changed)
     else:

@@ -15,7 +15,7 @@ from paddock.cli.options import Json, Workload
 from paddock.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from paddock.web.server import Served
+    from paddock.web.serving.server import Served
 
 app = typer.Typer()
 log = logging.getLogger("paddock")
@@ -53,11 +53,11 @@ def up(
 ) -> None:
     """Serve the portal and the Dagster UI, and judge unattended."""
     from dagster_project.server import serving, sole_server
-    from paddock.web.server import serving_portal
-    from services.following import Follower
-    from services.platform import Platform
+    from paddock.services.platform import Platform
+    from paddock.services.scheduling.watching import EventWatcher
+    from paddock.web.serving.server import serving_portal
 
-    follower = Follower(platform := Platform())
+    watcher = EventWatcher(platform := Platform())
     with suppress(KeyboardInterrupt), sole_server(platform.home), serving_portal(platform, host, port) as web:
         _warn_if_open(web)
         log.info("Starting Dagster")
@@ -77,7 +77,7 @@ def up(
             while True:
                 server.raise_if_ended()
                 web.raise_if_ended()
-                for line in follower.news():
+                for line in watcher.new_lines():
                     log.info("%s", line)
                 time.sleep(1)
     log.info("Stopped")
@@ -86,8 +86,8 @@ def up(
 @app.command()
 def portal(port: Port = 8000, host: Host = "127.0.0.1", json: Json = False) -> None:
     """Serve the portal alone. It judges nothing, and starts no engine."""
-    from paddock.web.server import serving_portal
-    from services.platform import Platform
+    from paddock.services.platform import Platform
+    from paddock.web.serving.server import serving_portal
 
     with suppress(KeyboardInterrupt), serving_portal(Platform(), host, port) as web:
         _warn_if_open(web)
@@ -105,8 +105,8 @@ def portal(port: Port = 8000, host: Host = "127.0.0.1", json: Json = False) -> N
 def run(json: Json = False) -> None:
     """Work off everything that is pending, then exit."""
     from dagster_project.direct import work_off
-    from services.arena.deployment import waiting_for_room
-    from services.platform import Platform
+    from paddock.services.arena.deployment import waiting_for_room
+    from paddock.services.platform import Platform
 
     done = work_off(platform := Platform(create=False))
     waiting = waiting_for_room(platform)
@@ -122,8 +122,8 @@ def run(json: Json = False) -> None:
 @app.command()
 def doctor(json: Json = False) -> None:
     """Say what this machine lacks, and how to get it."""
-    from resources.home import Home
-    from services.doctor import examine
+    from paddock.adapters.home import Home
+    from paddock.services.upkeep.doctor import examine
 
     findings = examine(Home.from_environment())
     ok = all(finding.ok for finding in findings)

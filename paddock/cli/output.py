@@ -10,7 +10,7 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any, TextIO
 
-from domain.text import printable
+from paddock.domain.text import printable
 
 Rows = Iterable[Sequence[Any]]
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from paddock.cli.desk import desk
+from paddock.cli.backend import backend
 from paddock.cli.options import CampaignName, Id, Json, Workload, login
 from paddock.cli.output import print_json, say
 
 if TYPE_CHECKING:
-    from domain.arena.rows import ModelRecord
-    from domain.contest.status import PatchStatus, Submitted
+    from paddock.domain.arena.rows import ModelRecord
+    from paddock.domain.contest.status import PatchStatus, Submitted
     from paddock.web.schemas import Entered
 
 app = typer.Typer()
@@ -23,10 +23,10 @@ PatchFile = Annotated[Path, typer.Argument(metavar="PATCH", help="From git diff,
 def check(patch: PatchFile, campaign: CampaignName = None, json: Json = False) -> None:
     """Run the gates on a patch, and store nothing."""
     from paddock.cli.contest_text import print_report
-    from services.contest.submissions import receive_file
+    from paddock.services.contest.submissions import receive_file
 
     received = receive_file(patch)
-    report = desk().check(campaign, received)
+    report = backend().check(campaign, received)
     if json:
         print_json(report)
     else:
@@ -37,12 +37,12 @@ def check(patch: PatchFile, campaign: CampaignName = None, json: Json = False) -
 @app.command("try")
 def try_(patch: PatchFile, campaign: CampaignName = None, workload: Workload = None, json: Json = False) -> None:
     """Gate, time and judge a patch on this machine, unranked."""
-    from services.contest.submissions import receive_file
-    from services.contest.trial import try_patch
+    from paddock.services.contest.submissions import receive_file
+    from paddock.services.trials.trial import try_patch
 
-    received, place = receive_file(patch), desk()
+    received, place = receive_file(patch), backend()
     with place.host() as host:
-        result = try_patch(host, place.kit(campaign), received, login(), workload)
+        result = try_patch(host, place.bundle(campaign), received, login(), workload)
     _print_status(result, json)
     raise typer.Exit(0 if result.status == "scored" else 1)
 
@@ -62,10 +62,10 @@ def submit(
     json: Json = False,
 ) -> None:
     """Enter a patch in a campaign, or a model in an arena."""
-    from domain.contest.commitment import commit
-    from resources.hotkeys import load_hotkey
-    from services.arena.submissions import read_file
-    from services.contest.submissions import receive_file
+    from paddock.adapters.hotkeys import load_hotkey
+    from paddock.domain.contest.commitment import commit
+    from paddock.services.arena.submissions import read_file
+    from paddock.services.contest.submissions import receive_file
 
     if campaign is not None and arena is not None:
         raise typer.BadParameter("Give --campaign or --arena, not both.")
@@ -75,10 +75,10 @@ def submit(
     if arena is not None or (campaign is None and file.suffix.lower() in (".yaml", ".yml", ".json")):
         if key is not None:
             raise typer.BadParameter("--key signs patches, and not models.")
-        spec, place = read_file(file), desk(create=True)
+        spec, place = read_file(file), backend(create=True)
         entry = place.submit_model("default" if arena is None else arena, spec, who)
     else:
-        received, place = receive_file(file), desk()
+        received, place = receive_file(file), backend()
         chosen = place.campaign(campaign)
         signed = commit(load_hotkey(key), chosen, received.patch_hash, commit_block, payment_tx) if key else None
         entry = place.submit_patch(chosen.name, received, who, signed)
@@ -98,7 +98,7 @@ def submit(
 @app.command()
 def status(submission_id: Id, json: Json = False) -> None:
     """Show a submission's stages and evidence, with times in UTC."""
-    _print_status(desk().status(submission_id), json)
+    _print_status(backend().status(submission_id), json)
 
 
 @app.command()
@@ -110,7 +110,7 @@ def verify(
     """Work a patch's verdict out again from its stored evidence."""
     from paddock.cli.contest_text import print_verification
 
-    (print_json if json else print_verification)(result := desk().verify(submission_id, seal))
+    (print_json if json else print_verification)(result := backend().verify(submission_id, seal))
     raise typer.Exit(0 if result.ok else 1)
 
 
@@ -123,8 +123,8 @@ def cancel(submission_id: Id, json: Json = False) -> None:
 
 
 def _print_status(result: "PatchStatus | ModelRecord", json: bool) -> None:
-    from domain.contest.status import PatchStatus
     from paddock.cli import arena_text, contest_text
+    from paddock.domain.contest.status import PatchStatus
 
     if json:
         print_json(result)

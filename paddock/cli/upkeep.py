@@ -10,7 +10,7 @@ from paddock.cli.options import Json
 from paddock.cli.output import print_json, say
 
 if TYPE_CHECKING:
-    from services.backups import Backup
+    from paddock.services.upkeep.backups import Backup
 
 app = typer.Typer()
 
@@ -18,8 +18,8 @@ app = typer.Typer()
 @app.command()
 def backup(folder: Annotated[Path, typer.Argument(help="A new one.")], json: Json = False) -> None:
     """Copy the home, also while it is in use."""
-    from services.backups import back_up
-    from services.platform import Platform
+    from paddock.services.platform import Platform
+    from paddock.services.upkeep.backups import back_up
 
     _report("Backed up", back_up(Platform(create=False), folder), folder, json)
 
@@ -27,8 +27,8 @@ def backup(folder: Annotated[Path, typer.Argument(help="A new one.")], json: Jso
 @app.command()
 def restore(folder: Annotated[Path, typer.Argument(help="One that `backup` made.")], json: Json = False) -> None:
     """Check a backup, and make a new home of it at PADDOCK_HOME."""
-    from resources.home import Home
-    from services import backups
+    from paddock.adapters.home import Home
+    from paddock.services.upkeep import backups
 
     _report("Restored", backups.restore(folder, home := Home.from_environment()), home.root, json)
 
@@ -38,8 +38,8 @@ def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False, json: Json = False
 ) -> None:
     """Delete the stored objects that nothing refers to."""
-    from services.garbage import collect
-    from services.platform import Platform
+    from paddock.services.platform import Platform
+    from paddock.services.upkeep.garbage import collect
 
     freed = collect(Platform(create=False), dry_run=dry_run)
     if json:
@@ -50,7 +50,7 @@ def gc(
 
 
 def _report(verb: str, made: "Backup", folder: Path, json: bool) -> None:
-    from services.backups import damaged_in
+    from paddock.services.upkeep.backups import damaged_in
 
     for name in (damaged := damaged_in(made)):
         logging.getLogger("paddock").warning("Warning: %s was already damaged in the home that was backed up", name)

@@ -4,8 +4,8 @@ import logging
 import time
 
 from dagster_project.server import is_up
-from services.following import Follower, is_settled
-from services.platform import Platform
+from paddock.services.platform import Platform
+from paddock.services.scheduling.watching import EventWatcher, is_settled
 
 log = logging.getLogger("paddock")
 
@@ -13,10 +13,10 @@ log = logging.getLogger("paddock")
 def await_verdict(platform: Platform, submission_id: str) -> None:
     """Without `paddock up`, this process does the work itself."""
     log.info("Waiting for %s to settle", submission_id)
-    follower = Follower(platform, submission_id)
+    watcher = EventWatcher(platform, submission_id)
     while is_up(platform.home):
         settled = is_settled(platform, submission_id)
-        for line in follower.news():
+        for line in watcher.new_lines():
             log.info("%s", line)
         if settled:
             return

@@ -3,17 +3,17 @@
 import logging
 
 from dagster_project.direct import work_off
-from domain.arena.records import Arena
-from domain.arena.rows import ArenaRow
-from domain.arena.settings import ArenaSettings
 from paddock import demo
 from paddock.demo.preparing import announce_build, names_from
-from services import work
-from services.arena.arenas import create_arena, list_arenas, read_settings
-from services.arena.engines import engine_build
-from services.arena.standings import arena_leaderboard
-from services.arena.submissions import read_file, submit_model
-from services.platform import Platform
+from paddock.domain.arena.records import Arena
+from paddock.domain.arena.rows import ArenaRow
+from paddock.domain.arena.settings import ArenaSettings
+from paddock.services.arena.arenas import create_arena, list_arenas, read_settings
+from paddock.services.arena.engines import engine_build
+from paddock.services.arena.standings import arena_leaderboard
+from paddock.services.arena.submissions import read_file, submit_model
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
 
 log = logging.getLogger("paddock")
 

@@ -4,16 +4,16 @@ import logging
 from pathlib import Path
 
 from dagster_project.direct import work_off
-from domain.contest.leaderboard import ContestRow
-from domain.contest.manifest import Manifest
-from domain.contest.records import Campaign
 from paddock import demo
+from paddock.adapters.processes import require
 from paddock.demo.preparing import announce_build, names_from
-from resources.processes import require
-from services.contest.campaigns import list_campaigns, open_campaign, read_manifest
-from services.contest.standings import contest_leaderboard
-from services.contest.submissions import receive_file, submit
-from services.platform import Platform
+from paddock.domain.contest.leaderboard import ContestRow
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.contest.records import Campaign
+from paddock.services.contest.campaigns import list_campaigns, open_campaign, read_manifest
+from paddock.services.contest.standings import contest_leaderboard
+from paddock.services.contest.submissions import receive_file, submit
+from paddock.services.platform import Platform
 
 log = logging.getLogger("paddock")
 

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterator
 from itertools import count
 
-from resources.baseline.builder import BaselineBuild
-from resources.processes import require
+from paddock.adapters.processes import require
+from paddock.adapters.vllm.build.builder import BaselineBuild
 
 log = logging.getLogger("paddock")
 

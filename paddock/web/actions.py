@@ -5,31 +5,31 @@ from collections.abc import Mapping
 from fastapi import Response, UploadFile
 from fastapi.responses import PlainTextResponse
 
-from domain import privacy
-from domain.access import Caller, Change
-from domain.arena.answers import Battle
-from domain.arena.conversation import ChatRequest
-from domain.arena.rows import ModelRecord
-from domain.arena.submission import ModelSubmission
-from domain.contest.commitment import Commitment
-from domain.contest.leaderboard import ContestRow
-from domain.contest.stages import MAX_PATCH_BYTES
-from domain.contest.status import GateReport, PatchStatus, Submitted, Verification
-from domain.listing import Page
-from domain.settings_file import validate
+from paddock.domain.arena.answers import Battle
+from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.rows import ModelRecord
+from paddock.domain.arena.submission import ModelSubmission
+from paddock.domain.contest.commitment import Commitment
+from paddock.domain.contest.leaderboard import ContestRow
+from paddock.domain.contest.stages import MAX_PATCH_BYTES
+from paddock.domain.contest.status import GateReport, PatchStatus, Submitted, Verification
+from paddock.domain.listing import Page
+from paddock.domain.portal import privacy
+from paddock.domain.portal.access import Caller, Change
+from paddock.domain.settings_file import validate
+from paddock.services.arena import battles
+from paddock.services.arena.submissions import submit_model
+from paddock.services.contest import private_files, submissions
+from paddock.services.contest.campaigns import choose_campaign
+from paddock.services.contest.gates import check_patch
+from paddock.services.contest.standings import leaderboard_page, patch_status
+from paddock.services.contest.verification import verify
+from paddock.services.submissions.changes import change_submission
+from paddock.services.submissions.tracks import track_and_owner
+from paddock.services.warehouse.arena_pages import published_record
 from paddock.web.portal import Paging, Portal
 from paddock.web.refusals import Refusal
 from paddock.web.schemas import Changed, Entered
-from services.arena import battles
-from services.arena.submissions import submit_model
-from services.changes import change_submission
-from services.contest import private_files, submissions
-from services.contest.campaigns import choose_campaign
-from services.contest.gates import check_patch
-from services.contest.standings import leaderboard_page, patch_status
-from services.contest.verification import verify
-from services.tracks import track_and_owner
-from services.warehouse.arena_pages import published_record
 
 
 def status(portal: Portal, caller: Caller, submission_id: str) -> PatchStatus | ModelRecord:

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Sequence
 
-from domain.arena.answers import Revealed
-from services.arena.battles import Ballot, cast
-from services.platform import Platform
+from paddock.domain.arena.answers import Revealed
+from paddock.services.arena.battles import Ballot, cast
+from paddock.services.platform import Platform
 
 MOST_AT_ONCE = 500
 

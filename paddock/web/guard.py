@@ -9,12 +9,12 @@ from fastapi import Request, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from domain.access import Caller
-from domain.contest.stages import MAX_PATCH_BYTES
-from domain.errors import PaddockError
+from paddock.domain.contest.stages import MAX_PATCH_BYTES
+from paddock.domain.errors import PaddockError
+from paddock.domain.portal.access import Caller
+from paddock.services.keys import recognise
 from paddock.web.portal import Portal, require
 from paddock.web.refusals import Refusal
-from services.keys import recognise
 
 KEY_COOKIE = "paddock_key"
 MAX_BODY_BYTES = 2_000_000

@@ -11,12 +11,12 @@ from fastapi import Depends, Query, Request
 from fastapi.security import HTTPBearer
 from pydantic import Field
 
-from domain.access import Allowances, Caller, Role
-from domain.frozen import Frozen
+from paddock.domain.frozen import Frozen
+from paddock.domain.portal.access import Allowances, Caller, Role
+from paddock.services.platform import Platform
 from paddock.web.ballots import BallotBox
 from paddock.web.refusals import Refusal
 from paddock.web.schemas import MOST_IN_A_PAGE
-from services.platform import Platform
 
 REST_SECONDS = 60
 

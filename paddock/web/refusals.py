@@ -8,8 +8,8 @@ from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from domain.errors import Busy, NotFound, Refused
-from domain.text import printable
+from paddock.domain.errors import Busy, NotFound, Refused
+from paddock.domain.text import printable
 
 log = logging.getLogger("paddock")
 

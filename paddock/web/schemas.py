@@ -2,11 +2,11 @@
 
 from pydantic import Field, field_validator
 
-from domain.access import MAX_VOTER, Role
-from domain.arena.records import Arena, Model, Outcome
-from domain.arena.settings import Eligibility
-from domain.contest.records import Patch
-from domain.frozen import Frozen
+from paddock.domain.arena.records import Arena, Model, Outcome
+from paddock.domain.arena.settings import Eligibility
+from paddock.domain.contest.records import Patch
+from paddock.domain.frozen import Frozen
+from paddock.domain.portal.access import MAX_VOTER, Role
 
 API = "/api/v1"
 MOST_IN_A_PAGE = 500

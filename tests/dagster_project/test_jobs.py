@@ -8,9 +8,9 @@ import pytest
 from dagster_project.definitions import defs
 from dagster_project.direct import open_instance, work_off
 from dagster_project.sensors import planned_work
-from domain.errors import PlatformFault
-from domain.frozen import sha256
-from services.contest.standings import patch_status
+from paddock.domain.errors import PlatformFault
+from paddock.domain.frozen import sha256
+from paddock.services.contest.standings import patch_status
 from tests.sample_patches import DENIED, FASTER, send
 
 ROOT = Path(__file__).parents[2]

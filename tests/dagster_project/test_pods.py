@@ -14,9 +14,9 @@ from kubernetes.client import BatchV1Api
 
 from dagster_project.jobs import STEPS
 from dagster_project.sensors import run_tags
-from domain.plan import Work
-from resources.clock import now
-from resources.ledger import claims
+from paddock.adapters.clock import now
+from paddock.adapters.ledger import claims
+from paddock.domain.scheduling.plan import Work
 from tests.command_line import eventually
 from tests.servers.kubernetes import DEPLOY, ENGINES
 

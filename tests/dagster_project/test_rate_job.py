@@ -3,8 +3,8 @@ import dagster as dg
 from dagster_project.definitions import defs
 from dagster_project.direct import open_instance, work_off
 from dagster_project.sensors import planned_work
-from domain.plan import Work
 from paddock import query
+from paddock.domain.scheduling.plan import Work
 from tests.sample_votes import cast
 
 STANDING = dg.AssetKey(["arena", "standing"])

@@ -1,4 +1,4 @@
-"""tests/paddock/web/test_in_a_browser.py runs a whole `paddock up`."""
+"""tests/web/test_in_a_browser.py runs a whole `paddock up`."""
 
 import socket
 

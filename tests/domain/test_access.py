@@ -1,4 +1,4 @@
-from domain.access import Allowances
+from paddock.domain.portal.access import Allowances
 
 
 def test_an_allowance_refills_at_its_rate_and_a_refusal_uses_none():

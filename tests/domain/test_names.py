@@ -1,7 +1,7 @@
 import pytest
 
-from domain.errors import Refused
-from domain.names import submitter_name
+from paddock.domain.errors import Refused
+from paddock.domain.names import submitter_name
 
 
 def test_two_spellings_of_one_name_are_one_submitter():

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from domain.plan import ActiveModel, Backlog, Fault, OpenRound, PendingPatch, Work, is_due, plan
+from paddock.domain.scheduling.plan import ActiveModel, Backlog, Fault, OpenRound, PendingPatch, Work, is_due, plan
 
 
 def at(seconds):

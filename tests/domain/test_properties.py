@@ -8,10 +8,10 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from domain.contest.patch.diff import read_patch
-from domain.contest.patch.source import Change, fingerprint
-from domain.errors import Refused
-from domain.stream import parse_stream
+from paddock.domain.errors import Refused
+from paddock.domain.patch.diff import read_patch
+from paddock.domain.patch.source import Change, fingerprint
+from paddock.domain.stream import parse_stream
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 

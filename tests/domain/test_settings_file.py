@@ -1,8 +1,8 @@
 import pytest
 
-from domain.arena.settings import ArenaSettings
-from domain.errors import Refused
-from domain.settings_file import read_toml, validate
+from paddock.domain.arena.settings import ArenaSettings
+from paddock.domain.errors import Refused
+from paddock.domain.settings_file import read_toml, validate
 
 
 @pytest.mark.parametrize(

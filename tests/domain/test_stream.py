@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from domain.stream import parse_stream
+from paddock.domain.stream import parse_stream
 
 
 def event(*tokens, **more):

@@ -1,7 +1,7 @@
 import pytest
 
-from domain.errors import Refused
-from domain.text import decode, printable
+from paddock.domain.errors import Refused
+from paddock.domain.text import decode, printable
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from domain.contest.stages import STAGES
 from paddock import query
-from resources.ledger import claims, leases, patches, submissions
-from services.contest.verification import verify
-from services.platform import Platform
+from paddock.adapters.ledger import claims, leases, patches, submissions
+from paddock.domain.contest.stages import STAGES
+from paddock.services.contest.verification import verify
+from paddock.services.platform import Platform
 from tests.command_line import living, processes_of
 
 KEPT = {

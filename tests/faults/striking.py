@@ -19,9 +19,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 import dagster_project.direct  # noqa: F401
-from domain import plan
+from paddock.adapters.home import Home
 from paddock.cli.main import main as paddock
-from resources.home import Home
+from paddock.domain.scheduling import plan
 from tests.faults.audit import records
 
 CHANGED = re.compile(r'(?:INSERT INTO|UPDATE|DELETE FROM) "?(\w+)')

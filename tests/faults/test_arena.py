@@ -2,7 +2,7 @@
 
 import pytest
 
-from services.arena.progress import get_model
+from paddock.services.arena.progress import get_model
 from tests import needs
 from tests.faults.audit import records, stages
 from tests.sample_models import GPT2, RERANKER, enter, open_arena

@@ -12,9 +12,9 @@ import httpx
 import pytest
 
 from benchmarks.portal import UNLIMITED, open_battles
-from domain.contest.stages import STAGES
-from resources.baseline.source import source_folder
-from services.keys import issue_key
+from paddock.adapters.vllm.build.source import source_folder
+from paddock.domain.contest.stages import STAGES
+from paddock.services.keys import issue_key
 from tests import needs
 from tests.command_line import eventually, in_background
 from tests.faults.audit import check_patch, records

@@ -9,11 +9,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from resources.engines import keeper
-from resources.home import Home
-from resources.ledger import leases, rounds
-from services import work
-from services.platform import Platform
+from paddock.adapters.engines import keeper
+from paddock.adapters.home import Home
+from paddock.adapters.ledger import leases, rounds
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
 from tests import needs
 from tests.command_line import eventually, in_background, living
 from tests.faults.audit import check_patch, records, stages

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from paddock import demo
-from services.contest.campaigns import open_campaign, read_manifest
+from paddock.services.contest.campaigns import open_campaign, read_manifest
 from tests.faults.audit import check_patch, records
 from tests.sample_patches import FASTER, send
 

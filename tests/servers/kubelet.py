@@ -9,7 +9,7 @@ import threading
 from contextlib import contextmanager, suppress
 from itertools import count
 
-from resources.images.layers import TREE
+from paddock.adapters.images.layers import TREE
 from tests.servers.kubernetes import ENGINES, NODES
 from tests.servers.registry import answering
 

@@ -16,7 +16,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from resources.settings import RegistrySettings
+from paddock.adapters.settings import RegistrySettings
 from tests.servers.running import free_port, listens, program, running
 
 USER, PASSWORD = "paddock", "open-sesame-7391"

@@ -6,16 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from domain.errors import PlatformFault, Refused
-from domain.plan import Work
-from resources.home import Home
-from resources.ledger import claims
-from services import work
-from services.backups import back_up, damaged_in, restore
-from services.contest.verification import verify
-from services.garbage import collect
-from services.platform import Platform
-from services.warehouse.publish import refresh_ratings
+from paddock.adapters.home import Home
+from paddock.adapters.ledger import claims
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.scheduling.plan import Work
+from paddock.services.contest.verification import verify
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
+from paddock.services.upkeep.backups import back_up, damaged_in, restore
+from paddock.services.upkeep.garbage import collect
+from paddock.services.warehouse.publish import refresh_ratings
 from tests.command_line import paddock, paddock_json
 from tests.sample_votes import board, cast, import_rows
 

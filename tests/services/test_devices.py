@@ -8,25 +8,25 @@ from itertools import combinations
 
 import pytest
 
-from domain.devices import Layout
-from domain.plan import Work
 from paddock import demo
-from resources.clock import now
-from resources.ledger import claims, holds
-from services import work
-from services.contest.campaigns import open_campaign, read_manifest
-from services.devices import BY_HAND, devices_of_model
+from paddock.adapters.clock import now
+from paddock.adapters.ledger import claims, reservations
+from paddock.domain.scheduling.devices import Layout
+from paddock.domain.scheduling.plan import Work
+from paddock.services.contest.campaigns import open_campaign, read_manifest
+from paddock.services.devices import BY_HAND, devices_of_model
+from paddock.services.scheduling import work
 from tests.sample_models import enter, open_arena
 from tests.scripted_rounds import Script
 
 LAYOUT = Layout.of_gpus(dict.fromkeys(["gpu0", "gpu1", "gpu2", "gpu3"], 80), None)
 WORKER = """
 import json, sys, time
-from resources.clock import now
-from resources.ledger import rounds
-from services import work
-from services.contest.rounds import close_round
-from services.platform import Platform
+from paddock.adapters.clock import now
+from paddock.adapters.ledger import rounds
+from paddock.services.scheduling import work
+from paddock.services.contest.rounds import close_round
+from paddock.services.platform import Platform
 from tests.services.test_devices import LAYOUT
 
 platform = Platform()
@@ -90,7 +90,7 @@ def test_a_round_keeps_its_gpu_between_seats_and_gives_it_up_after_a_failure(con
     work.release(contest, first, None)
     work.release(contest, second, "It broke.")
     with contest.ledger.read() as db:
-        assert [(hold.device, hold.holder) for hold in holds.every(db)] == [("gpu0", "one-r1")]
+        assert [(hold.device, hold.holder) for hold in reservations.every(db)] == [("gpu0", "one-r1")]
 
 
 def test_models_deploy_at_once_on_different_gpus_and_a_run_by_hand_has_all(platform):

@@ -3,9 +3,10 @@ import json
 
 import pytest
 
-from domain.errors import PlatformFault
-from domain.plan import Work
-from services import notices, work
+from paddock.domain.errors import PlatformFault
+from paddock.domain.scheduling.plan import Work
+from paddock.services import notices
+from paddock.services.scheduling import work
 from tests.sample_patches import DENIED, send_and_build
 from tests.servers.registry import answering
 

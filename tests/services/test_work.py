@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from domain.plan import Work
-from services import work
+from paddock.domain.scheduling.plan import Work
+from paddock.services.scheduling import work
 from tests.sample_patches import FASTER, send
 
 INTAKE = Work("intake", "demo-p1")
@@ -27,7 +27,8 @@ def test_work_is_claimed_once_and_again_only_after_it_failed(contest):
 
 def test_the_claim_of_a_process_that_died_is_released(contest):
     send(contest, FASTER)
-    code = "from services import work, platform; work.claim_next(platform.Platform(), lambda *_: True, here=True)"
+    code = "from paddock.services import platform; from paddock.services.scheduling import work\n"
+    code += "work.claim_next(platform.Platform(), lambda *_: True, here=True)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert claim(contest) is None
     assert work.release_if_abandoned(contest).work == INTAKE

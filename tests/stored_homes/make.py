@@ -12,13 +12,13 @@ from pathlib import Path
 import pytest
 
 from paddock import demo, query
-from resources.home import Home
-from resources.ledger.database import VERSIONS
-from services.backups import back_up
-from services.contest.campaigns import open_campaign, read_manifest
-from services.keys import issue_key
-from services.platform import Platform
-from services.warehouse.publish import TABLES, publish, refresh_ratings
+from paddock.adapters.home import Home
+from paddock.adapters.ledger.database import VERSIONS
+from paddock.services.contest.campaigns import open_campaign, read_manifest
+from paddock.services.keys import issue_key
+from paddock.services.platform import Platform
+from paddock.services.upkeep.backups import back_up
+from paddock.services.warehouse.publish import TABLES, publish, refresh_ratings
 from tests.sample_models import enter, open_arena
 from tests.sample_patches import new_file, send, send_and_build
 from tests.sample_votes import cast, import_rows

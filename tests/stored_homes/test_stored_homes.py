@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 from fastapi.testclient import TestClient
 
-from domain.plan import Work
 from paddock import query
-from paddock.web.app import create_app
-from resources.ledger.database import VERSIONS
-from services import work
-from services.backups import restore
-from services.contest.verification import verify
-from services.platform import Platform
+from paddock.adapters.ledger.database import VERSIONS
+from paddock.domain.scheduling.plan import Work
+from paddock.services.contest.verification import verify
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
+from paddock.services.upkeep.backups import restore
+from paddock.web.serving.app import create_app
 
 STORED = sorted(Path(__file__).parent.glob("*.tar.xz"))
 

@@ -4,18 +4,18 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from domain.arena.answers import Battle, ChatReply, Revealed
-from domain.arena.conversation import ChatRequest
-from domain.arena.rows import ArenaRow
-from domain.arena.submission import ModelSubmission
-from domain.listing import Page
+from paddock.domain.arena.answers import Battle, ChatReply, Revealed
+from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.rows import ArenaRow
+from paddock.domain.arena.submission import ModelSubmission
+from paddock.domain.listing import Page
+from paddock.services.arena import replies
+from paddock.services.arena.arenas import list_arenas
+from paddock.services.arena.battles import Ballot
+from paddock.services.warehouse.arena_pages import Selection, arena_page
 from paddock.web import actions
 from paddock.web.portal import App, Here, KeyHolder, Paging, Part, Submitter
 from paddock.web.schemas import ArenaSummary, Choice, Entered
-from services.arena import replies
-from services.arena.arenas import list_arenas
-from services.arena.battles import Ballot
-from services.warehouse.arena_pages import Selection, arena_page
 
 router = APIRouter(tags=["arena"])
 

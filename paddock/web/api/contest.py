@@ -4,15 +4,15 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Response, UploadFile
 
-from domain.contest.kit import Kit
-from domain.contest.leaderboard import ContestRow
-from domain.contest.status import CampaignStatus, GateReport, RoundStatus, Submitted
-from domain.listing import Page
+from paddock.domain.contest.bundle import CampaignBundle
+from paddock.domain.contest.leaderboard import ContestRow
+from paddock.domain.contest.status import CampaignStatus, GateReport, RoundStatus, Submitted
+from paddock.domain.listing import Page
+from paddock.services.contest import standings
+from paddock.services.contest.bundles import bundle_of
+from paddock.services.contest.campaigns import choose_campaign, list_campaigns
 from paddock.web import actions
 from paddock.web.portal import Anyone, Here, Part, Submitter
-from services.contest import standings
-from services.contest.campaigns import choose_campaign, list_campaigns
-from services.contest.kits import kit_of
 
 router = APIRouter(tags=["contest"])
 
@@ -52,10 +52,10 @@ def round_(portal: Here, round_id: str) -> RoundStatus:
 
 
 @router.get("/campaigns/{campaign}/kit")
-def kit(portal: Here, caller: Submitter, campaign: str) -> Kit:
+def kit(portal: Here, caller: Submitter, campaign: str) -> CampaignBundle:
     """What it takes to check out the baseline, or to try a patch, on your own machine."""
     portal.count_heavy(caller)
-    return kit_of(portal.platform, choose_campaign(portal.platform, campaign))
+    return bundle_of(portal.platform, choose_campaign(portal.platform, campaign))
 
 
 @router.post("/campaigns/{campaign}/checks")

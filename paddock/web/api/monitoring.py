@@ -8,10 +8,10 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from paddock.adapters.clock import now
+from paddock.adapters.ledger import arenas, claims, leases, monitoring
+from paddock.services.scheduling.work import planned
 from paddock.web.portal import Here, KeyHolder, Portal
-from resources.clock import now
-from resources.ledger import arenas, claims, leases, news
-from services.work import planned
 
 router = APIRouter(tags=["monitoring"])
 
@@ -34,10 +34,10 @@ class _Figures:
 
     def collect(self) -> Iterator[Metric]:
         with self._portal.platform.ledger.read() as db:
-            statuses = {(track, status): count for track, status, count in news.submissions_by_status(db)}
-            waits = {(track,): (now() - at).total_seconds() for track, at in news.oldest_pending(db).items()}
+            statuses = {(track, status): count for track, status, count in monitoring.submissions_by_status(db)}
+            waits = {(track,): (now() - at).total_seconds() for track, at in monitoring.oldest_pending(db).items()}
             running = Counter((claim.work.job,) for claim in claims.live(db))
-            failures = {(job,): count for job, count in news.failures_by_job(db).items()}
+            failures = {(job,): count for job, count in monitoring.failures_by_job(db).items()}
             engines = Counter(("ready" if lease.start_seconds else "starting",) for lease in leases.every(db))
             votes = max(arena.last_battle for arena in arenas.every(db))
         failing = Counter((work.job,) for work, fault in planned(self._portal.platform).items() if fault)

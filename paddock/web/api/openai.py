@@ -13,13 +13,13 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel, Field
 
-from domain.arena.answers import ChatReply
-from domain.arena.conversation import MAX_TURNS, ChatRequest, from_messages
-from domain.contest.workload import Message
-from domain.errors import Refused
+from paddock.domain.arena.answers import ChatReply
+from paddock.domain.arena.conversation import MAX_TURNS, ChatRequest, from_messages
+from paddock.domain.errors import Refused
+from paddock.domain.workload import Message
+from paddock.services.arena import replies
 from paddock.web.portal import Here, KeyHolder, Portal
 from paddock.web.refusals import Refusal, as_refusal
-from services.arena import replies
 
 router = APIRouter(tags=["openai"])
 

@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, Response
 
-from domain.access import Change
-from domain.arena.rows import ModelRecord
-from domain.contest.status import PatchStatus, Verification
+from paddock.domain.arena.rows import ModelRecord
+from paddock.domain.contest.status import PatchStatus, Verification
+from paddock.domain.portal.access import Change
 from paddock.web import actions
 from paddock.web.portal import Anyone, Here, KeyHolder, Submitter
 from paddock.web.schemas import Changed, Me, Why

@@ -5,20 +5,20 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from domain.arena.rows import ArenaRow
-from domain.arena.submission import GenerationParams, ModelSubmission
-from domain.errors import PaddockError
-from domain.settings_file import validate
 from paddock.cli.output import print_csv
+from paddock.domain.arena.rows import ArenaRow
+from paddock.domain.arena.submission import GenerationParams, ModelSubmission
+from paddock.domain.errors import PaddockError
+from paddock.domain.settings_file import validate
+from paddock.services.arena.arenas import get_arena
+from paddock.services.arena.progress import get_model
+from paddock.services.warehouse.arena_pages import Selection, arena_page
 from paddock.web import actions
 from paddock.web.pages import model_form
 from paddock.web.pages.charts import Axis, Chart, Point
 from paddock.web.pages.rendering import go_to, page
 from paddock.web.portal import Anyone, Here, Offset, Paging, Portal, Submitter
 from paddock.web.refusals import Refusal, as_refusal
-from services.arena.arenas import get_arena
-from services.arena.progress import get_model
-from services.warehouse.arena_pages import Selection, arena_page
 
 router = APIRouter()
 

@@ -6,17 +6,17 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Form, Request, Response
 from pydantic import ValidationError
 
-from domain.access import Caller
-from domain.arena.conversation import ChatRequest
-from domain.arena.records import Outcome
-from domain.errors import PaddockError, Refused
-from domain.settings_file import validate
+from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.records import Outcome
+from paddock.domain.errors import PaddockError, Refused
+from paddock.domain.portal.access import Caller
+from paddock.domain.settings_file import validate
+from paddock.services.arena.arenas import get_arena
+from paddock.services.arena.battles import Ballot, times_met
 from paddock.web import actions
 from paddock.web.pages.rendering import page
 from paddock.web.portal import Anyone, Here, require
 from paddock.web.refusals import Refusal, as_refusal
-from services.arena.arenas import get_arena
-from services.arena.battles import Ballot, times_met
 
 router = APIRouter()
 

@@ -5,15 +5,15 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 
-from domain.contest.commitment import message
-from domain.contest.status import RoundStatus
-from domain.errors import PaddockError
+from paddock.domain.contest.commitment import message
+from paddock.domain.contest.status import RoundStatus
+from paddock.domain.errors import PaddockError
+from paddock.services.contest.standings import campaign_status, round_status, rounds_page
 from paddock.web import actions
 from paddock.web.pages.charts import Axis, Chart, Point
 from paddock.web.pages.rendering import go_to, page
 from paddock.web.portal import Anyone, Here, Offset, Paging, Portal, Submitter
 from paddock.web.refusals import Refusal, as_refusal
-from services.contest.standings import campaign_status, round_status, rounds_page
 
 router = APIRouter()
 

@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
+from paddock.adapters.clock import now
+from paddock.services.arena.arenas import list_arenas
+from paddock.services.contest.campaigns import list_campaigns
 from paddock.web.pages.rendering import page
 from paddock.web.portal import Here
-from resources.clock import now
-from services.arena.arenas import list_arenas
-from services.contest.campaigns import list_campaigns
 
 router = APIRouter()
 

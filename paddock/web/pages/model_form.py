@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from domain.arena.submission import Formatter, GenerationParams, ModelSubmission
-from domain.errors import Refused
-from domain.settings_file import validate
+from paddock.domain.arena.submission import Formatter, GenerationParams, ModelSubmission
+from paddock.domain.errors import Refused
+from paddock.domain.settings_file import validate
 
 PLAIN = ("model_repo", "model_name", "revision", "quantization", "reward_model")
 NUMBERS = tuple(name for name in GenerationParams.model_fields if name != "stopping_words")

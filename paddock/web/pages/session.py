@@ -6,11 +6,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
+from paddock.services.keys import recognise
 from paddock.web.guard import KEY_COOKIE
 from paddock.web.pages.rendering import FORM_COOKIE, go_to, page, set_cookie
 from paddock.web.portal import Here
 from paddock.web.refusals import Refusal
-from services.keys import recognise
 
 router = APIRouter()
 

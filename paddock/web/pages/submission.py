@@ -2,15 +2,15 @@
 
 from fastapi import APIRouter, Request, Response
 
-from domain.access import Change
-from domain.arena.rows import ModelRecord
-from domain.contest.status import PatchStatus
+from paddock.domain.arena.rows import ModelRecord
+from paddock.domain.contest.status import PatchStatus
+from paddock.domain.portal.access import Change
+from paddock.services.contest.campaigns import choose_campaign
+from paddock.services.warehouse.arena_pages import rating_history
 from paddock.web import actions
 from paddock.web.pages.charts import Axis, Chart, Point
 from paddock.web.pages.rendering import go_to, page
 from paddock.web.portal import Anyone, Here, Portal, Submitter
-from services.contest.campaigns import choose_campaign
-from services.warehouse.arena_pages import rating_history
 
 router = APIRouter()
 

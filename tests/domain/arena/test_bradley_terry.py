@@ -4,10 +4,10 @@ import math
 import numpy as np
 import pytest
 
-from domain.arena.bradley_terry import fit, fit_with_length
-from domain.arena.pairs import LENGTH_BUCKETS, UNKNOWN_LENGTH, PairCounts, length_bucket
-from domain.arena.rating_graph import length_explains_all, read_graph
-from domain.arena.rating_tally import tally
+from paddock.domain.arena.bradley_terry import fit, fit_with_length
+from paddock.domain.arena.pairs import LENGTH_BUCKETS, UNKNOWN_LENGTH, PairCounts, length_bucket
+from paddock.domain.arena.rating_graph import length_explains_all, read_graph
+from paddock.domain.arena.rating_tally import tally
 
 
 def counts(rows, size=6):

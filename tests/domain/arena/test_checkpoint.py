@@ -1,6 +1,6 @@
 import pytest
 
-from domain.arena.checkpoint import Checkpoint, cpu_cannot_serve, digest_of
+from paddock.domain.arena.checkpoint import Checkpoint, cpu_cannot_serve, digest_of
 
 PLAIN = Checkpoint(
     repo="a/b",

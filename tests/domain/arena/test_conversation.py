@@ -1,8 +1,8 @@
 import pytest
 
-from domain.arena.conversation import MAX_CHARACTERS, MAX_TURNS, ChatRequest, Turn, from_messages
-from domain.contest.workload import Message
-from domain.errors import Refused
+from paddock.domain.arena.conversation import MAX_CHARACTERS, MAX_TURNS, ChatRequest, Turn, from_messages
+from paddock.domain.errors import Refused
+from paddock.domain.workload import Message
 
 
 def messages(*pairs):

@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from benchmarks.cut_error import CUT, first_cuts, looks_until, score_at
-from domain.arena.cut import below_cut, upper_bound
+from paddock.domain.arena.cut import below_cut, upper_bound
 
 
 def test_the_reason_gives_the_figures():

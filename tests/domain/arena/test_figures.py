@@ -1,6 +1,6 @@
 import pytest
 
-from domain.arena.figures import ineligible_reason, latency_of, stress_figures, throughput_3p7s, win_ratio
+from paddock.domain.arena.figures import ineligible_reason, latency_of, stress_figures, throughput_3p7s, win_ratio
 
 
 def test_one_request_is_every_percentile():

@@ -2,10 +2,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from domain.arena.leaderboard import public_record
-from domain.arena.records import Facts, Model
-from domain.arena.settings import ArenaSettings
-from domain.arena.submission import ModelSubmission
+from paddock.domain.arena.leaderboard import public_record
+from paddock.domain.arena.records import Facts, Model
+from paddock.domain.arena.settings import ArenaSettings
+from paddock.domain.arena.submission import ModelSubmission
 
 AT = datetime(2030, 1, 1, 3, tzinfo=UTC)
 

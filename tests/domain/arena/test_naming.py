@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from domain.arena.naming import model_size, service_name, submission_id, submission_stem
+from paddock.domain.arena.naming import model_size, service_name, submission_id, submission_stem
 
 LONG = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

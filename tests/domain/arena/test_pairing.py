@@ -5,10 +5,10 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from domain.arena.pairing import choose_pair
-from domain.arena.pairs import UNKNOWN_LENGTH, PairCounts
-from domain.arena.ratings import Anchors, rate
-from domain.errors import Refused
+from paddock.domain.arena.pairing import choose_pair
+from paddock.domain.arena.pairs import UNKNOWN_LENGTH, PairCounts
+from paddock.domain.arena.ratings import Anchors, rate
+from paddock.domain.errors import Refused
 
 
 def choices(models, met, ratings=None, times=20):

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from domain.arena.conversation import ChatRequest, Turn
-from domain.arena.prompt import chat_messages, defused, format_prompt
-from domain.arena.submission import Formatter
-from domain.errors import Refused
+from paddock.domain.arena.conversation import ChatRequest, Turn
+from paddock.domain.arena.prompt import chat_messages, defused, format_prompt
+from paddock.domain.arena.submission import Formatter
+from paddock.domain.errors import Refused
 
 examples = settings(max_examples=150, deadline=None, database=None, derandomize=True)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from domain.arena import figures, naming
-from domain.arena.submission_file import read_submission
+from paddock.domain.arena import figures, naming
+from paddock.domain.arena.submission_file import read_submission
 
 RECORDS = Path(__file__).resolve().parents[4] / "shared/data/records/model-submissions.json"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from domain.arena.pairs import LENGTH_BUCKETS, UNKNOWN_LENGTH, PairCounts
-from domain.arena.ratings import Anchors, rate
+from paddock.domain.arena.pairs import LENGTH_BUCKETS, UNKNOWN_LENGTH, PairCounts
+from paddock.domain.arena.ratings import Anchors, rate
 
 BATTLES = Path(__file__).resolve().parents[4] / "shared" / "data" / "battles"
 POINTS = 400 / math.log(10)

@@ -1,8 +1,8 @@
 import pytest
 
-from domain.arena.submission import Formatter, ModelSubmission, is_folder
-from domain.errors import Refused
-from domain.settings_file import validate
+from paddock.domain.arena.submission import Formatter, ModelSubmission, is_folder
+from paddock.domain.errors import Refused
+from paddock.domain.settings_file import validate
 
 
 def submission(**fields):

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from domain.arena.submission import ModelSubmission
-from domain.arena.submission_file import read_submission
-from domain.errors import Refused
+from paddock.domain.arena.submission import ModelSubmission
+from paddock.domain.arena.submission_file import read_submission
+from paddock.domain.errors import Refused
 
 REPO = "model_repo: owner/model\n"
 WORDS = REPO + "generation_params:\n  stopping_words:\n"

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from domain.arena.tensors import Packing, Tensor, count_parameters, read_header
-from domain.errors import Refused
+from paddock.domain.arena.tensors import Packing, Tensor, count_parameters, read_header
+from paddock.domain.errors import Refused
 
 ROWS, COLUMNS = 96, 256
 ENTRY = {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from domain.arena.tidying import Tidier, tidy
+from paddock.domain.arena.tidying import Tidier, tidy
 
 SPECIAL = ["<|end|>", "</s>"]
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from domain.bench.answer import read_answer
+from paddock.domain.bench.answer import read_answer
 
 
 def event(**fields):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from domain.bench.answer import Answer
-from domain.bench.doubts import Strain, doubts
-from domain.bench.load import Load
-from domain.bench.report import Limits, Sending, figures_of, row_of
+from paddock.domain.bench.answer import Answer
+from paddock.domain.bench.doubts import Strain, doubts
+from paddock.domain.bench.load import Load
+from paddock.domain.bench.report import Limits, Sending, figures_of, row_of
 
 CALM = Strain(late_send_ms=1, late_read_ms=1, cpu_share=0.2, kernel_times=True)
 

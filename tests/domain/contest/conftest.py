@@ -1,9 +1,9 @@
 import pytest
 
-from domain.contest.manifest import Manifest
-from domain.contest.measurements import Pair
-from domain.contest.score import Score
-from domain.stream import Reply
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.contest.measurements import Pair
+from paddock.domain.contest.score import Score
+from paddock.domain.stream import Reply
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from domain.contest.calibration import Aim, Noise, Variant, calibrate, measure_noise
-from domain.contest.leader import Entry, decide_confirmation, decide_round
-from domain.contest.manifest import Scoring
-from domain.contest.score import Turn
+from paddock.domain.contest.calibration import Aim, Noise, Variant, calibrate, measure_noise
+from paddock.domain.contest.leader import Entry, decide_confirmation, decide_round
+from paddock.domain.contest.manifest import Scoring
+from paddock.domain.contest.score import Turn
 
 RANDOM = np.random.default_rng(3)
 

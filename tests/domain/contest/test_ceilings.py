@@ -1,7 +1,7 @@
 import pytest
 
-from domain.contest.ceilings import breaches, check_ceilings
-from domain.contest.manifest import Ceilings
+from paddock.domain.contest.ceilings import breaches, check_ceilings
+from paddock.domain.contest.manifest import Ceilings
 
 FAST, SLOW, LATE = range(10, 330, 10), range(60, 1980, 60), range(2500, 2820, 10)
 STALL = [*FAST[:-1], 900]

@@ -1,9 +1,9 @@
 import pytest
 
-from domain.contest.correctness import check_logit_gap, check_logprobs, check_stops
-from domain.contest.manifest import Bars
-from domain.contest.measurements import Forced, Forcing, Question
-from domain.stream import Reply
+from paddock.domain.contest.correctness import check_logit_gap, check_logprobs, check_stops
+from paddock.domain.contest.manifest import Bars
+from paddock.domain.contest.measurements import Forced, Forcing, Question
+from paddock.domain.stream import Reply
 
 WHERE = ": 1 of 1 replies leave the model's own, from token {} at the earliest"
 

@@ -3,8 +3,8 @@ import json
 import pytest
 import sr25519
 
-from domain.contest.hotkey import Hotkey, address_of, is_signed_by, public_key_of, read_hotkey
-from domain.errors import Refused
+from paddock.domain.contest.hotkey import Hotkey, address_of, is_signed_by, public_key_of, read_hotkey
+from paddock.domain.errors import Refused
 
 # Substrate's public development key //Alice, with its addresses on the generic network and on Polkadot.
 SEED = "e5be9a5092b81bca64be81d212e7f2f9eba183bb7a90954f7b76361f6edb5c0a"

@@ -1,8 +1,8 @@
 import pytest
 
-from domain.contest.leader import Entry, decide_confirmation, decide_round, is_clear_loser
-from domain.contest.manifest import Scoring
-from domain.contest.score import Turn
+from paddock.domain.contest.leader import Entry, decide_confirmation, decide_round, is_clear_loser
+from paddock.domain.contest.manifest import Scoring
+from paddock.domain.contest.score import Turn
 
 RULES = Scoring(margin=0.02, checked_requests=60)
 

@@ -1,8 +1,8 @@
 import pytest
 
-from domain.contest.manifest import Manifest
-from domain.errors import Refused
-from domain.settings_file import read_toml, validate
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.errors import Refused
+from paddock.domain.settings_file import read_toml, validate
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
-from domain.contest.payments import Payment, read_payments
-from domain.errors import Refused
+from paddock.domain.contest.payments import Payment, read_payments
+from paddock.domain.errors import Refused
 
 KEY, TX = "5GrwvaEF5zXb26Fz9rcQpDWS57CtERHpNehXCPcNoHGKutQY", "ab" * 32
 HEADER = "tx,block,amount,hotkey\n"

@@ -1,5 +1,5 @@
-from domain.contest import schedule
-from domain.contest.manifest import Timing
+from paddock.domain.contest import schedule
+from paddock.domain.contest.manifest import Timing
 
 
 def test_each_prompt_is_in_one_turn_of_one_launch_and_each_launch_has_every_level():

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from domain.contest.measurements import Launch
-from domain.contest.score import Turn, drift, median_interval, score, turns_of
+from paddock.domain.contest.measurements import Launch
+from paddock.domain.contest.score import Turn, drift, median_interval, score, turns_of
 
 
 def turns(pairs):

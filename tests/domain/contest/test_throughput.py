@@ -1,8 +1,8 @@
 import pytest
 
-from domain.contest.manifest import Ceilings
-from domain.contest.measurements import Launch
-from domain.contest.throughput import levels
+from paddock.domain.contest.manifest import Ceilings
+from paddock.domain.contest.measurements import Launch
+from paddock.domain.contest.throughput import levels
 
 
 def test_throughput_counts_a_turns_time_once_and_goodput_only_replies_within_the_ceilings(pair):

@@ -1,7 +1,7 @@
 import pytest
 
-from domain.contest.measurements import Forced, Forcing, Launch, Question, Reference, audited, timed
-from domain.contest.verdict import completed, decide, needs_forcing, next_share
+from paddock.domain.contest.measurements import Forced, Forcing, Launch, Question, Reference, audited, timed
+from paddock.domain.contest.verdict import completed, decide, needs_forcing, next_share
 
 QUESTION = Question(line=7, prompt_tokens=(9,), truncated=False, reply_tokens=(0, 1))
 REFERENCE = Reference(questions=[QUESTION] * 6, stop_questions=(), warm_up_tokens=(), vocab_size=10)

@@ -3,22 +3,22 @@
 import pytest
 
 from dagster_project.direct import work_off
-from domain.arena.submission import ModelSubmission
-from domain.errors import PlatformFault, Refused
-from domain.plan import Work
 from paddock import query
-from resources.ledger import arenas
-from services import work
-from services.arena import battles
-from services.arena.arenas import read_settings
-from services.arena.deployment import deploy_engine
-from services.arena.life_cycle import apply_rules, request_status
-from services.arena.progress import get_model, learn, set_status
-from services.arena.ratings import fit_ratings
-from services.arena.standings import model_status
-from services.arena.submissions import resubmit, submit_model
-from services.arena.weights import fetch_weights
-from services.warehouse.publish import refresh_ratings
+from paddock.adapters.ledger import arenas
+from paddock.domain.arena.submission import ModelSubmission
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.scheduling.plan import Work
+from paddock.services.arena import battles
+from paddock.services.arena.arenas import read_settings
+from paddock.services.arena.deployment import deploy_engine
+from paddock.services.arena.life_cycle import apply_rules, request_status
+from paddock.services.arena.progress import get_model, learn, set_status
+from paddock.services.arena.ratings import fit_ratings
+from paddock.services.arena.standings import model_status
+from paddock.services.arena.submissions import resubmit, submit_model
+from paddock.services.arena.weights import fetch_weights
+from paddock.services.scheduling import work
+from paddock.services.warehouse.publish import refresh_ratings
 from tests.sample_models import CHAT_MODEL, GPT2, RERANKER, enter, open_arena, says
 from tests.sample_votes import board, cast
 

@@ -9,22 +9,22 @@ import psutil
 import pytest
 
 from dagster_project.direct import execute, open_instance, work_off
-from domain.arena.capacity import owner_of
-from domain.arena.submission import Formatter
-from domain.errors import Busy, PlatformFault
-from domain.plan import Work
 from paddock import query
-from resources import processes
-from resources.engines import control
-from resources.home import Home
-from services import work
-from services.arena import assessment, judging
-from services.arena.engines import fetch_checkpoint, running_engine
-from services.arena.progress import get_model
-from services.arena.replies import Responder, chat
-from services.arena.scoring import Scorer
-from services.arena.standings import model_status
-from services.platform import Platform
+from paddock.adapters import processes
+from paddock.adapters.home import Home
+from paddock.adapters.vllm import control
+from paddock.domain.arena.capacity import owner_of
+from paddock.domain.arena.submission import Formatter
+from paddock.domain.errors import Busy, PlatformFault
+from paddock.domain.scheduling.plan import Work
+from paddock.services.arena import assessment, judging
+from paddock.services.arena.engines import fetch_checkpoint, running_engine
+from paddock.services.arena.progress import get_model
+from paddock.services.arena.replies import Responder, chat
+from paddock.services.arena.scoring import Scorer
+from paddock.services.arena.standings import model_status
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
 from tests import needs
 from tests.command_line import eventually, in_background, living, paddock, paddock_json, processes_of
 from tests.sample_models import CHAT_MODEL, GPT2, RERANKER, enter, open_arena, says

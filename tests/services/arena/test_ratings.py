@@ -4,12 +4,12 @@ import shutil
 import numpy as np
 import pytest
 
-from domain.arena.pairs import UNKNOWN_LENGTH, PairCounts, length_bucket
-from domain.arena.ratings import Anchors, rate
 from paddock import query
-from services.arena.ratings import fit_ratings
-from services.warehouse.publish import refresh_ratings
-from services.warehouse.schema import TABLES, warehouse_of
+from paddock.domain.arena.pairs import UNKNOWN_LENGTH, PairCounts, length_bucket
+from paddock.domain.arena.ratings import Anchors, rate
+from paddock.services.arena.ratings import fit_ratings
+from paddock.services.tables.schema import TABLES, warehouse_of
+from paddock.services.warehouse.publish import refresh_ratings
 from tests.sample_votes import board, cast, import_rows
 
 HEADER = "model_a,model_b,winner,length_a,length_b"

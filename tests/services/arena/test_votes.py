@@ -1,14 +1,14 @@
 import pytest
 import sqlalchemy as sa
 
-from domain.arena.records import Void
-from domain.arena.submission import ModelSubmission
-from domain.errors import NotFound, Refused
 from paddock import query
-from resources.clock import now
-from services.arena.submissions import submit_model
-from services.arena.votes import void
-from services.warehouse.publish import refresh_ratings
+from paddock.adapters.clock import now
+from paddock.domain.arena.records import Void
+from paddock.domain.arena.submission import ModelSubmission
+from paddock.domain.errors import NotFound, Refused
+from paddock.services.arena.submissions import submit_model
+from paddock.services.arena.votes import void
+from paddock.services.warehouse.publish import refresh_ratings
 from tests.sample_votes import board, cast, import_rows
 
 

@@ -3,9 +3,9 @@ import tomllib
 
 import pytest
 
-from domain.contest.calibration import Calibration
 from paddock import demo
 from paddock.cli.calibration_text import print_calibration
+from paddock.domain.contest.calibration import Calibration
 from tests import needs
 from tests.command_line import living, paddock, processes_of
 from tests.sample_patches import small_campaign

@@ -3,13 +3,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from domain.contest.workload import Pool
-from domain.errors import NotFound, Refused
-from domain.frozen import sha256
 from paddock import demo
-from services.contest import campaigns
-from services.contest.campaigns import choose_campaign, close_campaign, open_campaign, read_manifest
-from services.contest.kits import check_out_source, kit_of
+from paddock.domain.errors import NotFound, Refused
+from paddock.domain.frozen import sha256
+from paddock.domain.workload import Pool
+from paddock.services.contest import campaigns
+from paddock.services.contest.bundles import bundle_of, check_out_source
+from paddock.services.contest.campaigns import choose_campaign, close_campaign, open_campaign, read_manifest
 
 PROMPTS = "".join(f'{{"turns": ["Count to {n}.", "Again."]}}\n' for n in range(60))
 
@@ -85,9 +85,9 @@ def test_the_source_is_a_checkout_that_tracks_every_file(contest, tmp_path, monk
     source, folder = tmp_path / "source", tmp_path / "new" / "checkout"
     source.mkdir()
     (source / ".gitignore").write_text("*\n")
-    monkeypatch.setattr("services.contest.kits.source_tree", lambda *_: source)
-    check_out_source(contest.home.cache, kit_of(contest, choose_campaign(contest, "demo")), folder)
+    monkeypatch.setattr("paddock.services.contest.bundles.source_tree", lambda *_: source)
+    check_out_source(contest.home.cache, bundle_of(contest, choose_campaign(contest, "demo")), folder)
     (folder / ".gitignore").write_text("edited\n")
     assert b"-*\n+edited\n" in subprocess.check_output(["git", "diff", "--no-color", "HEAD"], cwd=folder)
     with pytest.raises(Refused, match="exists already"):
-        check_out_source(contest.home.cache, kit_of(contest, choose_campaign(contest, "demo")), folder)
+        check_out_source(contest.home.cache, bundle_of(contest, choose_campaign(contest, "demo")), folder)

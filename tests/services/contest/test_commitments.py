@@ -4,14 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from domain.contest.commitment import commit
-from domain.contest.hotkey import Hotkey
-from domain.contest.payments import Payment
-from domain.errors import Refused
-from services.contest import inbox, intake
-from services.contest.commitments import import_payments
-from services.contest.standings import contest_leaderboard, patch_status
-from services.contest.submissions import receive, submit
+from paddock.domain.contest.commitment import commit
+from paddock.domain.contest.hotkey import Hotkey
+from paddock.domain.contest.payments import Payment
+from paddock.domain.errors import Refused
+from paddock.services.contest import inbox, intake
+from paddock.services.contest.commitments import import_payments
+from paddock.services.contest.standings import contest_leaderboard, patch_status
+from paddock.services.contest.submissions import receive, submit
 from tests.command_line import paddock, paddock_json
 from tests.sample_patches import FASTER, new_file
 
@@ -104,7 +104,7 @@ def test_a_record_that_contradicts_an_earlier_one_imports_nothing(contest, payin
 
 
 def test_a_watcher_submits_through_the_inbox_and_blocks_set_the_order(contest, campaign, script, monkeypatch):
-    monkeypatch.setattr("resources.inbox.SETTLE_SECONDS", 0)
+    monkeypatch.setattr("paddock.adapters.inbox.SETTLE_SECONDS", 0)
     for number, (key, block) in enumerate([(ADA, 200), (BO, 100), (BO, "soon")]):
         signed = commit(key, campaign, patch(number).patch_hash).model_dump() | {"commit_block": block}
         (contest.inbox.folder / f"{number}.patch.commitment.json").write_text(json.dumps(signed))

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from domain.contest.manifest import Paths
-from domain.contest.stages import GATES
 from paddock import demo
-from services.contest.campaigns import choose_campaign
-from services.contest.gates import Gates, check_patch
-from services.contest.intake import patch_source, verify_artifact
-from services.contest.submissions import receive, submit
+from paddock.domain.contest.stages import GATES
+from paddock.domain.patch.paths import Paths
+from paddock.services.contest.campaigns import choose_campaign
+from paddock.services.contest.gates import Gates, check_patch
+from paddock.services.contest.intake import patch_source, verify_artifact
+from paddock.services.contest.submissions import receive, submit
 
 MATH, LOGGER, DENIED = "vllm/utils/math_utils.py", "vllm/logger.py", "vllm/sampling_params.py"
 FLAGS, ROUTES = "vllm/engine/arg_utils.py", "vllm/entrypoints/serve/tokenize/api_router.py"

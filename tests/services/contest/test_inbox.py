@@ -1,12 +1,12 @@
 import pytest
 
-from services.contest import inbox
+from paddock.services.contest import inbox
 from tests.sample_patches import FASTER, WRONG
 
 
 @pytest.fixture
 def drop(contest, monkeypatch):
-    monkeypatch.setattr("resources.inbox.SETTLE_SECONDS", 0)
+    monkeypatch.setattr("paddock.adapters.inbox.SETTLE_SECONDS", 0)
 
     def put(path, data=FASTER):
         (file := contest.inbox.folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -27,7 +27,7 @@ def test_folders_name_the_campaign_and_the_submitter(contest, drop):
 def test_a_file_that_is_still_being_written_is_left(contest, drop, monkeypatch):
     partial = drop("a.patch.part")
     assert inbox.collect(contest) == []
-    monkeypatch.setattr("resources.inbox.SETTLE_SECONDS", 3600)
+    monkeypatch.setattr("paddock.adapters.inbox.SETTLE_SECONDS", 3600)
     fresh = drop("b.patch")
     assert inbox.collect(contest) == []
     assert partial.exists() and fresh.exists()

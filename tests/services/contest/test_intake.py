@@ -2,13 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from domain.errors import PlatformFault, Refused
-from domain.frozen import sha256
 from paddock import demo
-from services.contest import intake, trust
-from services.contest.campaigns import close_campaign
-from services.contest.standings import patch_status
-from services.contest.submissions import cancel
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.frozen import sha256
+from paddock.services.contest import intake, trust
+from paddock.services.contest.campaigns import close_campaign
+from paddock.services.contest.standings import patch_status
+from paddock.services.contest.submissions import cancel
 from tests.sample_patches import DENIED, FASTER, WRONG, new_file, send, send_and_build
 
 
@@ -77,7 +77,7 @@ def test_a_cancelled_patch_goes_no_further_and_a_rejection_stands(contest):
 
 
 def test_without_a_sandbox_only_bundled_patches_go_on_unless_the_operator_opts_in(contest, monkeypatch):
-    monkeypatch.setattr("resources.engines.sandbox.sandbox_problem", lambda: "bubblewrap is not installed")
+    monkeypatch.setattr("paddock.adapters.engines.sandbox.sandbox_problem", lambda: "bubblewrap is not installed")
     assert {sha256(file.read_bytes()) for file in (*demo.PATCHES, *demo.HONEST_VARIANTS)} == trust.BUNDLED_PATCHES
     assert patch_status(contest, send_and_build(contest, FASTER)).image_digest
     stranger = new_file("vllm/_new.py", "x = 1\n")

@@ -8,15 +8,15 @@ import pytest
 
 from dagster_project.definitions import defs
 from dagster_project.direct import open_instance
-from domain.contest.manifest import Paths
-from domain.contest.patch.kernels import GENERATED
-from domain.errors import PlatformFault
 from paddock import demo
-from services.contest import intake, kernel_build
-from services.contest.campaigns import choose_campaign, open_campaign, read_manifest
-from services.contest.gates import check_patch
-from services.contest.standings import patch_status
-from services.contest.submissions import receive
+from paddock.domain.errors import PlatformFault
+from paddock.domain.patch.kernels import GENERATED
+from paddock.domain.patch.paths import Paths
+from paddock.services.contest import intake, kernel_build
+from paddock.services.contest.campaigns import choose_campaign, open_campaign, read_manifest
+from paddock.services.contest.gates import check_patch
+from paddock.services.contest.standings import patch_status
+from paddock.services.contest.submissions import receive
 from tests import needs
 from tests.sample_patches import new_file, send, send_and_build
 
@@ -99,7 +99,7 @@ def test_a_check_compiles_nothing_and_keeps_to_the_campaigns_paths(demo_template
 
 
 def test_without_a_sandbox_a_strangers_kernels_wait_uncompiled(kernels, monkeypatch):
-    monkeypatch.setattr("resources.engines.sandbox.sandbox_problem", lambda: "bubblewrap is not installed")
+    monkeypatch.setattr("paddock.adapters.engines.sandbox.sandbox_problem", lambda: "bubblewrap is not installed")
     monkeypatch.setattr(kernel_build, "rebuild", None)
     with pytest.raises(PlatformFault, match="needs a sandbox"):
         send_and_build(kernels, HONEST)

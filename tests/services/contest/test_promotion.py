@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from dagster_project.direct import work_off
-from resources.ledger import leases
-from services.contest.campaigns import choose_campaign
-from services.contest.seats import Seating
-from services.contest.standings import patch_status
-from services.contest.verification import verify
+from paddock.adapters.ledger import leases
+from paddock.services.contest.campaigns import choose_campaign
+from paddock.services.contest.seats import Seating
+from paddock.services.contest.standings import patch_status
+from paddock.services.contest.verification import verify
 from tests import needs
 from tests.command_line import paddock, paddock_json
 from tests.sample_patches import FASTER, send, send_and_build, small_campaign

@@ -1,23 +1,23 @@
-"""Seating, confirmation and the lead. The timings here are given; tests/paddock/demo measures real ones."""
+"""Seating, confirmation and the lead. The timings here are given; tests/demo measures real ones."""
 
 import pytest
 
 from dagster_project.direct import work_off
-from domain.contest.measurements import Draw
-from domain.contest.workload import Pool, draw, seed_commitment, seed_of_draw
-from domain.errors import PlatformFault, Refused
-from domain.plan import Work
 from paddock import query
-from services import work
-from services.contest import rounds
-from services.contest.engines import BaselineFailure
-from services.contest.seats import Seating
-from services.contest.standings import campaign_status, contest_leaderboard, patch_status, rounds_page
-from services.contest.submissions import cancel
-from services.contest.verification import verify
-from services.following import is_settled
-from services.warehouse.publish import publish
-from services.warehouse.schema import TABLES
+from paddock.domain.contest.measurements import Draw
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.scheduling.plan import Work
+from paddock.domain.workload import Pool, draw, seed_commitment, seed_of_draw
+from paddock.services.contest import rounds
+from paddock.services.contest.engines import BaselineFailure
+from paddock.services.contest.seats import Seating
+from paddock.services.contest.standings import campaign_status, contest_leaderboard, patch_status, rounds_page
+from paddock.services.contest.submissions import cancel
+from paddock.services.contest.verification import verify
+from paddock.services.scheduling import work
+from paddock.services.scheduling.watching import is_settled
+from paddock.services.tables.schema import TABLES
+from paddock.services.warehouse.publish import publish
 from tests.sample_patches import DENIED, new_file, send, send_and_build
 
 

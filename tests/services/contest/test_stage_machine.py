@@ -7,14 +7,14 @@ from itertools import pairwise
 
 import pytest
 
-from domain.contest.stages import STAGES
-from domain.errors import Refused
-from resources.ledger import campaigns, patches, submissions
-from services import work
-from services.contest import intake, rounds
-from services.contest.seats import Seating
-from services.contest.submissions import cancel
-from services.contest.verification import verify
+from paddock.adapters.ledger import campaigns, patches, submissions
+from paddock.domain.contest.stages import STAGES
+from paddock.domain.errors import Refused
+from paddock.services.contest import intake, rounds
+from paddock.services.contest.seats import Seating
+from paddock.services.contest.submissions import cancel
+from paddock.services.contest.verification import verify
+from paddock.services.scheduling import work
 from tests.sample_patches import new_file, send
 
 FINAL = ("rejected", "disqualified", "cancelled")

@@ -1,4 +1,4 @@
-from services.contest.standings import contest_leaderboard, leaderboard_page, patch_status, rounds_page
+from paddock.services.contest.standings import contest_leaderboard, leaderboard_page, patch_status, rounds_page
 from tests.sample_patches import FASTER, send
 
 

@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from domain.contest.measurements import Launch
-from domain.errors import Refused
-from resources.ledger import rounds as ledger_rounds
-from services.contest.rounds import seats_of
-from services.contest.standings import patch_status
-from services.contest.submissions import cancel
-from services.contest.verification import verify
+from paddock.adapters.ledger import rounds as ledger_rounds
+from paddock.domain.contest.measurements import Launch
+from paddock.domain.errors import Refused
+from paddock.services.contest.rounds import seats_of
+from paddock.services.contest.standings import patch_status
+from paddock.services.contest.submissions import cancel
+from paddock.services.contest.verification import verify
 from tests.command_line import paddock, paddock_json
 from tests.sample_patches import DENIED, send_and_build
 

@@ -3,8 +3,8 @@ import sys
 from pathlib import Path
 
 from paddock import query
-from resources.ledger import publication
-from services.warehouse.query import ensure_catalog
+from paddock.adapters.ledger import publication
+from paddock.services.warehouse.query import ensure_catalog
 from tests.sample_votes import board
 
 WRITERS, TURNS, VOTES = 8, 5, 3
@@ -12,8 +12,8 @@ TOTAL = WRITERS * TURNS * VOTES
 
 WRITER = f"""
 import sys
-from services.platform import Platform
-from services.warehouse.publish import publish, refresh_ratings
+from paddock.services.platform import Platform
+from paddock.services.warehouse.publish import publish, refresh_ratings
 from tests.sample_votes import cast
 
 platform = Platform()

@@ -6,10 +6,10 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from domain.errors import Refused
 from paddock import query
-from services.contest.submissions import cancel
-from services.warehouse.publish import publish
+from paddock.domain.errors import Refused
+from paddock.services.contest.submissions import cancel
+from paddock.services.warehouse.publish import publish
 from tests.sample_patches import DENIED, FASTER, send, send_and_build
 from tests.sample_votes import import_rows
 

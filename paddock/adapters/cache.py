@@ -1,0 +1,82 @@
+"""Slow steps that are done once, whichever process or home asks first, and again if their result is damaged."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from paddock.adapters.files import write_whole
+from paddock.adapters.inventory import Inventory
+
+log = logging.getLogger("paddock")
+
+
+def is_done(result: Path) -> bool:
+    return result.exists() and _beside(result, "done").exists()
+
+
+def is_sound(result: Path) -> bool:
+    """It is done, and has all its files as they were made."""
+    return _damage(result) == []
+
+
+def forget(result: Path) -> None:
+    _beside(result, "done").unlink(missing_ok=True)
+
+
+def once(result: Path, make: Callable[[], object], *, checked: bool = True) -> Path:
+    """Calls `make` unless it has finished before. After an interruption it is called again, on what it left.
+
+    A result that later steps change cannot be `checked`.
+    """
+    is_finished = is_sound if checked else is_done
+    if is_finished(result):
+        return result
+    result.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(_beside(result, "lock"))
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        log.info("Waiting for another process to finish %s", result)
+        lock.acquire()
+    try:
+        if not is_finished(result):
+            if checked:
+                _clear_damage(result)
+            forget(result)
+            make()
+            write_whole(_beside(result, "done"), Inventory.of(result).model_dump_json().encode() if checked else b"")
+    finally:
+        lock.release()
+    return result
+
+
+def _damage(result: Path) -> list[Path] | None:
+    """None if it is not done, or if its inventory is what is damaged."""
+    marker = _beside(result, "done")
+    try:
+        kept = Inventory.model_validate_json(data) if (data := marker.read_bytes()) else None
+    except (FileNotFoundError, ValidationError):
+        return None
+    if not result.exists():
+        return None
+    # A marker may be empty, in an older cache.
+    damaged, current = kept.check(result) if kept else ([], Inventory.of(result))
+    if not damaged and current != kept:
+        with suppress(OSError):
+            write_whole(marker, current.model_dump_json().encode())
+    return damaged
+
+
+def _clear_damage(result: Path) -> None:
+    if damaged := _damage(result):
+        log.warning("%s is missing or damaged, so that part of the cache is made again", damaged[0])
+        for file in [*result.rglob(".*.done"), *filter(Path.is_file, damaged)]:
+            file.unlink()
+
+
+def _beside(result: Path, suffix: str) -> Path:
+    return result.with_name(f".{result.name}.{suffix}")

@@ -1,0 +1,146 @@
+"""Whether the cluster can run engines, and what to do if not."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NoReturn
+
+from kubernetes.utils import parse_quantity
+
+from paddock.adapters.engines.cluster import diagnosis, manifests
+from paddock.adapters.engines.cluster.api import (
+    ACCESS_REVIEWS,
+    CLUSTER_WIDE,
+    DEPLOYMENTS,
+    EVENTS,
+    INFERENCE_SERVICES,
+    NETWORK_POLICIES,
+    NODES,
+    PODS,
+    SERVICES,
+    Api,
+    Kind,
+    Object,
+    selector,
+)
+from paddock.adapters.engines.launcher import EngineSpec
+from paddock.adapters.settings import KubernetesSettings
+from paddock.domain.engine import Engine as EngineSettings
+from paddock.domain.errors import PlatformFault
+
+Finding = tuple[str, str, str | None]
+"""A name, what was found, and the fix, or None if it is fine."""
+
+NEEDED = {
+    (INFERENCE_SERVICES, ""): ("create", "get", "list", "delete"),
+    (DEPLOYMENTS, ""): ("create", "get", "list", "delete"),
+    (SERVICES, ""): ("create", "get", "list", "delete"),
+    (PODS, ""): ("get", "list", "watch"),
+    (PODS, "log"): ("get",),
+    (EVENTS, ""): ("list",),
+    (NETWORK_POLICIES, ""): ("list",),
+    (NODES, ""): ("get", "list"),
+}
+_RBAC_FIX = "Apply deploy/rbac.yaml, and run this as the account paddock-runs."
+
+
+def connect(api: Api) -> None:
+    """Anyone may read the version, but only a known account this."""
+    api.request("GET", "/api", patient=False)
+
+
+def uses_kserve(api: Api, settings: KubernetesSettings) -> bool:
+    installed = settings.engines != "deployment" and api.serves(INFERENCE_SERVICES)
+    if settings.engines == "kserve" and not installed:
+        raise PlatformFault('KServe is not installed. Install it, or set engines = "auto" under [kubernetes].')
+    return installed
+
+
+def examine(api: Api, settings: KubernetesSettings, home_id: str) -> list[Finding]:
+    try:
+        connect(api)
+        findings: list[Finding] = [("Kubernetes", api.request("GET", "/version")["gitVersion"], None)]
+        findings += _permissions(api)
+    except PlatformFault as fault:
+        return [("Kubernetes", str(fault), "Check KUBECONFIG, or the pod's service account and network.")]
+    labels = manifests.labels_of(home_id, "dry-run", None)
+    looks: dict[str, Callable[[], tuple[str, str | None]]] = {
+        "KServe": lambda: (f"engines are {'InferenceServices' if uses_kserve(api, settings) else 'Deployments'}", None),
+        "Engine's object": lambda: _dry_run(api, settings, labels),
+        "Network policy": lambda: _egress(api, labels),
+        "GPU nodes": lambda: _nodes(api, settings),
+    }
+    for name, look in looks.items():
+        try:
+            findings.append((name, *look()))
+        except PlatformFault as fault:
+            findings.append((name, str(fault), "Apply deploy/ with `kubectl apply -k`, and check [kubernetes]."))
+    return findings
+
+
+def _permissions(api: Api) -> Iterator[Finding]:
+    for (kind, below), verbs in NEEDED.items():
+        name = f"Access to {kind.plural}{f'/{below}' if below else ''}"
+        missing = [verb for verb in verbs if not _may(api, verb, kind, below)]
+        yield (name, f"may not {', '.join(missing)}", _RBAC_FIX) if missing else (name, ", ".join(verbs), None)
+
+
+def _may(api: Api, verb: str, kind: Kind, below: str) -> bool:
+    asked = {"verb": verb, "group": kind.group, "resource": kind.plural, "subresource": below}
+    asked |= {} if kind in CLUSTER_WIDE else {"namespace": api.namespace}
+    review = api.request("POST", api.path(ACCESS_REVIEWS), body={"spec": {"resourceAttributes": asked}})
+    return bool(review["status"]["allowed"])
+
+
+def _dry_run(api: Api, settings: KubernetesSettings, labels: Mapping[str, str]) -> tuple[str, str | None]:
+    def unneeded() -> NoReturn:
+        raise AssertionError("A manifest needs no files.")
+
+    spec = EngineSpec("doctor", "", unneeded, unneeded, "", EngineSettings())
+    image = settings.arena_image or f"vllm/vllm-openai@sha256:{'0' * 64}"
+    pod = manifests.pod_spec(spec, settings, manifests.Images(image, image))
+    # KServe makes a Deployment too, and only that shows whether the volume is kept.
+    for kserve in {False, uses_kserve(api, settings)}:
+        for kind, body in manifests.objects(pod, labels, spec.owner, kserve=kserve):
+            kept = api.create(kind, body, dry_run=True)
+            if kind == DEPLOYMENTS and not diagnosis.has_weights(kept["spec"]["template"]["spec"]):
+                return diagnosis.NO_IMAGE_VOLUMES, f"{diagnosis.IMAGE_VOLUMES_FIX}."
+    return "accepted, with its image volume", None
+
+
+def _egress(api: Api, labels: Mapping[str, str]) -> tuple[str, str | None]:
+    """Policies add up, so one that allows anything undoes one that denies all."""
+    ruling = {
+        policy["metadata"]["name"]: policy["spec"].get("egress")
+        for policy in api.every(NETWORK_POLICIES, {})
+        if "Egress" in policy["spec"]["policyTypes"] and _selects(policy["spec"].get("podSelector", {}), labels)
+    }
+    if allowing := [name for name, rules in ruling.items() if rules]:
+        return f"{', '.join(allowing)} lets engines connect out", "Delete it, or keep it from selecting engines."
+    if not ruling:
+        return f"none denies engines' egress in {api.namespace}", "Apply deploy/network-policy.yaml."
+    return f"{', '.join(ruling)} denies engines' egress, if the network plugin enforces policies", None
+
+
+def _selects(wanted: Object, labels: Mapping[str, str]) -> bool:
+    def meets(term: Object) -> bool:
+        found = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
+        return found == (term["operator"] in ("In", "Exists"))
+
+    equal = all(labels.get(name) == value for name, value in wanted.get("matchLabels", {}).items())
+    return equal and all(map(meets, wanted.get("matchExpressions", [])))
+
+
+def _nodes(api: Api, settings: KubernetesSettings) -> tuple[str, str | None]:
+    def gpus(node: Object) -> int:
+        return int(parse_quantity(node["status"].get("allocatable", {}).get(settings.gpu_resource, "0")))
+
+    nodes = [node for node in api.every(NODES, settings.node_selector) if gpus(node) and diagnosis.holds(node, "Ready")]
+    if not nodes:
+        matching = f" that matches {selector(settings.node_selector)}" if settings.node_selector else ""
+        fix = "Check node_selector and the GPUs' device plugin. An autoscaler that starts from none needs no change."
+        return f"no ready node{matching} has {settings.gpu_resource}", fix
+    models = {node["metadata"].get("labels", {}).get(settings.gpu_model_label, "") for node in nodes}
+    found = f"{len(nodes)} with {sum(map(gpus, nodes))} GPUs"
+    if "" in models:
+        fix = "Install NVIDIA's GPU feature discovery, or set gpu_model_label: results record each GPU's model."
+        return f"{found}, not all labelled {settings.gpu_model_label}", fix
+    return f"{found}: {', '.join(sorted(models))}", None

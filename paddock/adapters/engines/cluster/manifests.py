@@ -1,0 +1,151 @@
+"""The objects that make an engine, as pure functions of its spec and the settings."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from paddock.adapters.engines.cluster.api import DEPLOYMENTS, INFERENCE_SERVICES, SERVICES, Kind, Object
+from paddock.adapters.engines.launcher import VLLM_ENVIRONMENT, EngineSpec
+from paddock.adapters.settings import KubernetesSettings
+
+HOME, ENGINE, GUEST_ON = "paddock/home", "paddock/engine", "paddock/guest-on"
+# KServe knows a predictor by this name.
+CONTAINER = "kserve-container"
+WEIGHTS, MODEL = "weights", "/model"
+# The user `vllm` of the official image.
+_USER = {"runAsNonRoot": True, "runAsUser": 2000, "runAsGroup": 0}
+
+
+class Images(NamedTuple):
+    engine: str
+    weights: str
+
+
+def labels_of(home_id: str, engine_id: str, guest_on: str | None) -> dict[str, str]:
+    return {HOME: home_id, ENGINE: engine_id, **({GUEST_ON: guest_on} if guest_on else {})}
+
+
+def objects(pod: Object, labels: Mapping[str, str], owner: str, *, kserve: bool) -> list[tuple[Kind, Object]]:
+    metadata = {"name": f"engine-{labels[ENGINE]}", "labels": dict(labels), "annotations": {"paddock/owner": owner}}
+    if kserve:
+        return [(INFERENCE_SERVICES, _inference_service(metadata, pod))]
+    return [(DEPLOYMENTS, _deployment(metadata, pod)), (SERVICES, _service(metadata, pod))]
+
+
+def pod_spec(spec: EngineSpec, settings: KubernetesSettings, images: Images) -> Object:
+    pod = {
+        "containers": [_container(spec, settings, images.engine)],
+        "volumes": [
+            {"name": WEIGHTS, "image": {"reference": images.weights, "pullPolicy": "IfNotPresent"}},
+            {"name": "scratch", "emptyDir": {"sizeLimit": settings.scratch}},
+            {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": _times(settings.shared_memory, spec)}},
+        ],
+        "securityContext": {**_USER, "seccompProfile": {"type": "RuntimeDefault"}},
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        # With no egress, a question to the cluster's resolver would hang. This one fails at once.
+        "dnsPolicy": "None",
+        "dnsConfig": {"nameservers": ["127.0.0.1"]},
+        "terminationGracePeriodSeconds": 5,
+        "nodeSelector": dict(settings.node_selector),
+        "tolerations": tolerations(settings),
+        "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
+    }
+    if spec.beside and spec.beside.gpu_model:
+        pod["nodeSelector"] = {**settings.node_selector, settings.gpu_model_label: spec.beside.gpu_model}
+    if spec.beside and spec.beside.node:
+        # `nodeName` would pass by the scheduler, and the pod would fail where it should wait for a free GPU.
+        terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [spec.beside.node]}]}]
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        pod["affinity"] = {"nodeAffinity": required}
+    return pod
+
+
+def tolerations(settings: KubernetesSettings) -> list[dict[str, Any]]:
+    return [each.model_dump(exclude_none=True) for each in settings.tolerations]
+
+
+def _container(spec: EngineSpec, settings: KubernetesSettings, image: str) -> Object:
+    # The kubelet expands $(NAME) in a command, and reads $$ as $.
+    arguments = [argument.replace("$", "$$") for argument in spec.arguments(MODEL)]
+    # KServe refuses PYTHONPATH here, so an image that needs one sets it itself.
+    environment = {
+        **VLLM_ENVIRONMENT,
+        "HOME": "/tmp",
+        "USER": "engine",
+        "NCCL_SOCKET_IFNAME": "lo",
+        "TORCH_COMPILE_DISABLE": str(int("--enforce-eager" in spec.settings.flags)),
+    }
+    amounts = {
+        settings.gpu_resource: str(spec.settings.gpus),
+        "cpu": _times(settings.cpu, spec),
+        "memory": _times(settings.memory, spec),
+        "ephemeral-storage": settings.scratch,
+    }
+    return {
+        "name": CONTAINER,
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["python3", "-m", *arguments, "--host", "$(POD_IP)", "--port", str(settings.port)],
+        "workingDir": "/tmp",
+        "env": [
+            *({"name": name, "value": value} for name, value in environment.items()),
+            {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+        ],
+        "ports": [{"name": "http", "containerPort": settings.port, "protocol": "TCP"}],
+        # Probes go on while the engine is timed, and opening a connection costs it least.
+        "readinessProbe": {"tcpSocket": {"port": settings.port}, "periodSeconds": 5},
+        "resources": {"requests": amounts, "limits": amounts},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [
+            {"name": WEIGHTS, "mountPath": MODEL, "readOnly": True},
+            {"name": "scratch", "mountPath": "/tmp"},
+            {"name": "shm", "mountPath": "/dev/shm"},
+        ],
+    }
+
+
+def _inference_service(metadata: Object, pod: Object) -> Object:
+    """KServe passes the labels on to the pod. With no `storageUri`, it adds no storage initializer."""
+    # Newer releases call this mode Standard, and take both names.
+    mode = {"serving.kserve.io/deploymentMode": "RawDeployment", "serving.kserve.io/autoscalerClass": "none"}
+    return {
+        "apiVersion": "serving.kserve.io/v1beta1",
+        "kind": "InferenceService",
+        "metadata": {
+            **metadata,
+            "labels": {**metadata["labels"], "networking.kserve.io/visibility": "cluster-local"},
+            "annotations": {**metadata["annotations"], **mode},
+        },
+        "spec": {"predictor": {**pod, "minReplicas": 1, "maxReplicas": 1, "deploymentStrategy": {"type": "Recreate"}}},
+    }
+
+
+def _deployment(metadata: Object, pod: Object) -> Object:
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": metadata,
+        "spec": {
+            "replicas": 1,
+            "strategy": {"type": "Recreate"},
+            "selector": {"matchLabels": metadata["labels"]},
+            "template": {"metadata": {key: metadata[key] for key in ("labels", "annotations")}, "spec": pod},
+        },
+    }
+
+
+def _service(metadata: Object, pod: Object) -> Object:
+    port = {"name": "http", "port": pod["containers"][0]["ports"][0]["containerPort"], "targetPort": "http"}
+    spec = {"clusterIP": "None", "selector": metadata["labels"], "ports": [port]}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
+
+
+def _times(quantity: str, spec: EngineSpec) -> str:
+    number = quantity.rstrip("mKMGTi")
+    return f"{Decimal(number) * spec.settings.gpus}{quantity.removeprefix(number)}"

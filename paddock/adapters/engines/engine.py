@@ -1,0 +1,144 @@
+"""One running engine."""
+
+import math
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from paddock.adapters.ledger.leases import Lease
+from paddock.adapters.load import Address, OnRead, timed_streams
+from paddock.domain.engine import Placement
+from paddock.domain.errors import PaddockError
+from paddock.domain.stream import Read, Reply, parse_stream
+from paddock.domain.text import printable
+
+MODEL_NAME = "model"
+KEPT_LOG_BYTES = 2_000_000
+
+
+class EngineFailure(PaddockError):
+    """The engine itself crashed, hung or passed a limit."""
+
+
+class FailedRequest(EngineFailure):
+    """Its message may quote the engine."""
+
+    def __init__(self, error: str) -> None:
+        super().__init__(f"a request failed: {error}")
+
+
+@dataclass(frozen=True)
+class Engine(ABC):
+    """No request outlasts `deadline`, which is on the clock `time.perf_counter`."""
+
+    lease: Lease
+    request_timeout_s: float
+    deadline: float = math.inf
+
+    @abstractmethod
+    def address(self) -> AbstractContextManager[Address]:
+        """Raises `OSError` while there is nothing to connect to."""
+
+    @abstractmethod
+    def raise_if_ended(self) -> None:
+        """`EngineFailure` if that was its own doing, and otherwise `PlatformFault`."""
+
+    @property
+    @abstractmethod
+    def is_ready(self) -> bool:
+        """It has answered, and has not ended."""
+
+    @abstractmethod
+    def log(self) -> str: ...
+
+    @abstractmethod
+    def freeze(self) -> None:
+        """Keeps it off a device that it shares with an engine which is being timed."""
+
+    @abstractmethod
+    def thaw(self) -> None: ...
+
+    @abstractmethod
+    def kept_still(self) -> AbstractContextManager[None]:
+        """Fails if the frozen engine ran during the block."""
+
+    @property
+    @abstractmethod
+    def memory_bytes(self) -> int:
+        """What it takes of this machine's memory."""
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(node=self.lease.node, gpu_model=self.lease.gpu_model)
+
+    def stream(self, prompt: Sequence[int] | str, max_tokens: int) -> Reply:
+        """One greedy, timed completion. A failure is in the reply's `error`."""
+        return parse_stream(*self.send("/v1/completions", _greedy(prompt, max_tokens)))
+
+    def send(
+        self, route: str, request: Mapping[str, Any], timeout_s: float = 0, on_read: OnRead | None = None
+    ) -> tuple[list[Read], str | None]:
+        """What arrived and when, and how the request failed, if it did."""
+        return self._send_all(route, [request], timeout_s, on_read)[0]
+
+    def complete(self, prompt: Sequence[int] | str, max_tokens: int, **settings: Any) -> Reply:
+        """As `stream`, but a failure is raised, as the engine's own or as the platform's."""
+        return self.complete_all([(prompt, max_tokens)], **settings)[0]
+
+    def complete_all(self, asked: Sequence[tuple[Sequence[int] | str, int]], **settings: Any) -> list[Reply]:
+        """Sends these prompts at once, each with its number of tokens."""
+        requests = [{**_greedy(prompt, max_tokens), **settings} for prompt, max_tokens in asked]
+        replies = [parse_stream(*result) for result in self._send_all("/v1/completions", requests)]
+        if error := next((reply.error for reply in replies if reply.error), None):
+            # The keeper looks once a second, and it may know the real cause.
+            time.sleep(1.5)
+            self.raise_if_ended()
+            raise FailedRequest(error)
+        return replies
+
+    @contextmanager
+    def thawed(self) -> Iterator[None]:
+        self.thaw()
+        try:
+            yield
+        finally:
+            self.freeze()
+
+    def _send_all(
+        self, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float = 0, on_read: OnRead | None = None
+    ) -> list[tuple[list[Read], str | None]]:
+        try:
+            with self.address() as address:
+                bodies = [{"model": MODEL_NAME, **request} for request in requests]
+                left = max(self.deadline - time.perf_counter(), 0.001)
+                return timed_streams(address, route, bodies, min(timeout_s or self.request_timeout_s, left), on_read)
+        except OSError as error:
+            return [([], f"cannot connect: {error.strerror or error}")] * len(requests)
+
+
+def _greedy(prompt: Sequence[int] | str, max_tokens: int) -> dict[str, Any]:
+    return {
+        "prompt": prompt,
+        "max_tokens": max_tokens,
+        "ignore_eos": True,
+        "temperature": 0,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        "return_token_ids": True,
+        # The text is then all that the tokens spell, and can be checked against them.
+        "skip_special_tokens": False,
+        # With a salt of its own, a request finds nothing in the prefix cache.
+        "cache_salt": secrets.token_hex(16),
+    }
+
+
+def readable_log(data: bytes) -> str:
+    return printable(data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def log_tail(log: str, lines: int = 20) -> str:
+    return "\n".join([line[:240] for line in log.split("\n") if line.strip()][-lines:])

@@ -1,0 +1,183 @@
+"""Starts and stops engines. Each has a lease in the ledger, whichever kind of launcher runs it."""
+
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from paddock.adapters.clock import now
+from paddock.adapters.engines.engine import MODEL_NAME, Engine, EngineFailure
+from paddock.adapters.ledger import leases
+from paddock.adapters.ledger.database import Ledger
+from paddock.adapters.ledger.leases import Lease
+from paddock.domain.arena.submission import MAX_STOPPING_WORDS
+from paddock.domain.engine import Engine as EngineSettings
+from paddock.domain.engine import Placement
+from paddock.domain.errors import PlatformFault
+from paddock.domain.scheduling.devices import CPU
+
+VLLM_ENVIRONMENT = {
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONSAFEPATH": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "NO_COLOR": "1",
+    "HF_HUB_OFFLINE": "1",
+    "DO_NOT_TRACK": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_MAX_STOP_STRINGS": str(MAX_STOPPING_WORDS),
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
+
+
+@dataclass(frozen=True)
+class HostFiles:
+    """What an engine on this machine needs beside its image. `vllm_cache` keeps vLLM's notes on model classes."""
+
+    runtime: Path
+    bytecode: Path | None
+    vllm_cache: Path
+
+
+@dataclass(frozen=True)
+class EngineSpec:
+    """`host` and `model` may take minutes, so a launcher calls only what it needs. `model_key` names the weights.
+
+    Only a `trusted` engine adds to vLLM's cache. `gpu_share` is of each GPU's memory. With `beside`, the engine
+    must run on that node and GPU model.
+    """
+
+    owner: str
+    image_digest: str
+    host: Callable[[], HostFiles] = field(repr=False)
+    model: Callable[[], Path] = field(repr=False)
+    model_key: str
+    settings: EngineSettings
+    sandboxed: bool = True
+    trusted: bool = False
+    classifies: bool = False
+    devices: tuple[str, ...] = (CPU,)
+    gpu_share: float | None = None
+    beside: Placement | None = None
+
+    def arguments(self, model: Path | str) -> list[str]:
+        """For `python -m`. The launcher adds where to listen."""
+        settings = self.settings
+        command = ["vllm.entrypoints.cli.main", "serve", str(model), *settings.flags, "--served-model-name", MODEL_NAME]
+        # A model's own generation settings may hold a repetition penalty, and then no reply would be greedy.
+        command += ["--max-model-len", str(settings.max_model_len), "--generation-config", "vllm"]
+        command += ["--tensor-parallel-size", str(settings.gpus)] if settings.gpus > 1 else []
+        return command + (["--gpu-memory-utilization", f"{self.gpu_share:.3f}"] if self.gpu_share else [])
+
+
+class FailedStart(EngineFailure):
+    def __init__(self, cause: str, log: str) -> None:
+        super().__init__(cause)
+        self.log = log
+
+
+class NoPlace(PlatformFault):
+    """The engine found no room, or none beside the one that it is to be compared with."""
+
+
+class Launcher(ABC):
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    def running(self, owner: str, request_timeout_s: float) -> Engine | None:
+        own = (self._engine(lease, request_timeout_s) for lease in self._leases() if lease.owner == owner)
+        return next((engine for engine in own if engine.is_ready), None)
+
+    def every(self, request_timeout_s: float = 0) -> list[Engine]:
+        """Those that have answered, and have not ended."""
+        return [engine for lease in self._leases() if (engine := self._engine(lease, request_timeout_s)).is_ready]
+
+    def start(self, spec: EngineSpec) -> Engine:
+        """The owner's engine, frozen, once it has answered a real request. One that runs already is kept."""
+        engine = self.running(spec.owner, spec.settings.request_timeout_s)
+        if engine and engine.lease.image_digest == spec.image_digest:
+            return engine
+        self.stop(spec.owner)
+        lease = Lease(spec.owner, secrets.token_hex(6), ",".join(spec.devices), spec.image_digest, now() + leases.TERM)
+        with self._ledger.write() as db:
+            leases.add(db, lease)
+        try:
+            return self._launch(lease, spec)
+        except BaseException:
+            self.stop(spec.owner)
+            raise
+
+    def stop(self, owner: str) -> None:
+        for lease in self._leases():
+            if lease.owner == owner:
+                self._release(lease)
+
+    def reap(self, keep: Collection[str], among: Sequence[Lease] | None = None) -> None:
+        """Ends every engine whose owner is not in `keep`, and clears what has no lease.
+
+        `among` are the leases that were there when `keep` was worked out. Other work may have added some since.
+        """
+        for lease in self._leases() if among is None else among:
+            if lease.owner not in keep:
+                self._release(lease)
+        self._clear_orphans()
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raises `PlatformFault` if no engine could be started now."""
+
+    @abstractmethod
+    def ending(self, owner: str) -> str | None:
+        """Why the owner's engine ended, while its lease is still there."""
+
+    @abstractmethod
+    def _engine(self, lease: Lease, request_timeout_s: float) -> Engine: ...
+
+    @abstractmethod
+    def _launch(self, lease: Lease, spec: EngineSpec) -> Engine:
+        """Notes `start_seconds` once the engine has answered. `FailedStart` is for the engine's own failures."""
+
+    @abstractmethod
+    def _end(self, lease: Lease) -> None:
+        """Returns once nothing of the engine runs."""
+
+    @abstractmethod
+    def _clear_orphans(self) -> None: ...
+
+    def _release(self, lease: Lease) -> None:
+        self._end(lease)
+        with self._ledger.write() as db:
+            leases.remove(db, lease.engine_id)
+
+    def _note(self, lease: Lease, **values: Any) -> Lease:
+        with self._ledger.write() as db:
+            leases.update(db, lease.engine_id, **values)
+        return replace(lease, **values)
+
+    def _leases(self) -> list[Lease]:
+        with self._ledger.read() as db:
+            return leases.every(db)
+
+
+def await_answer(engine: Engine, spec: EngineSpec, started: float, timeout_s: float, pause_s: float = 0.25) -> None:
+    """`/health` can answer on an engine that dies at its first request, so only real work counts."""
+    try:
+        while time.monotonic() < started + timeout_s:
+            engine.raise_if_ended()
+            if (error := _first_request(engine, spec)) is None:
+                return
+            if not error.startswith("cannot connect"):
+                time.sleep(1.5)
+                engine.raise_if_ended()
+                raise EngineFailure(f"its first request failed: {error}")
+            time.sleep(pause_s)
+        raise EngineFailure(f"the engine gave no completion within {timeout_s:g} s of its start")
+    except EngineFailure as failure:
+        raise FailedStart(str(failure), engine.log()) from None
+
+
+def _first_request(engine: Engine, spec: EngineSpec) -> str | None:
+    return engine.send("/classify", {"input": "Hello"})[1] if spec.classifies else engine.stream("Hello", 2).error

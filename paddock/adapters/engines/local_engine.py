@@ -1,0 +1,94 @@
+"""An engine on this machine, below its keeper."""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from paddock.adapters import processes
+from paddock.adapters.engines import keeper, tree
+from paddock.adapters.engines.engine import KEPT_LOG_BYTES, Engine, EngineFailure, readable_log
+from paddock.domain.errors import PaddockError, PlatformFault
+
+SOCKET = "engine.sock"
+LEAST_FREE_BYTES = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalEngine(Engine):
+    folder: Path
+
+    @contextmanager
+    def address(self) -> Iterator[str]:
+        """A short path to the socket. The engine can write there, so a link to some other socket is not followed."""
+        descriptor = os.open(self.folder / keeper.RUN / SOCKET, os.O_PATH | os.O_NOFOLLOW)
+        try:
+            if not stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                raise ConnectionRefusedError("its socket was replaced by something else")
+            yield f"/proc/self/fd/{descriptor}"
+        finally:
+            os.close(descriptor)
+
+    def raise_if_ended(self) -> None:
+        alive, file = processes.find(self.lease.keeper), self.folder / keeper.ENDING
+        # An engine that cannot write its log may fail in any way, and is not to blame.
+        if self.folder.exists() and shutil.disk_usage(self.folder).free < LEAST_FREE_BYTES:
+            raise PlatformFault(f"The disk of {self.folder.parent} is full. Free some space.")
+        if file.exists():
+            ending = keeper.Ending.model_validate_json(file.read_bytes())
+            if not ending.by_platform:
+                raise EngineFailure(ending.cause)
+            raise PlatformFault(f"The engine of {self.lease.owner} ended early: {ending.cause}.")
+        if not alive:
+            raise PlatformFault(f"The engine of {self.lease.owner} ended early: its keeper was killed.")
+
+    @property
+    def is_ready(self) -> bool:
+        ended = (self.folder / keeper.ENDING).exists() or not processes.find(self.lease.keeper)
+        return self.lease.start_seconds is not None and not ended
+
+    def freeze(self) -> None:
+        # An idle vLLM worker spins, and would slow the engine being timed.
+        if root := processes.find(self.lease.keeper):
+            tree.freeze(root)
+
+    def thaw(self) -> None:
+        if root := processes.find(self.lease.keeper):
+            tree.thaw(root)
+
+    @contextmanager
+    def kept_still(self) -> Iterator[None]:
+        """Fails if the frozen engine ran during the block, even if the block failed too: that may be why it did.
+
+        A signal cannot hold a process that does not want to be held, as its own timer can send it SIGCONT.
+        """
+        root = processes.find(self.lease.keeper)
+        before = tree.activity(root) if root else None
+
+        def check() -> None:
+            if root and tree.activity(root) != before:
+                self.raise_if_ended()
+                raise EngineFailure("the engine ran while it was frozen, which would slow the baseline")
+
+        try:
+            yield
+        except PaddockError:
+            check()
+            raise
+        check()
+
+    @property
+    def memory_bytes(self) -> int:
+        root = processes.find(self.lease.keeper)
+        return tree.memory(root) if root else 0
+
+    def log(self) -> str:
+        try:
+            with (self.folder / keeper.LOG).open("rb") as file:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - KEPT_LOG_BYTES))
+                return readable_log(file.read(KEPT_LOG_BYTES))
+        except FileNotFoundError:
+            return ""

@@ -1,0 +1,165 @@
+"""Models from the Hugging Face Hub: safetensors and tokenizers, and no code."""
+
+import json
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from paddock.adapters.cache import once
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.text import printable
+
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+log = logging.getLogger("paddock")
+_SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
+
+
+@dataclass(frozen=True)
+class Weights:
+    folder: Path
+
+    @property
+    def vocab_size(self) -> int:
+        config = json.loads((self.folder / "config.json").read_bytes())
+        return int(config.get("text_config", config)["vocab_size"])
+
+    @property
+    def has_chat_template(self) -> bool:
+        config = self.folder / "tokenizer_config.json"
+        in_config = config.exists() and json.loads(config.read_bytes()).get("chat_template")
+        return bool(in_config) or (self.folder / "chat_template.jinja").exists()
+
+    def count_tokens(self, texts: list[str]) -> list[int]:
+        """Empty where the model has no tokenizer.json."""
+        from tokenizers import Tokenizer
+
+        if not (file := self.folder / "tokenizer.json").exists():
+            return []
+        tokenizer = Tokenizer.from_file(str(file))
+        return [len(tokenizer.encode(text).ids) for text in texts]
+
+
+@dataclass(frozen=True)
+class HubFile:
+    repo: str
+    commit: str
+    name: str
+    size: int
+    blob_id: str
+    sha256: str | None
+    """The hub knows it for large files. A small one has only its id in git."""
+
+
+class Hub:
+    def __init__(self, cache: Path, endpoint: str | None = None) -> None:
+        self._root = cache / "models"
+        self._endpoint = endpoint
+
+    def pin(self, repo: str, revision: str) -> str:
+        """The commit that a branch or a tag names now."""
+        if re.fullmatch(r"[0-9a-f]{40}", revision):
+            return revision
+        with _explained(repo, revision):
+            return str(self._api().model_info(repo, revision=revision).sha)
+
+    def files(self, repo: str, commit: str) -> list[HubFile]:
+        """Those at the top of the repository."""
+        from huggingface_hub import RepoFile
+
+        with _explained(repo, commit):
+            return [
+                HubFile(repo, commit, entry.path, entry.size, entry.blob_id, entry.lfs.sha256 if entry.lfs else None)
+                for entry in self._api().list_repo_tree(repo, revision=commit)
+                if isinstance(entry, RepoFile)
+            ]
+
+    def first_bytes(self, file: HubFile, count: int) -> bytes:
+        from huggingface_hub import get_session, hf_hub_url
+        from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+
+        if not (count := min(count, file.size)):
+            return b""
+        data = bytearray()
+        with _explained(file.repo, file.commit):
+            url = hf_hub_url(file.repo, file.name, revision=file.commit, endpoint=self._endpoint)
+            headers = {**build_hf_headers(), "Range": f"bytes=0-{count - 1}"}
+            with get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=120) as response:
+                hf_raise_for_status(response)
+                # A mirror may ignore the range, and send the whole file.
+                for chunk in response.iter_bytes():
+                    data += chunk
+                    if len(data) >= count:
+                        return bytes(data[:count])
+        raise PlatformFault(f"The hub broke off while sending {printable(file.name)} of {file.repo}.")
+
+    def download(self, file: HubFile, folder: Path) -> Path:
+        with _explained(file.repo, file.commit):
+            return Path(self._api().hf_hub_download(file.repo, file.name, revision=file.commit, local_dir=folder))
+
+    def snapshot_folder(self, repo: str, commit: str) -> Path:
+        return self._root / repo.replace("/", "--") / commit
+
+    def weights(self, repo: str, commit: str, *, tensors: bool = True) -> Weights:
+        folder = self.snapshot_folder(repo, commit if tensors else f"{commit}-settings")
+        wanted = ["*.safetensors", *_SETTINGS] if tensors else _SETTINGS
+
+        def download() -> None:
+            log.info("Downloading %s", repo)
+            with _explained(repo, commit):
+                self._api().snapshot_download(
+                    repo, revision=commit, local_dir=folder, allow_patterns=wanted, ignore_patterns="*/*"
+                )
+            if (tensors and not any(folder.glob("*.safetensors"))) or not (folder / "config.json").exists():
+                raise Refused(f"{repo} has no config.json with safetensors weights. Pickled weights are never loaded.")
+
+        once(folder, download)
+        return Weights(folder)
+
+    def _api(self) -> "HfApi":
+        from huggingface_hub import HfApi
+
+        return HfApi(endpoint=self._endpoint)
+
+
+@contextmanager
+def _explained(repo: str, revision: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    repo, revision = printable(repo), printable(revision)
+    try:
+        yield
+    except errors.GatedRepoError:
+        raise Refused(f"The model {repo} is gated. Accept its terms on the hub, and set HF_TOKEN.") from None
+    except errors.RevisionNotFoundError:
+        raise Refused(f"The model {repo} has no revision {revision}.") from None
+    except (errors.RepositoryNotFoundError, errors.HFValidationError):
+        raise Refused(f"The hub has no model {repo}. Check its name, or set HF_TOKEN if it is private.") from None
+    except Exception as error:
+        status = _status(error)
+        if status in (401, 403):
+            raise Refused(
+                f"The hub denies access to {repo} (HTTP {status}). Check its name, or set HF_TOKEN if it is private."
+            ) from None
+        if status == 404:
+            raise Refused(f"The hub has no model {repo} with a revision {revision}. Check both names.") from None
+        # The hub's client lets its HTTP library's own errors through, and changes that library between releases.
+        raise PlatformFault(f"Cannot get {repo} at revision {revision} from the hub: {error}") from error
+
+
+def _status(error: BaseException | None) -> int | None:
+    """The client wraps a failed download's status in another error."""
+    while error is not None:
+        if status := getattr(getattr(error, "response", None), "status_code", None):
+            return int(status)
+        error = error.__cause__
+    return None

@@ -1,0 +1,86 @@
+"""The registry of a single machine: an OCI image layout in a folder."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from paddock.adapters.files import write_whole
+from paddock.adapters.images.blobs import Blob, is_intact
+from paddock.adapters.images.documents import MANIFEST, Descriptor, encode
+from paddock.adapters.images.registry import Registry
+from paddock.domain.errors import PlatformFault, Refused
+
+_TAG = "org.opencontainers.image.ref.name"
+
+
+class FolderRegistry(Registry):
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def adopt_base(self, reference: str, tag: str) -> str:
+        raise Refused(f"A folder cannot take {reference} as a base. Name a registry under [registry] in paddock.toml.")
+
+    def reference(self, digest: str) -> str:
+        return f"oci:{self.root}@{digest}"
+
+    def check(self) -> None:
+        try:
+            nearest = next(folder for folder in [self.root, *self.root.parents] if folder.exists())
+            tempfile.TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            raise PlatformFault(
+                f"Images cannot be written to {self.root}: {error.strerror}. Make it a folder that you may write to."
+            ) from None
+
+    def _is_appended(self, layer: Descriptor, position: int) -> bool:
+        # Older homes hold layers with no mark. A base in a folder has one layer, so the others were appended.
+        return super()._is_appended(layer, position) or (position > 0 and not layer.annotations)
+
+    def _lost(self, digest: str) -> PlatformFault:
+        return PlatformFault(f"The registry's blob {self._path(digest)} is missing or does not match its digest.")
+
+    def _has(self, digest: str, size: int) -> bool:
+        return is_intact(self._path(digest), digest)
+
+    def _tagged(self, tag: str) -> str | None:
+        digests = (entry["digest"] for entry in self._listed() if _tag_of(entry) == tag)
+        return next((digest for digest in digests if is_intact(self._path(digest), digest)), None)
+
+    def _store(self, blob: Blob) -> None:
+        blob.save(self._path(blob.digest), "the file being pushed")
+
+    def _store_manifest(self, manifest: Blob, tag: str) -> None:
+        self._push_blob(manifest)
+        with FileLock(self.root / ".lock"):
+            manifests = [entry for entry in self._listed() if _tag_of(entry) != tag]
+            manifests.append(Descriptor.of(manifest, MANIFEST, {_TAG: tag}).plain())
+            write_whole(self.root / "oci-layout", encode({"imageLayoutVersion": "1.0.0"}))
+            write_whole(self.root / "index.json", encode({"schemaVersion": 2, "manifests": manifests}))
+
+    def _read_manifest(self, digest: str) -> bytes:
+        return self._verified(digest).read_bytes()
+
+    def _read(self, blob: Descriptor) -> bytes:
+        return self._file(blob).read_bytes()
+
+    def _file(self, blob: Descriptor) -> Path:
+        return self._verified(blob.digest)
+
+    def _verified(self, digest: str) -> Path:
+        if not is_intact(path := self._path(digest), digest):
+            raise self._lost(digest)
+        return path
+
+    def _listed(self) -> list[Any]:
+        index = self.root / "index.json"
+        return json.loads(index.read_bytes())["manifests"] if index.exists() else []
+
+    def _path(self, digest: str) -> Path:
+        return self.root / "blobs" / digest.replace(":", "/")
+
+
+def _tag_of(entry: Any) -> Any:
+    return entry.get("annotations", {}).get(_TAG)

@@ -1,0 +1,121 @@
+"""One repository of a registry, spoken to as the OCI distribution specification says."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+import httpx
+
+from paddock.adapters.images.blobs import Blob
+from paddock.adapters.images.connection import Connection, Scopes
+from paddock.adapters.images.documents import INDEX, MANIFEST, Descriptor
+from paddock.adapters.images.retries import patiently
+from paddock.domain.errors import PlatformFault
+
+_DOCKER = "application/vnd.docker.distribution.manifest"
+_ACCEPT = {"Accept": f"{MANIFEST}, {INDEX}, {_DOCKER}.v2+json, {_DOCKER}.list.v2+json"}
+
+
+class Repository:
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection, self._name = connection, name
+        self._pull, self._push = (f"repository:{name}:pull",), (f"repository:{name}:pull,push",)
+
+    def __str__(self) -> str:
+        return f"{self._connection.host}/{self._name}"
+
+    def lost(self, digest: str) -> PlatformFault:
+        return PlatformFault(
+            f"{digest} is missing from {self}. Push its image again, and exempt the repository from clean-up rules."
+        )
+
+    def manifest(self, tag_or_digest: str) -> bytes | None:
+        def get() -> bytes | None:
+            url = self._url(f"manifests/{tag_or_digest}")
+            with self._connection.request("GET", url, self._pull, (200, 404), _ACCEPT) as response:
+                return self._connection.read(response) if response.is_success else None
+
+        data = patiently(get)
+        if data is not None and ":" in tag_or_digest and Blob.holding(data).digest != tag_or_digest:
+            raise PlatformFault(f"The manifest {tag_or_digest} of {self} does not match its digest. Replace it there.")
+        return data
+
+    def put_manifest(self, manifest: Blob, tag: str) -> None:
+        stored = patiently(lambda: self._put(self._url(f"manifests/{tag}"), manifest, MANIFEST, self._push))
+        if stored not in (None, manifest.digest):
+            raise PlatformFault(f"{self} rewrote the manifest of {tag}. Use a registry that keeps OCI images as sent.")
+
+    def has(self, digest: str, size: int) -> bool:
+        def head() -> bool:
+            with self._connection.request("HEAD", self._url(f"blobs/{digest}"), self._pull, (200, 404)) as response:
+                return response.is_success and response.headers.get("Content-Length") in (None, str(size))
+
+        return patiently(head)
+
+    def blob(self, blob: Descriptor) -> Blob:
+        """Nothing is downloaded until its chunks are read."""
+        return Blob(blob.digest, blob.size, partial(self._download, blob.digest))
+
+    def read(self, blob: Descriptor) -> bytes:
+        return patiently(lambda: b"".join(self.blob(blob).checked_chunks(str(self))))
+
+    def upload(self, blob: Blob, origin: str, mount_from: str | None = None) -> None:
+        """`mount_from` is a repository of this registry that has the blob. If it is not mounted, it is sent."""
+        scopes = (*self._push, f"repository:{mount_from}:pull") if mount_from else self._push
+        mount = {"mount": blob.digest, "from": mount_from} if mount_from else {}
+        checked = Blob(blob.digest, blob.size, partial(blob.checked_chunks, origin))
+
+        # A session that took part of a blob refuses the whole, so each attempt opens its own.
+        def attempt() -> None:
+            if session := self._open_session(scopes, mount):
+                self._put(_with_digest(session, blob.digest), checked, "application/octet-stream", scopes)
+
+        patiently(attempt)
+
+    def try_pushing(self) -> None:
+        """An upload is opened only if nothing less will tell: docker-registry keeps a file of each cancelled one."""
+        if patiently(self._judges_manifests, attempts=2):
+            return
+        if session := patiently(lambda: self._open_session(self._push, {}), attempts=2):
+            # Cancelling can take the right to delete. Without it, the empty session is left to expire.
+            with suppress(PlatformFault), self._connection.request("DELETE", session, self._push, (200, 202, 204)):
+                pass
+
+    def _judges_manifests(self) -> bool:
+        """A registry finds fault with a manifest only after it has granted the right to push it."""
+        url, invalid = self._url("manifests/check"), Blob.holding(b"invalid")
+        headers = {"Content-Type": MANIFEST, "Content-Length": str(invalid.size)}
+        answers = (400, 404, 405, 415, 422, 500)
+        with self._connection.request("PUT", url, self._push, answers, headers, invalid.chunks) as response:
+            return b"MANIFEST_INVALID" in self._connection.read(response)
+
+    def _open_session(self, scopes: Scopes, mount: dict[str, str]) -> httpx.URL | None:
+        """None if the blob was mounted."""
+        url = self._url("blobs/uploads/").copy_merge_params(mount)
+        with self._connection.request("POST", url, scopes, (201, 202) if mount else (202,)) as response:
+            if response.status_code == 201:
+                return None
+            if "Location" not in response.headers:
+                raise PlatformFault(f"{self} gave no address to upload to. Check the proxy in front of it.")
+            return response.url.join(response.headers["Location"])
+
+    def _put(self, url: httpx.URL, blob: Blob, media_type: str, scopes: Scopes) -> str | None:
+        """Returns the digest that the registry reports."""
+        headers = {"Content-Type": media_type, "Content-Length": str(blob.size)}
+        with self._connection.request("PUT", url, scopes, (201,), headers, blob.chunks) as response:
+            digest: str | None = response.headers.get("Docker-Content-Digest")
+            return digest
+
+    def _download(self, digest: str) -> Iterator[bytes]:
+        with self._connection.request("GET", self._url(f"blobs/{digest}"), self._pull, (200, 404)) as response:
+            if not response.is_success:
+                raise self.lost(digest)
+            yield from response.iter_bytes()
+
+    def _url(self, path: str) -> httpx.URL:
+        return self._connection.url.join(f"{self._name}/{path}")
+
+
+def _with_digest(session: httpx.URL, digest: str) -> httpx.URL:
+    # The session's own query may be signed, so it is not encoded anew.
+    return session.copy_with(query=b"&".join(filter(None, [session.query, f"digest={digest}".encode()])))

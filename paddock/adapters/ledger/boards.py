@@ -1,0 +1,41 @@
+"""Each arena's latest ratings, its snapshots, and the standings that Dagster was told of."""
+
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from paddock.adapters.ledger.schema import boards, reported_standings, snapshots
+from paddock.domain.arena.board import Board
+from paddock.domain.arena.leaderboard import Standing
+
+
+def of_arena(db: sa.Connection, arena: str) -> dict[str, Board]:
+    rows = db.execute(boards.select().where(boards.c.arena == arena))
+    return {row.judged_by: Board.model_validate_json(row.board) for row in rows}
+
+
+def save(db: sa.Connection, board: Board) -> None:
+    key = {"arena": board.arena, "judged_by": board.judged_by}
+    db.execute(boards.delete().filter_by(**key))
+    db.execute(boards.insert().values(**key, board=board.model_dump_json()))
+
+
+def add_snapshot(db: sa.Connection, arena: str, stored: str) -> None:
+    db.execute(snapshots.insert().values(arena=arena, board=stored))
+
+
+def snapshots_after(db: sa.Connection, arena: str, snapshot_id: int, limit: int) -> dict[int, str]:
+    newer = snapshots.select().where(snapshots.c.arena == arena, snapshots.c.id > snapshot_id)
+    return {row.id: row.board for row in db.execute(newer.order_by(snapshots.c.id).limit(limit))}
+
+
+def reported(db: sa.Connection, arena: str) -> dict[str, Standing]:
+    rows = db.execute(reported_standings.select().where(reported_standings.c.arena == arena))
+    return {row.submission_id: Standing.model_validate(row.standing) for row in rows}
+
+
+def mark_reported(db: sa.Connection, arena: str, standings: Mapping[str, Standing]) -> None:
+    for submission_id, standing in standings.items():
+        key = {"arena": arena, "submission_id": submission_id}
+        db.execute(reported_standings.delete().filter_by(**key))
+        db.execute(reported_standings.insert().values(**key, standing=standing.model_dump()))

@@ -1,0 +1,59 @@
+"""Campaigns, the seeds of their rounds, and who led them when."""
+
+import secrets
+from typing import Any
+
+import sqlalchemy as sa
+
+from paddock.adapters.ledger.schema import campaigns, lead_changes, seeds
+from paddock.domain.contest.records import Campaign, LeadChange
+from paddock.domain.errors import NotFound
+
+
+def add(db: sa.Connection, campaign: Campaign) -> None:
+    db.execute(
+        campaigns.insert().values({**campaign.model_dump(), "manifest": campaign.manifest.model_dump(mode="json")})
+    )
+
+
+def find(db: sa.Connection, name: str) -> Campaign | None:
+    row = db.execute(campaigns.select().where(campaigns.c.name == name)).first()
+    return Campaign.model_validate(row._asdict()) if row else None
+
+
+def get(db: sa.Connection, name: str) -> Campaign:
+    if campaign := find(db, name):
+        return campaign
+    names = ", ".join(campaign.name for campaign in every(db))
+    way_out = f"There are: {names}." if names else "Open one with `paddock campaign create`."
+    raise NotFound(f'No campaign is named "{name}". {way_out}')
+
+
+def every(db: sa.Connection) -> list[Campaign]:
+    rows = db.execute(campaigns.select().order_by(campaigns.c.opened_at))
+    return [Campaign.model_validate(row._asdict()) for row in rows]
+
+
+def update(db: sa.Connection, name: str, **values: Any) -> None:
+    db.execute(campaigns.update().where(campaigns.c.name == name).values(values))
+
+
+def seed(db: sa.Connection, name: str, round_number: int) -> str:
+    """It is a secret until its round closes."""
+    this = (seeds.c.campaign == name, seeds.c.round_number == round_number)
+    return str(db.execute(sa.select(seeds.c.seed).where(*this)).scalar_one())
+
+
+def add_seed(db: sa.Connection, name: str, round_number: int) -> None:
+    db.execute(seeds.insert().values(campaign=name, round_number=round_number, seed=secrets.token_hex(32)))
+
+
+def change_lead(db: sa.Connection, change: LeadChange) -> None:
+    db.execute(lead_changes.insert().values(change.model_dump()))
+    update(db, change.campaign, leader_id=change.submission_id)
+
+
+def leader_history(db: sa.Connection, name: str) -> list[LeadChange]:
+    columns = (lead_changes.c[field] for field in LeadChange.model_fields)
+    rows = db.execute(sa.select(*columns).where(lead_changes.c.campaign == name).order_by(lead_changes.c.id))
+    return [LeadChange.model_validate(row._asdict()) for row in rows]

@@ -1,0 +1,33 @@
+"""The ledger as a whole: a copy of it, and the hashes in it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from paddock.adapters.ledger import schema
+from paddock.adapters.ledger.database import Ledger
+from paddock.domain.errors import PlatformFault
+
+
+def snapshot(ledger: Ledger, target: Path) -> None:
+    """One moment of a SQLite ledger, with no claim or lease: the copy's home must never end the original's engines."""
+    try:
+        with closing(sqlite3.connect(ledger.location)) as source, closing(sqlite3.connect(target)) as copy:
+            source.backup(copy)
+            copy.execute("PRAGMA journal_mode = DELETE")
+            if (found := copy.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(found)
+            copy.executescript("DELETE FROM leases; DELETE FROM holds; DELETE FROM claims")
+    except sqlite3.Error as error:
+        raise PlatformFault(f"The ledger {ledger.location} cannot be copied to {target}: {error}.") from None
+
+
+def texts(db: sa.Connection) -> Iterator[str]:
+    """Every text and JSON value of every table, so that a new column needs no mention here."""
+    for table in schema.metadata.sorted_tables:
+        columns = [sa.cast(column, sa.Text) for column in table.c if isinstance(column.type, sa.Text | sa.JSON)]
+        for row in db.execute(sa.select(*columns)):
+            yield " ".join(filter(None, row))

@@ -1,0 +1,162 @@
+"""Arenas: their models, votes and ratings."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from paddock.adapters.ledger.migrations.triggers import make_append_only
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "arenas",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("settings", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("pinned", sa.JSON(), nullable=False),
+        sa.Column("last_battle", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "boards",
+        sa.Column("arena", sa.Text(), nullable=False),
+        sa.Column("judged_by", sa.Text(), nullable=False),
+        sa.Column("board", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["arena"],
+            ["arenas.name"],
+        ),
+        sa.PrimaryKeyConstraint("arena", "judged_by"),
+    )
+    op.create_table(
+        "imports",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("arena", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("file_hash", sa.Text()),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("votes", sa.Text(), nullable=False),
+        sa.Column("first_battle", sa.BigInteger(), nullable=False),
+        sa.Column("battles", sa.BigInteger(), nullable=False),
+        sa.Column("model_judged", sa.Boolean(), nullable=False),
+        sa.Column("imported_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["arena"],
+            ["arenas.name"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "meetings",
+        sa.Column("arena", sa.Text(), nullable=False),
+        sa.Column("judged_by", sa.Text(), nullable=False),
+        sa.Column("model_a", sa.Text(), nullable=False),
+        sa.Column("model_b", sa.Text(), nullable=False),
+        sa.Column("battles", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["arena"],
+            ["arenas.name"],
+        ),
+        sa.PrimaryKeyConstraint("arena", "judged_by", "model_a", "model_b"),
+    )
+    op.create_table(
+        "models",
+        sa.Column("submission_id", sa.Text(), nullable=False),
+        sa.Column("arena", sa.Text(), nullable=False),
+        sa.Column("stem", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("status_since", sa.DateTime(), nullable=False),
+        sa.Column("spec", sa.JSON(), nullable=False),
+        sa.Column("facts", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["arena"],
+            ["arenas.name"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["submission_id"],
+            ["submissions.id"],
+        ),
+        sa.PrimaryKeyConstraint("submission_id"),
+        sa.UniqueConstraint("stem", "version", name="one_model_a_version"),
+    )
+    op.create_index(op.f("ix_models_arena"), "models", ["arena"], unique=False)
+    op.create_table(
+        "offers",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("arena", sa.Text(), nullable=False),
+        sa.Column("judged_by", sa.Text(), nullable=False),
+        sa.Column("model_a", sa.Text(), nullable=False),
+        sa.Column("model_b", sa.Text(), nullable=False),
+        sa.Column("length_a", sa.Integer(), nullable=False),
+        sa.Column("length_b", sa.Integer(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.Column("conversation", sa.Text()),
+        sa.Column("battle_id", sa.BigInteger()),
+        sa.ForeignKeyConstraint(
+            ["arena"],
+            ["arenas.name"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_offers_expires_at"), "offers", ["expires_at"], unique=False)
+    op.create_table(
+        "reported_standings",
+        sa.Column("arena", sa.Text(), nullable=False),
+        sa.Column("submission_id", sa.Text(), nullable=False),
+        sa.Column("standing", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["arena"],
+            ["arenas.name"],
+        ),
+        sa.PrimaryKeyConstraint("arena", "submission_id"),
+    )
+    op.create_table(
+        "snapshots",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("arena", sa.Text(), nullable=False),
+        sa.Column("board", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["arena"],
+            ["arenas.name"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_snapshots_arena"), "snapshots", ["arena"], unique=False)
+    op.create_table(
+        "voids",
+        sa.Column("arena", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("voided_at", sa.DateTime(), nullable=False),
+        sa.Column("reason", sa.Text()),
+        sa.ForeignKeyConstraint(
+            ["arena"],
+            ["arenas.name"],
+        ),
+        sa.PrimaryKeyConstraint("arena", "kind", "value"),
+    )
+    op.create_table(
+        "votes",
+        sa.Column("arena", sa.Text(), nullable=False),
+        sa.Column("battle_id", sa.BigInteger(), nullable=False),
+        sa.Column("model_a", sa.Text(), nullable=False),
+        sa.Column("model_b", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("voted_at", sa.DateTime(), nullable=False),
+        sa.Column("voter", sa.Text()),
+        sa.Column("length_a", sa.Integer()),
+        sa.Column("length_b", sa.Integer()),
+        sa.Column("conversation", sa.Text()),
+        sa.ForeignKeyConstraint(
+            ["arena"],
+            ["arenas.name"],
+        ),
+        sa.PrimaryKeyConstraint("arena", "battle_id"),
+    )
+    op.add_column("warehouse_files", sa.Column("cursor", sa.BigInteger()))
+    op.execute("""INSERT INTO arenas VALUES ('default', '{"name": "default"}', CURRENT_TIMESTAMP, '{}', 0)""")
+    for table in ("votes", "imports"):
+        make_append_only(table)

@@ -1,0 +1,66 @@
+"""Submitted models."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from paddock.adapters.ledger import submissions as shared
+from paddock.adapters.ledger.schema import models, submissions
+from paddock.domain.arena.records import Model
+
+_IDS_AT_ONCE = 5000
+_MODELS = (
+    sa.select(*(column for column in [*submissions.c, *models.c] if column.name in Model.model_fields))
+    .join_from(submissions, models)
+    .order_by(submissions.c.committed_at)
+)
+
+
+def add(db: sa.Connection, model: Model) -> None:
+    shared.add(db, models, "arena", _values(model))
+
+
+def save(db: sa.Connection, model: Model) -> None:
+    shared.update(db, models, model.id, _values(model))
+
+
+def find(db: sa.Connection, model_id: str) -> Model | None:
+    return next(iter(_where(db, submissions.c.id == model_id)), None)
+
+
+def get(db: sa.Connection, model_id: str) -> Model:
+    if model := find(db, model_id):
+        return model
+    raise shared.not_found(db, model_id, "model")
+
+
+def of_arena(db: sa.Connection, arena: str) -> list[Model]:
+    return _where(db, models.c.arena == arena)
+
+
+def named(db: sa.Connection, ids: Sequence[str]) -> list[Model]:
+    parts = (ids[at : at + _IDS_AT_ONCE] for at in range(0, len(ids), _IDS_AT_ONCE))
+    return [model for part in parts for model in _where(db, submissions.c.id.in_(part))]
+
+
+def output_tokens(db: sa.Connection, arena: str) -> dict[str, int]:
+    """Each model's longest reply, in order of submission."""
+    longest = models.c.spec["generation_params", "max_output_tokens"].as_integer()
+    query = _MODELS.with_only_columns(submissions.c.id, longest).where(models.c.arena == arena)
+    return {row[0]: row[1] for row in db.execute(query)}
+
+
+def with_status(db: sa.Connection, *statuses: str) -> list[Model]:
+    return _where(db, submissions.c.status.in_(statuses))
+
+
+def next_version(db: sa.Connection, stem: str) -> int:
+    return (db.scalar(sa.select(sa.func.max(models.c.version)).where(models.c.stem == stem)) or 0) + 1
+
+
+def _values(model: Model) -> dict[str, object]:
+    return {**model.model_dump(), **model.model_dump(mode="json", include={"spec", "facts"})}
+
+
+def _where(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Model]:
+    return [Model.model_validate(row._asdict()) for row in db.execute(_MODELS.where(*conditions))]

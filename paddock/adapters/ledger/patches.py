@@ -1,0 +1,88 @@
+"""Submitted patches."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from paddock.adapters.ledger import submissions as shared
+from paddock.adapters.ledger.schema import patches, seats, submissions
+from paddock.domain.contest.records import Patch
+
+_PATCHES = (
+    sa.select(*(column for column in [*submissions.c, *patches.c] if column.name in Patch.model_fields))
+    .join_from(submissions, patches)
+    .order_by(patches.c.number)
+)
+_PLACE = (patches.c.tier, patches.c.behind, patches.c.number)
+
+
+def add(db: sa.Connection, patch: Patch) -> None:
+    shared.add(db, patches, "contest", patch.model_dump())
+
+
+def update(db: sa.Connection, patch_id: str, **values: Any) -> None:
+    shared.update(db, patches, patch_id, values)
+
+
+def get(db: sa.Connection, patch_id: str) -> Patch:
+    if found := _where(db, submissions.c.id == patch_id):
+        return found[0]
+    raise shared.not_found(db, patch_id, "patch")
+
+
+def of_campaign(db: sa.Connection, campaign: str) -> list[Patch]:
+    return _where(db, patches.c.campaign == campaign)
+
+
+def listed(db: sa.Connection, campaign: str, offset: int, limit: int) -> list[Patch]:
+    """In the leaderboard's order."""
+    query = _PATCHES.where(patches.c.campaign == campaign).order_by(None).order_by(*_PLACE).offset(offset).limit(limit)
+    return [Patch.model_validate(row._asdict()) for row in db.execute(query)]
+
+
+def position(db: sa.Connection, patch_id: str) -> int:
+    """In that order, from 1."""
+    campaign, *own = db.execute(sa.select(patches.c.campaign, *_PLACE).where(patches.c.submission_id == patch_id)).one()
+    ahead = (patches.c.campaign == campaign, sa.tuple_(*_PLACE) < tuple(own))
+    return (db.scalar(sa.select(sa.func.count()).select_from(patches).where(*ahead)) or 0) + 1
+
+
+def pending(db: sa.Connection) -> list[Patch]:
+    """Within a campaign, in order of commitment: by block where there is one, and otherwise as received."""
+    found = _where(db, submissions.c.status == "pending")
+    return sorted(found, key=lambda patch: (patch.commit_block is None, patch.commit_block))
+
+
+def same_bytes(db: sa.Connection, campaign: str, submitter: str, hotkey: str | None, patch_hash: str) -> Patch | None:
+    return next(iter(_where(db, *_sent_by(campaign, submitter, hotkey), patches.c.patch_hash == patch_hash)), None)
+
+
+def attempts(db: sa.Connection, campaign: str, submitter: str, hotkey: str | None) -> int:
+    """Those that are pending, or have had the device: for a seat, or for a build that failed."""
+    seated = sa.exists().where(seats.c.submission_id == submissions.c.id)
+    unbuilt = sa.and_(submissions.c.status == "rejected", submissions.c.stage == "surface_ok")
+    used = (*_sent_by(campaign, submitter, hotkey), sa.or_(submissions.c.status == "pending", seated, unbuilt))
+    return db.scalar(sa.select(sa.func.count()).select_from(submissions.join(patches)).where(*used)) or 0
+
+
+def paid_with(db: sa.Connection, payment_tx: str) -> str | None:
+    patch_id: str | None = db.scalar(sa.select(patches.c.submission_id).where(patches.c.payment_tx == payment_tx))
+    return patch_id
+
+
+def owner_of(db: sa.Connection, campaign: str, fingerprint: str) -> Patch | None:
+    return next(iter(_where(db, patches.c.campaign == campaign, patches.c.fingerprint == fingerprint)), None)
+
+
+def next_number(db: sa.Connection, campaign: str) -> int:
+    return (db.scalar(sa.select(sa.func.max(patches.c.number)).where(patches.c.campaign == campaign)) or 0) + 1
+
+
+def _sent_by(campaign: str, submitter: str, hotkey: str | None) -> tuple[sa.ColumnElement[bool], ...]:
+    """Neither another name nor another hotkey makes a new submitter."""
+    signed = [patches.c.hotkey == hotkey] if hotkey else []
+    return patches.c.campaign == campaign, sa.or_(submissions.c.submitter == submitter, *signed)
+
+
+def _where(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Patch]:
+    return [Patch.model_validate(row._asdict()) for row in db.execute(_PATCHES.where(*conditions))]

@@ -1,0 +1,77 @@
+"""Which files make up the warehouse, and which of its partitions lag behind the ledger."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from paddock.adapters.ledger.schema import warehouse_files as files
+from paddock.adapters.ledger.schema import warehouse_partitions as partitions
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """In a table that only grows, `cursor` is the highest id that the file accounts for."""
+
+    path: str
+    table_name: str
+    partition: str
+    rows: int
+    retired_at: datetime | None = None
+    cursor: int | None = None
+
+
+# Building a statement costs more than running it, and this one runs for every vote.
+_BUMP = (
+    partitions.update()
+    .where(partitions.c.table_name == sa.bindparam("name"), partitions.c.partition == sa.bindparam("part"))
+    .values(revision=partitions.c.revision + 1, stale=True)
+)
+
+
+def mark_stale(db: sa.Connection, tables: Sequence[str], partition: str) -> None:
+    if db.execute(_BUMP, [{"name": table, "part": partition} for table in tables]).rowcount < len(tables):
+        known = set(db.scalars(sa.select(partitions.c.table_name).where(partitions.c.partition == partition)))
+        for table in set(tables) - known:
+            db.execute(partitions.insert().values(table_name=table, partition=partition, revision=1, stale=True))
+
+
+def mark_published(db: sa.Connection, table: str, partition: str, revision: int) -> None:
+    """A partition that changed while it was being written stays stale."""
+    db.execute(partitions.update().where(*_of(table, partition), partitions.c.revision == revision).values(stale=False))
+
+
+def stale(db: sa.Connection, table: str) -> dict[str, int]:
+    """Each stale partition's revision."""
+    rows = db.execute(partitions.select().where(partitions.c.stale, partitions.c.table_name == table))
+    return {row.partition: row.revision for row in rows}
+
+
+def stale_tables(db: sa.Connection) -> set[str]:
+    return set(db.scalars(sa.select(partitions.c.table_name).where(partitions.c.stale).distinct()))
+
+
+def every_file(db: sa.Connection) -> list[TableFile]:
+    return [TableFile(**row._asdict()) for row in db.execute(files.select().order_by(files.c.path))]
+
+
+def live_files(db: sa.Connection, table: str, partition: str) -> list[TableFile]:
+    live = (files.c.table_name == table, files.c.partition == partition, files.c.retired_at.is_(None))
+    return [TableFile(**row._asdict()) for row in db.execute(files.select().where(*live).order_by(files.c.path))]
+
+
+def add_file(db: sa.Connection, file: TableFile) -> None:
+    db.execute(files.insert().values(asdict(file)))
+
+
+def retire_files(db: sa.Connection, retired: Iterable[TableFile], at: datetime) -> None:
+    db.execute(files.update().where(files.c.path.in_([file.path for file in retired])).values(retired_at=at))
+
+
+def forget_files(db: sa.Connection, forgotten: Iterable[TableFile]) -> None:
+    db.execute(files.delete().where(files.c.path.in_([file.path for file in forgotten])))
+
+
+def _of(table: str, partition: str) -> tuple[sa.ColumnElement[bool], ...]:
+    return partitions.c.table_name == table, partitions.c.partition == partition

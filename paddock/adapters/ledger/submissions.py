@@ -1,0 +1,74 @@
+"""What the submissions of both tracks share: a status, and stage events. `own` is the track's table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from paddock.adapters.ledger.schema import models, patches, stage_events, submissions
+from paddock.domain.errors import NotFound
+from paddock.domain.events import StageEvent
+
+_EVENTS = sa.select(*(stage_events.c[name] for name in StageEvent.model_fields)).order_by(stage_events.c.id)
+
+
+def add(db: sa.Connection, own: sa.Table, track: str, values: Mapping[str, Any]) -> None:
+    values = {**values, "submission_id": values["id"], "track": track}
+    for table in (submissions, own):
+        db.execute(table.insert().values({name: value for name, value in values.items() if name in table.c}))
+
+
+def update(db: sa.Connection, own: sa.Table, submission_id: str, values: Mapping[str, Any]) -> None:
+    for table, id_column in ((submissions, submissions.c.id), (own, own.c.submission_id)):
+        if changed := {name: value for name, value in values.items() if name in table.c and name != "id"}:
+            db.execute(table.update().where(id_column == submission_id).values(changed))
+
+
+def track_of(db: sa.Connection, submission_id: str) -> str | None:
+    track: str | None = db.scalar(sa.select(submissions.c.track).where(submissions.c.id == submission_id))
+    return track
+
+
+def track_and_owner(db: sa.Connection, submission_id: str) -> tuple[str, str]:
+    found = sa.select(submissions.c.track, submissions.c.submitter).where(submissions.c.id == submission_id)
+    if row := db.execute(found).first():
+        return row.track, row.submitter
+    raise not_found(db, submission_id, "submission")
+
+
+def not_found(db: sa.Connection, submission_id: str, wanted: str) -> NotFound:
+    if track_of(db, submission_id):
+        return NotFound(f"{submission_id} is not a {wanted}.")
+    return NotFound(f'No submission has the id "{submission_id}". `paddock leaderboard` lists them.')
+
+
+def add_event(db: sa.Connection, event: StageEvent) -> None:
+    db.execute(stage_events.insert().values(event.model_dump()))
+
+
+def events(db: sa.Connection, submission_id: str) -> list[StageEvent]:
+    return _events(db, _EVENTS.where(stage_events.c.submission_id == submission_id))
+
+
+def campaign_events(db: sa.Connection, campaign: str) -> list[StageEvent]:
+    return _events(db, _of(patches).where(patches.c.campaign == campaign))
+
+
+def arena_events(db: sa.Connection, arena: str) -> list[StageEvent]:
+    return _events(db, _of(models).where(models.c.arena == arena))
+
+
+def last_event_id(db: sa.Connection) -> int:
+    return db.scalar(sa.select(sa.func.max(stage_events.c.id))) or 0
+
+
+def events_after(db: sa.Connection, event_id: int) -> list[StageEvent]:
+    return _events(db, _EVENTS.where(stage_events.c.id > event_id))
+
+
+def _of(own: sa.Table) -> Any:
+    return _EVENTS.join(own, stage_events.c.submission_id == own.c.submission_id)
+
+
+def _events(db: sa.Connection, query: sa.Executable) -> list[StageEvent]:
+    return [StageEvent.model_validate(row._asdict()) for row in db.execute(query)]

@@ -1,0 +1,52 @@
+"""Votes, imported or cast here, and what an operator has voided."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from paddock.adapters.ledger.schema import imports, voids, votes
+from paddock.domain.arena.records import Import, Void, Vote
+
+_ADD = votes.insert()
+
+
+def add(db: sa.Connection, by_battle_id: Mapping[int, Vote]) -> None:
+    if by_battle_id:
+        db.execute(_ADD, [{**dict(vote), "battle_id": number} for number, vote in by_battle_id.items()])
+
+
+def between(db: sa.Connection, arena: str, after: int, before: int | None, limit: int) -> dict[str, Sequence[Any]]:
+    """The votes with ids between the two, by column, with times in UTC. Empty if there are none."""
+    columns = [sa.type_coerce(c, sa.types.NullType()).label(c.name) if c is votes.c.voted_at else c for c in votes.c]
+    newer = sa.select(*columns).where(votes.c.arena == arena, votes.c.battle_id > after)
+    rows = db.execute(
+        (newer.where(votes.c.battle_id < before) if before else newer).order_by(votes.c.battle_id).limit(limit)
+    )
+    return dict(zip(rows.keys(), zip(*rows.all(), strict=True), strict=False))
+
+
+def next_import_id(db: sa.Connection) -> int:
+    return (db.scalar(sa.select(sa.func.max(imports.c.id))) or 0) + 1
+
+
+def add_import(db: sa.Connection, entry: Import) -> None:
+    db.execute(imports.insert().values(entry.model_dump()))
+
+
+def imports_of(db: sa.Connection, arena: str, after_battle: int = 0) -> list[Import]:
+    newer = imports.select().where(imports.c.arena == arena, imports.c.first_battle > after_battle)
+    return [Import.model_validate(row._asdict()) for row in db.execute(newer.order_by(imports.c.id))]
+
+
+def voids_of(db: sa.Connection, arena: str) -> list[Void]:
+    rows = db.execute(voids.select().where(voids.c.arena == arena).order_by(voids.c.kind, voids.c.value))
+    return [Void.model_validate(row._asdict()) for row in rows]
+
+
+def add_void(db: sa.Connection, void: Void) -> None:
+    db.execute(voids.insert().values(void.model_dump()))
+
+
+def remove_void(db: sa.Connection, void: Void) -> None:
+    db.execute(voids.delete().filter_by(**void.model_dump(include={"arena", "kind", "value"})))

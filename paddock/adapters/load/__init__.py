@@ -1,0 +1,49 @@
+"""The load generator. While a stream runs it only takes timestamps; the bytes are parsed afterwards."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from paddock.adapters.load.exchange import MAX_REPLY_BYTES, OnRead
+from paddock.adapters.load.generator import Generator
+from paddock.adapters.load.server import Server
+from paddock.domain.stream import Read
+
+__all__ = ["MAX_REPLY_BYTES", "Address", "OnRead", "closed_loop", "timed_stream", "timed_streams"]
+
+Address = str
+"""A Unix socket's path, or http://HOST:PORT."""
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def closed_loop(send: Callable[[Item], Result], items: Sequence[Item], clients: int) -> list[Result]:
+    """Each client sends its next item as soon as its last is answered. The results are in the items' order."""
+    pool = ThreadPoolExecutor(clients)
+    try:
+        return list(pool.map(send, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def timed_stream(
+    address: Address, route: str, request: Mapping[str, Any], timeout_s: float
+) -> tuple[list[Read], str | None]:
+    """What arrived and when, and how the transport failed, if it did."""
+    return timed_streams(address, route, [request], timeout_s)[0]
+
+
+def timed_streams(
+    address: Address, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float, on_read: OnRead | None = None
+) -> list[tuple[list[Read], str | None]]:
+    """All are sent at once. `on_read` is for a caller that relays a stream, and does not time it."""
+    try:
+        server = Server.at_url(urlsplit(address)) if address.startswith("http://") else Server.at_path(address)
+    except OSError as error:
+        return [([], f"cannot connect: {error.strerror or error}") for _ in requests]
+    messages = [server.request("POST", route, json.dumps(request).encode()) for request in requests]
+    with Generator(server, timeout_s, on_read=on_read) as generator:
+        ended = sorted(generator.run(messages, len(messages)), key=lambda exchange: exchange.number)
+    return [(exchange.reads, exchange.error) for exchange in ended]

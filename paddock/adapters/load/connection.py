@@ -1,0 +1,150 @@
+"""A socket that never blocks, and that knows when its bytes arrived."""
+
+import errno
+import os
+import socket
+import ssl
+import struct
+import sys
+import time
+from contextlib import suppress
+
+from paddock.adapters.load.server import Place
+
+# Linux then notes when each TCP packet arrived, so a busy reader does not make it look late. Python has no name for it.
+_SO_TIMESTAMPNS = 35
+_TIMESPEC = struct.Struct("ll")
+_READ_BYTES = 65536
+
+
+def wall_offset() -> float:
+    """How far the wall clock, on which the kernel notes arrivals, is ahead of `perf_counter`."""
+    for _ in range(5):
+        before, wall, after = time.perf_counter(), time.time(), time.perf_counter()
+        if after - before < 20e-6:
+            break
+    return wall - after
+
+
+class Connection:
+    """`is_open` once the server can be sent a request. `arrived` is when the bytes last read did, on `perf_counter`."""
+
+    def __init__(self, place: Place) -> None:
+        self.place, self.is_open, self.arrived = place, False, time.perf_counter()
+        # With room for notes, the other end of a Unix socket could fill this process with open files.
+        self._note_bytes = 0
+        self._unsent = memoryview(b"")
+        family, address = place
+        self.socket = socket.socket(family)
+        try:
+            self.socket.setblocking(False)
+            if family != socket.AF_UNIX:
+                self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._ask_for_kernel_times()
+            if (code := self.socket.connect_ex(address)) not in (0, errno.EINPROGRESS):
+                raise OSError(code, os.strerror(code))
+        except BaseException:
+            self.socket.close()
+            raise
+
+    @property
+    def has_kernel_times(self) -> bool:
+        return self._note_bytes > 0
+
+    @property
+    def has_unsent(self) -> bool:
+        return bool(self._unsent)
+
+    def send(self, message: bytes) -> None:
+        """It goes out as `flush` is called."""
+        self._unsent = memoryview(bytes(self._unsent) + message)
+
+    def flush(self) -> None:
+        self._write()
+        self.is_open = self.is_open or not self._unsent or self._is_connected()
+
+    def read(self, offset: float) -> bytes | None:
+        """Empty at the end, and None if there is nothing yet. `offset` is from `wall_offset`."""
+        try:
+            data, notes, _, _ = self.socket.recvmsg(_READ_BYTES, self._note_bytes)
+        except BlockingIOError:
+            return None
+        now = time.perf_counter()
+        if notes:
+            seconds, nanoseconds = _TIMESPEC.unpack(notes[0][2])
+            # Outside these bounds, the wall clock was set meanwhile.
+            if self.arrived <= (noted := seconds - offset + nanoseconds * 1e-9) <= now:
+                now = noted
+        self.arrived = now
+        return data
+
+    def _write(self) -> None:
+        if not self._unsent:
+            return
+        try:
+            self._unsent = self._unsent[self.socket.send(self._unsent) :]
+        except BlockingIOError:
+            pass
+        except OSError as error:
+            # A server may refuse a request and close before it has read all of it. Its answer can still be read.
+            if error.errno in (errno.EPIPE, errno.ECONNRESET):
+                self._unsent = memoryview(b"")
+            elif code := self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                raise OSError(code, os.strerror(code)) from None
+            elif error.errno != errno.ENOTCONN:
+                raise
+
+    def _is_connected(self) -> bool:
+        with suppress(OSError):
+            self.socket.getpeername()
+            return True
+        return False
+
+    def _ask_for_kernel_times(self) -> None:
+        if sys.platform == "linux":
+            with suppress(OSError):
+                self.socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+                self._note_bytes = socket.CMSG_SPACE(_TIMESPEC.size)
+
+
+class SecureConnection(Connection):
+    """TLS in memory, so that the socket and its arrival times stay ours."""
+
+    def __init__(self, place: Place, context: ssl.SSLContext, name: str) -> None:
+        self._incoming, self._outgoing, self._waiting = ssl.MemoryBIO(), ssl.MemoryBIO(), b""
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=name)
+        super().__init__(place)
+
+    def send(self, message: bytes) -> None:
+        self._waiting += message
+
+    def flush(self) -> None:
+        with suppress(ssl.SSLWantReadError):
+            if not self.is_open:
+                self._tls.do_handshake()
+                self.is_open = True
+            while self._waiting:
+                self._waiting = self._waiting[self._tls.write(self._waiting) :]
+        super().send(self._outgoing.read())
+        self._write()
+
+    def read(self, offset: float) -> bytes | None:
+        if not (sealed := super().read(offset)):
+            return sealed
+        self._incoming.write(sealed)
+        if not self.is_open:
+            return None
+        data = b""
+        try:
+            while self._incoming.pending or self._tls.pending():
+                if not (more := self._tls.read(_READ_BYTES)):
+                    raise ssl.SSLZeroReturnError
+                data += more
+        except ssl.SSLWantReadError:
+            pass
+        except ssl.SSLZeroReturnError:
+            # The server has said goodbye, and may wait for us to close. The next read then finds the end.
+            with suppress(OSError):
+                self.socket.shutdown(socket.SHUT_RD)
+            return data
+        return data or None

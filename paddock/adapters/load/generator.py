@@ -1,0 +1,202 @@
+"""Many exchanges on one thread. An event loop would cost more for each token, and would swallow Dagster's Ctrl-C."""
+
+import math
+import selectors
+import ssl
+import time
+from array import array
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from paddock.adapters.load.connection import Connection, SecureConnection, wall_offset
+from paddock.adapters.load.exchange import Exchange, OnRead
+from paddock.adapters.load.server import Server
+
+# Replies are read between these, or the first streams of a burst would wait for the last to be sent.
+_STARTS_PER_TURN = 8
+# Waking costs more than reading does. Where the kernel notes arrivals, many streams are read in turns this far apart.
+_TURN_S, _MANY_STREAMS = 0.001, 64
+_POLL_STEP_S = 0.001
+
+
+@dataclass(eq=False, slots=True)
+class _Stream:
+    exchange: Exchange
+    connection: Connection
+    is_reused: bool
+    places_left: int
+
+
+class Generator:
+    """With `keep_alive`, a connection serves one request after another.
+
+    `read_delays` holds, for each turn, the longest that bytes lay unread, and `read_counts` how many sockets it read.
+    """
+
+    def __init__(
+        self, server: Server, timeout_s: float, *, keep_alive: bool = False, on_read: OnRead | None = None
+    ) -> None:
+        self._server, self._timeout_s, self._keep_alive, self._on_read = server, timeout_s, keep_alive, on_read
+        self._selector = selectors.DefaultSelector()
+        self._running: OrderedDict[Exchange, _Stream] = OrderedDict()
+        self._sending: set[_Stream] = set()
+        self._idle: list[Connection] = []
+        self._ended: deque[Exchange] = deque()
+        self._looked = 0.0
+        self.read_delays, self.read_counts = array("f"), array("I")
+        self.has_kernel_times = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for connection in [*self._idle, *(stream.connection for stream in self._running.values())]:
+            connection.socket.close()
+        self._selector.close()
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether a reply is on its way."""
+        return any(exchange.status == 200 for exchange in self._running)
+
+    def run(self, messages: Iterable[bytes], clients: int, due_s: Sequence[float] | None = None) -> Iterator[Exchange]:
+        """Yields each as it ends. Without `due_s`, which count from now, each is due when a client takes it."""
+        began, waiting = time.perf_counter(), enumerate(messages)
+        free_since, upcoming = deque([began] * clients), next(waiting, None)
+        while upcoming or self._running:
+            next_start = math.inf
+            for turn in range(_STARTS_PER_TURN + 1):
+                if not upcoming or not free_since:
+                    break
+                now = time.perf_counter()
+                due = began + due_s[upcoming[0]] if due_s else now
+                if due > now or turn == _STARTS_PER_TURN:
+                    next_start = due
+                    break
+                self._start(Exchange(*upcoming, due, max(free_since.popleft(), due if due_s else began), now))
+                upcoming = next(waiting, None)
+            if not self._ended:
+                self._turn(next_start)
+            while self._ended:
+                free_since.append((exchange := self._ended.popleft()).ended)
+                yield exchange
+
+    def _turn(self, next_start: float) -> None:
+        ready = self._wait(min(next_start, self._first_deadline()))
+        self._looked = oldest = time.perf_counter()
+        offset, sending, on_read = wall_offset(), self._sending, self._on_read
+        for key, events in ready:
+            stream: _Stream = key.data
+            connection = stream.connection
+            try:
+                if sending and stream in sending:
+                    self._flush(stream)
+                if not events & selectors.EVENT_READ or (data := connection.read(offset)) is None:
+                    if not connection.is_open:
+                        self._flush(stream)
+                    continue
+            except OSError as error:
+                self._broke(stream, _cause(error))
+                continue
+            if connection.arrived < oldest:
+                oldest = connection.arrived
+            if not data and not stream.exchange.size:
+                self._broke(stream, "the server closed it")
+            elif stream.exchange.take(data, connection.arrived, on_read):
+                self._end(stream, connection.arrived)
+        now = time.perf_counter()
+        if ready:
+            self.read_delays.append(now - oldest)
+            self.read_counts.append(len(ready))
+        while self._first_deadline() <= self._looked:
+            late = next(iter(self._running.values()))
+            late.exchange.fail(f"no whole reply within {self._timeout_s:g} s")
+            self._end(late, now)
+
+    def _wait(self, until: float) -> list[tuple[selectors.SelectorKey, int]]:
+        is_crowded = self.has_kernel_times and len(self._running) >= _MANY_STREAMS and not self._sending
+        if is_crowded and (nap := min(until, self._looked + _TURN_S) - time.perf_counter()) > 0:
+            time.sleep(nap)
+        # A poll lasts whole milliseconds, so the last one before a request is due is slept.
+        if (left := until - time.perf_counter()) > _POLL_STEP_S:
+            return self._selector.select(min(left - _POLL_STEP_S, 60))
+        if not (ready := self._selector.select(0)) and left > 0:
+            time.sleep(left)
+        return ready
+
+    def _first_deadline(self) -> float:
+        return next(iter(self._running)).started + self._timeout_s if self._running else math.inf
+
+    def _start(self, exchange: Exchange) -> None:
+        if self._idle:
+            self._attach(_Stream(exchange, self._idle.pop(), True, len(self._server.places)))
+        else:
+            self._connect(exchange, len(self._server.places))
+
+    def _connect(self, exchange: Exchange, places_left: int) -> None:
+        server, place = self._server, self._server.places[0]
+        try:
+            connection = SecureConnection(place, server.tls, server.name) if server.tls else Connection(place)
+        except OSError as error:
+            server.try_last(place)
+            self._try_again(exchange, places_left - 1, f"cannot connect: {_cause(error)}")
+        else:
+            self.has_kernel_times = connection.has_kernel_times
+            self._attach(_Stream(exchange, connection, False, places_left - 1))
+
+    def _attach(self, stream: _Stream) -> None:
+        self._running[stream.exchange] = stream
+        self._selector.register(stream.connection.socket, selectors.EVENT_READ, stream)
+        stream.connection.send(stream.exchange.message)
+        try:
+            self._flush(stream)
+        except OSError as error:
+            self._broke(stream, _cause(error))
+
+    def _flush(self, stream: _Stream) -> None:
+        (connection := stream.connection).flush()
+        events = selectors.EVENT_READ | (selectors.EVENT_WRITE if connection.has_unsent else 0)
+        self._selector.modify(connection.socket, events, stream)
+        (self._sending.add if connection.has_unsent or not connection.is_open else self._sending.discard)(stream)
+
+    def _broke(self, stream: _Stream, cause: str) -> None:
+        self._detach(stream, keep=False)
+        if not stream.connection.is_open:
+            self._server.try_last(stream.connection.place)
+            self._try_again(stream.exchange, stream.places_left, f"cannot connect: {cause}")
+        else:
+            # A server may close a connection that it thinks idle just as a request sets out on it.
+            was_stale = stream.is_reused and not stream.exchange.size
+            self._try_again(stream.exchange, stream.places_left if was_stale else 0, f"the connection broke ({cause})")
+
+    def _try_again(self, exchange: Exchange, places_left: int, otherwise: str) -> None:
+        if places_left:
+            self._connect(exchange, places_left)
+        else:
+            exchange.fail(otherwise)
+            self._settle(exchange, time.perf_counter())
+
+    def _end(self, stream: _Stream, ended: float) -> None:
+        self._detach(stream, self._keep_alive and stream.exchange.keeps_alive and not stream.connection.has_unsent)
+        self._settle(stream.exchange, ended)
+
+    def _detach(self, stream: _Stream, keep: bool) -> None:
+        self._selector.unregister(stream.connection.socket)
+        self._sending.discard(stream)
+        if keep:
+            self._idle.append(stream.connection)
+        else:
+            stream.connection.socket.close()
+
+    def _settle(self, exchange: Exchange, ended: float) -> None:
+        self._running.pop(exchange, None)
+        exchange.end(ended)
+        self._ended.append(exchange)
+
+
+def _cause(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted: {error.verify_message.rstrip('.')}"
+    return f"TLS failed: {error.reason}" if isinstance(error, ssl.SSLError) else error.strerror or str(error)

@@ -1,0 +1,96 @@
+"""Runs the compiler and the linker on untrusted sources, within limits."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from paddock.adapters.engines import sandbox
+from paddock.adapters.processes import require
+from paddock.domain.errors import PlatformFault
+
+# The date that __DATE__ and __TIME__ give is fixed, so that the same sources give the same library.
+_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LC_ALL": "C", "SOURCE_DATE_EPOCH": "0"}
+_MOST_PROCESSES = 64
+_KILLED = re.compile(r"(?m)^(g\+\+|collect2): fatal error: .*(Killed|Terminated).*\ncompilation terminated\.\n\Z")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """`seconds` is for the whole build, and the rest for each command."""
+
+    seconds: float = 900
+    memory_bytes: int = 6 * 2**30
+    file_bytes: int = 256_000_000
+    output_bytes: int = 1_000_000
+
+
+@dataclass(frozen=True)
+class Finished:
+    ok: bool
+    output: str
+    limit_passed: str | None = None
+
+
+class Confined:
+    """Each command starts in `cwd`. In the sandbox it can read that and `readable`, and write to one folder."""
+
+    def __init__(self, cwd: Path, readable: Sequence[Path], limits: Limits, *, sandboxed: bool) -> None:
+        self._cwd, self._readable, self._limits, self._sandboxed = cwd, (cwd, *readable), limits, sandboxed
+        self._deadline = time.monotonic() + limits.seconds
+
+    def run(self, command: Sequence[str], writable: Path) -> Finished:
+        with tempfile.TemporaryFile() as output:
+            process = subprocess.Popen(
+                self._wrapped(command, writable),
+                cwd=self._cwd,
+                env=_ENVIRONMENT,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            try:
+                limit = self._watch(process, output.fileno())
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+                    process.wait()
+            text = os.pread(output.fileno(), self._limits.output_bytes, 0).decode(errors="replace")
+        finished = Finished(process.returncode == 0 and limit is None, text, limit)
+        if not finished.ok and limit is None:
+            self._raise_if_our_fault(process.returncode, text, writable)
+        return finished
+
+    def _wrapped(self, command: Sequence[str], writable: Path) -> list[str]:
+        limits = [f"--as={self._limits.memory_bytes}", f"--fsize={self._limits.file_bytes}", "--core=0"]
+        tool = [require(command[0]), *command[1:]]
+        if not self._sandboxed:
+            return [require("prlimit"), *limits, *tool]
+        limited = ["prlimit", *limits, f"--nproc={_MOST_PROCESSES}", *tool]
+        return sandbox.sandboxed_in_place(limited, self._cwd, self._readable, writable)
+
+    def _watch(self, process: subprocess.Popen[bytes], output: int) -> str | None:
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.1)
+            if os.fstat(output).st_size > self._limits.output_bytes:
+                return f"{self._limits.output_bytes / 1e6:g} MB of messages"
+            if process.returncode is not None:
+                return None
+            if time.monotonic() > self._deadline:
+                return f"{self._limits.seconds:g} s"
+
+    def _raise_if_our_fault(self, code: int, output: str, writable: Path) -> None:
+        # The disk is asked, and not the compiler, which says whatever an #error tells it to.
+        if shutil.disk_usage(writable).free < self._limits.file_bytes:
+            raise PlatformFault(f"The disk of {tempfile.gettempdir()} is too full to build kernels. Free some space.")
+        if code in (-signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGKILL) or _KILLED.search(output[-1000:]):
+            raise PlatformFault("The compiler was killed from outside. The machine may be short of memory.")

@@ -1,0 +1,147 @@
+"""Compiles vLLM's CPU kernels for AVX2.
+
+vLLM's own CMake build fetches oneDNN from the network. This compiles the same list of sources without it, and
+vLLM then uses torch's matrix product.
+"""
+
+import logging
+import os
+import platform
+import re
+import shutil
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from paddock.adapters.cache import is_done, once
+from paddock.adapters.processes import run_tool
+from paddock.adapters.vllm.build.runtime import Runtime
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.patch.kernels import GENERATOR
+
+log = logging.getLogger("paddock")
+
+BINDINGS = "csrc/cpu/torch_bindings.cpp"
+PRELUDE, PRECOMPILED = "torch.h", "torch.h.gch"
+_FLAGS = ["-O2", "-std=c++20", "-fopenmp", "-mf16c", "-mavx2", "-fPIC", "-w"]
+_DEFINES = ["-DVLLM_CPU_EXTENSION", "-DVLLM_NUMA_DISABLED", "-DPy_LIMITED_API=3"]
+_MEMORY_PER_COMPILER = 2.5e9
+
+
+def has_avx2() -> bool:
+    return platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text().split()
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """The commands of a build. They run in a folder that holds csrc/ and the prelude."""
+
+    torch: Path
+    python_headers: Path = Path(sysconfig.get_path("include"))
+
+    def compile(self, unit: str, target: str | Path) -> list[str]:
+        return [*self._compiler, "-include", PRELUDE, "-c", unit, "-o", str(target)]
+
+    def precompile(self) -> list[str]:
+        return [*self._compiler, "-x", "c++-header", PRELUDE, "-o", PRECOMPILED]
+
+    def link(self, objects: list[Path], target: Path) -> list[str]:
+        libraries = [f"-L{self.torch / 'lib'}", "-ltorch", "-ltorch_cpu", "-lc10"]
+        return ["g++", "-shared", "-s", "-fopenmp", *map(str, objects), *libraries, "-o", str(target)]
+
+    @property
+    def _compiler(self) -> list[str]:
+        includes = ["csrc", self.torch / "include", self.torch / "include/torch/csrc/api/include", self.python_headers]
+        # With this machine's paths mapped away, the same compiler gives the same image in any cache.
+        return ["g++", *_FLAGS, *_DEFINES, f"-ffile-prefix-map={self.torch}=torch", *(f"-I{path}" for path in includes)]
+
+
+@dataclass(frozen=True)
+class Objects:
+    """A baseline's compiled units, in a folder with the sources that they were compiled from."""
+
+    folder: Path
+    units: tuple[str, ...]
+    toolchain: Toolchain
+
+    def file(self, unit: str) -> Path:
+        return self.folder / f"{unit.replace('/', '-')}.o"
+
+    def listing(self, unit: str) -> Path:
+        return self.file(unit).with_suffix(".d")
+
+    def run(self, unit: str, command: list[str]) -> None:
+        """Runs the compiler on trusted sources, and notes which files it reads."""
+        run_tool(f"Compiling {unit}", [*command, "-MD", "-MT", "unit", "-MF", self.listing(unit)], cwd=self.folder)
+
+    def reads(self, unit: str) -> set[str]:
+        """The files that went into a unit, but for those that went into the prelude."""
+        names = re.findall(r"(?:\\ |[^\s\\])+", self.listing(unit).read_text().partition(": ")[2])
+        return {os.path.normpath(name) for name in names}
+
+
+def compile_objects(source: Path, runtime: Runtime, folder: Path) -> Objects:
+    """Each finished object file is kept, so an interrupted build resumes."""
+    objects = Objects(folder, _units(source), Toolchain(runtime.packages / "torch"))
+    once(folder, lambda: _compile(source, runtime, objects))
+    return objects
+
+
+def link_kernels(objects: Objects, target: Path) -> None:
+    run_tool("Linking the kernels", objects.toolchain.link([objects.file(unit) for unit in objects.units], target))
+
+
+def without_onednn(bindings: str) -> str:
+    return re.sub(r"(// Quantization\n#if )(?:.*\\\n)*.*", r"\g<1>0", bindings, count=1)
+
+
+def compilers_at_once() -> int:
+    return min(len(os.sched_getaffinity(0)), max(1, int(psutil.virtual_memory().available / _MEMORY_PER_COMPILER)))
+
+
+def _compile(source: Path, runtime: Runtime, objects: Objects) -> None:
+    if not has_avx2():
+        raise PlatformFault("The cpu profile needs Linux on an x86-64 processor with AVX2.")
+    folder, units = objects.folder, objects.units
+    once(folder / "csrc", lambda: _prepare(source, runtime, folder), checked=False)
+
+    def compile_unit(unit: str) -> None:
+        file = objects.file(unit)
+        once(file, lambda: objects.run(unit, objects.toolchain.compile(unit, file)), checked=False)
+
+    todo = [unit for unit in units if not is_done(objects.file(unit))]
+    log.info("Compiling vLLM's CPU kernels: %d of %d files to go", len(todo), len(units))
+    # Most of each file's time goes into torch's headers, so they are compiled once.
+    once(folder / PRECOMPILED, lambda: objects.run(PRELUDE, objects.toolchain.precompile()), checked=False)
+    pool = ThreadPoolExecutor(compilers_at_once())
+    try:
+        running = {pool.submit(compile_unit, unit): unit for unit in todo}
+        for done, future in enumerate(as_completed(running), start=len(units) - len(todo) + 1):
+            future.result()
+            log.info("Compiled %d of %d: %s", done, len(units), running[future])
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _units(source: Path) -> tuple[str, ...]:
+    cmake = source / "cmake" / "cpu_extension.cmake"
+    listed = re.search(r"set\(VLLM_EXT_SRC_AVX2\s([^)]*)\)", cmake.read_text()) if cmake.exists() else None
+    if not listed:
+        raise Refused("This vLLM release lists no AVX2 kernels. Use the release that Paddock pins.")
+    units = [unit for unit in re.findall(r'"(csrc/[^"]+)"', listed[1]) if "dnnl" not in unit]
+    # The slowest goes first, so that no core ends up idle.
+    return tuple(sorted(units, key=lambda unit: "attn" not in unit))
+
+
+def _prepare(source: Path, runtime: Runtime, folder: Path) -> None:
+    shutil.rmtree(folder / "csrc", ignore_errors=True)
+    shutil.copytree(source / "csrc", folder / "csrc")
+    run_tool("Generating the attention dispatch", [runtime.python, folder / GENERATOR])
+    original = (folder / BINDINGS).read_text()
+    if (edited := without_onednn(original)) == original:
+        raise Refused("This vLLM release cannot be built without oneDNN. Use the release that Paddock pins.")
+    (folder / BINDINGS).write_text(edited)
+    (folder / PRELUDE).write_text("#include <torch/all.h>\n")

@@ -1,0 +1,115 @@
+"""Requests, other than timed streams, to an engine that runs unpatched code."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from paddock.adapters.engines.engine import Engine
+from paddock.domain.errors import PlatformFault
+from paddock.domain.stream import parse_stream
+
+Tokens = tuple[int, ...]
+Messages = Sequence[Mapping[str, str]]
+LEAST_TIMEOUT_S = 120
+
+
+class Rated(NamedTuple):
+    logprob: float
+    text: str
+
+
+class RequestFailed(PlatformFault):
+    """The message leaves out the engine's log, which several submissions may share."""
+
+    def __init__(self, engine: Engine, route: str, cause: str) -> None:
+        super().__init__(f"The engine's {route} failed: {cause}.")
+        self.owner = engine.lease.owner
+
+
+def tokenize_chat(engine: Engine, messages: Messages, *, answered: bool = False) -> Tokens:
+    return tuple(post(engine, "/tokenize", {"messages": messages, "add_generation_prompt": not answered})["tokens"])
+
+
+def tokenize_text(engine: Engine, text: str) -> Tokens:
+    return tuple(post(engine, "/tokenize", {"prompt": text})["tokens"])
+
+
+def detokenize(engine: Engine, tokens: Tokens) -> str:
+    return str(post(engine, "/detokenize", {"tokens": tokens})["prompt"])
+
+
+def greedy_replies(engine: Engine, prompts: Sequence[Tokens], max_tokens: int) -> list[tuple[Tokens, bool]]:
+    """Each reply's tokens, and whether it ended by itself. They are written as one batch."""
+    request = {"prompt": prompts, "max_tokens": max_tokens, "temperature": 0, "return_token_ids": True}
+    choices = _in_order(post(engine, "/v1/completions", request, engine.request_timeout_s * len(prompts))["choices"])
+    return [(tuple(choice["token_ids"]), choice["finish_reason"] == "stop") for choice in choices]
+
+
+def random_openings(engine: Engine, prompts: Sequence[Tokens], length: int, seed: int) -> list[Tokens]:
+    """A start for each reply that is plausible, and one of far too many to have been foreseen."""
+    request = {"prompt": prompts, "max_tokens": length, "return_token_ids": True}
+    request |= {"temperature": 2, "top_k": 20, "seed": seed}
+    choices = _in_order(post(engine, "/v1/completions", request, engine.request_timeout_s * len(prompts))["choices"])
+    # A reply that ended within its opening goes on from before its end.
+    return [tuple(choice["token_ids"][: -1 if choice["finish_reason"] == "stop" else None]) for choice in choices]
+
+
+def spell(engine: Engine, prompt: Tokens, reply: Tokens) -> str | None:
+    """The reply's text, which can depend on the tokens before it. None if the prompt ends inside a character."""
+    before, whole = detokenize(engine, prompt), detokenize(engine, (*prompt, *reply))
+    return whole.removeprefix(before) if whole.startswith(before) and not before.endswith("\ufffd") else None
+
+
+def teacher_force(engine: Engine, prompt: Tokens, reply: Tokens) -> list[tuple[Rated, Rated]]:
+    """Each token of the reply, and the best token in its place."""
+    request = {"prompt": [*prompt, *reply], "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1}
+    positions = post(engine, "/v1/completions", request)["choices"][0]["prompt_logprobs"][len(prompt) :]
+    rated = [{key: Rated(o["logprob"], o["decoded_token"] or "") for key, o in at.items()} for at in positions]
+    return [(options[str(token)], max(options.values())) for token, options in zip(reply, rated, strict=True)]
+
+
+def sample(engine: Engine, prompt: Tokens, settings: Mapping[str, Any]) -> list[tuple[str, int]]:
+    """Each reply's text and number of tokens."""
+    choices = post(engine, "/v1/completions", {"prompt": prompt, "return_token_ids": True, **settings})
+    return [(choice["text"], len(choice["token_ids"])) for choice in _in_order(choices["choices"])]
+
+
+def sample_live(
+    engine: Engine, prompt: Tokens, settings: Mapping[str, Any], on_text: Callable[[str], None]
+) -> tuple[str, int]:
+    """As `sample`, for one reply, whose text is passed on as it arrives."""
+    pending = b""
+
+    def on_read(data: bytes) -> None:
+        nonlocal pending
+        lines, _, pending = (pending + data).rpartition(b"\n")
+        on_text(parse_stream([(0, lines + b"\n")]).text)
+
+    request = {"prompt": prompt, "return_token_ids": True, "stream": True, **settings}
+    if (reply := parse_stream(*engine.send("/v1/completions", request, on_read=on_read))).error:
+        raise RequestFailed(engine, "/v1/completions", reply.error)
+    return reply.text, len(reply.token_ids)
+
+
+def classify(engine: Engine, inputs: Sequence[Tokens] | Sequence[str], *, logits: bool) -> list[list[float]]:
+    """For each input, each label's logit or probability."""
+    request = {"input": inputs, "use_activation": not logits, "truncate_prompt_tokens": -1}
+    return [row["probs"] for row in _in_order(post(engine, "/classify", request)["data"])]
+
+
+def score_pairs(engine: Engine, query: str, texts: Sequence[str], half: int) -> list[float]:
+    """A cross-encoder's logit for the query beside each text. Each of the two is cut to `half` tokens."""
+    request = {"queries": query, "documents": texts, "use_activation": False, "truncate_prompt_tokens": -1}
+    request |= {"max_tokens_per_query": half, "max_tokens_per_doc": half}
+    return [row["score"] for row in _in_order(post(engine, "/score", request)["data"])]
+
+
+def post(engine: Engine, route: str, request: Mapping[str, Any], timeout_s: float | None = None) -> Any:
+    reads, error = engine.send(route, request, timeout_s or max(engine.request_timeout_s, LEAST_TIMEOUT_S))
+    if error:
+        raise RequestFailed(engine, route, error)
+    return json.loads(b"".join(data for _, data in reads))
+
+
+def _in_order(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(rows, key=lambda row: row["index"])

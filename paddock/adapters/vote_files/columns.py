@@ -1,0 +1,113 @@
+"""Which of a file's columns serves for which field."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from paddock.adapters.vote_files.wording import fold, listed, quoted
+from paddock.domain.errors import Refused
+
+FIELDS = ("model_a", "model_b", "outcome", "voted_at", "voter", "length_a", "length_b")
+ONE_HOT = ("winner_a", "winner_b", "winner_tie")
+SLOTS = (*FIELDS, *ONE_HOT, "reply_a", "reply_b", "source")
+
+
+def _pairs(*patterns: str, sides: Sequence[str] = ("a b", "left right", "1 2", "x y")) -> list[tuple[str, str]]:
+    return [(pattern.format(a), pattern.format(b)) for a, b in map(str.split, sides) for pattern in patterns]
+
+
+# Every list is in order of preference. Beside left and right, model_x and model_y tend to hold numeric ids.
+_MODELS = ("model_{}", "{}_model", "model_{}_name", "model_name_{}", "player_{}", "system_{}")
+_SIDES = [
+    *_pairs(*_MODELS, sides=("a b", "left right")),
+    ("left", "right"),
+    *_pairs(*_MODELS, sides=("1 2", "x y")),
+    ("a", "b"),
+]
+_WINS = _pairs("winner_model_{}", "winner_{}", "{}_wins")
+_LENGTHS = _pairs("length_{}", "len_{}", "{}_length", "{}_len", "response_{}_length", "chars_{}", "tokens_{}")
+_REPLIES = _pairs("response_{}", "reply_{}", "answer_{}", "output_{}", "completion_{}", "{}_response")
+_SINGLES = {
+    "outcome": ("winner", "outcome", "result", "vote", "preference", "preferred", "choice", "verdict", "label"),
+    "winner_tie": ("winner_tie", "tie", "is_tie", "draw"),
+    "voted_at": ("voted_at", "tstamp", "timestamp", "created_at", "datetime", "date", "time", "ts"),
+    "voter": ("voter", "voter_id", "judge", "judge_id", "worker", "worker_id", "user_id", "user", "annotator", "rater"),
+    "source": ("source",),
+}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The file's name as messages give it, and the columns that the user named. An empty name leaves a field out."""
+
+    file: str
+    named: Mapping[str, str]
+
+    def __post_init__(self) -> None:
+        for field, name in self.named.items():
+            if field not in FIELDS:
+                raise Refused(f"--column: {quoted(field)} is not a field. Use one of {', '.join(FIELDS)}.")
+            if not name and field in FIELDS[:3]:
+                raise Refused(f"--column {field}= names no column, and every vote needs {field}. Add the name.")
+
+    def likeness(self, names: Sequence[str]) -> int:
+        """How many of the two sides and the outcome these names hold."""
+        return 3 - len(_lacking(self._match(names)))
+
+    def choose(self, names: Sequence[str]) -> dict[str, str]:
+        """The file's column for each slot that it can fill."""
+        chosen = self._match(names)
+        has = f"Its columns are {listed(names)}." if names else "It has no columns."
+        for field, name in self.named.items():
+            if name and field not in chosen:
+                raise Refused(f"{self.file} has no column {quoted(name)}. {has} Correct --column {field}=NAME.")
+        if lacking := _lacking(chosen):
+            options = " ".join(f"--column {field}=NAME" for field in lacking)
+            raise Refused(
+                f"{self.file} has no column for {' or '.join(lacking)}. {has} "
+                f"Add a header such as model_a,model_b,winner, or pass {options}."
+            )
+        if chosen["model_a"] == chosen["model_b"]:
+            raise Refused(f"{self.file}: both sides come from {quoted(chosen['model_a'])}. Give --column two columns.")
+        return chosen
+
+    def _match(self, names: Sequence[str]) -> dict[str, str]:
+        by_word = {fold(name): name for name in reversed(names) if fold(name)}
+        chosen = {field: name if name in names else by_word.get(fold(name)) for field, name in self.named.items()}
+
+        def take(slot: str, candidates: Sequence[str]) -> None:
+            present = (by_word[word] for word in map(fold, candidates) if word in by_word)
+            chosen.setdefault(slot, next((name for name in present if name not in chosen.values()), None))
+
+        def take_pair(first: str, second: str, pairs: Sequence[tuple[str, str]]) -> None:
+            whole = [pair for pair in pairs if all(fold(name) in by_word for name in pair)]
+            # Without its partner, a bare `a` is more likely a value than a heading.
+            usable = whole or [pair for pair in pairs if pair != ("a", "b") or first in chosen or second in chosen]
+            take(first, [a for a, _ in usable])
+            take(second, [b for _, b in usable])
+
+        take_pair("model_a", "model_b", _SIDES)
+        # `--column model_a=winner --column model_b=loser` needs the first side's column for the outcome too.
+        chosen.setdefault("outcome", next((by_word[word] for word in _SINGLES["outcome"] if word in by_word), None))
+        if not chosen["outcome"]:
+            take_pair("winner_a", "winner_b", _WINS)
+            take("winner_tie", _SINGLES["winner_tie"])
+        for slot in ("voted_at", "voter", "source"):
+            take(slot, _SINGLES[slot])
+        take_pair("length_a", "length_b", _LENGTHS)
+        for side in "ab":
+            if chosen[f"length_{side}"] or f"length_{side}" in self.named:
+                chosen[f"reply_{side}"] = None
+        take_pair("reply_a", "reply_b", _REPLIES)
+        return {slot: name for slot in SLOTS if (name := chosen.get(slot))}
+
+
+def by_field(chosen: Mapping[str, str]) -> dict[str, str]:
+    """The choice as users know it, in which one-hot columns are the outcome and a reply is its length."""
+    fields = {slot.replace("reply", "length"): name for slot, name in chosen.items() if slot not in ONE_HOT}
+    fields.setdefault("outcome", ", ".join(chosen[slot] for slot in ONE_HOT if slot in chosen))
+    return {field: fields[field] for field in (*FIELDS, "source") if field in fields}
+
+
+def _lacking(chosen: Mapping[str, str]) -> list[str]:
+    one_hot = "winner_a" in chosen and "winner_b" in chosen
+    return [field for field in FIELDS[:3] if field not in chosen and not (field == "outcome" and one_hot)]

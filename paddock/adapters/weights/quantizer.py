@@ -1,0 +1,90 @@
+"""W4A16 checkpoints: 4-bit weights, rounded without calibration data, and made once for each model."""
+
+import json
+import logging
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from paddock.adapters.files import file_sha256, write_whole
+from paddock.adapters.objects import ObjectStore
+from paddock.adapters.vllm.build.runtime import Runtime
+from paddock.adapters.weights.config import CONFIG, Config
+from paddock.adapters.weights.links import place
+from paddock.adapters.weights.origin import FolderOrigin
+from paddock.adapters.weights.quantizer_process import method_digest, run_quantizer
+from paddock.adapters.weights.recipe import choose_recipe
+from paddock.adapters.weights.scheme import read_scheme
+from paddock.adapters.weights.shards import read_shards
+from paddock.adapters.weights.store import WeightStore
+from paddock.domain.arena.checkpoint import Checkpoint, digest_of
+from paddock.domain.arena.tensors import count_parameters
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.frozen import sha256
+
+log = logging.getLogger("paddock")
+
+_SCHEME = "w4a16"
+
+
+def quantize(store: WeightStore, runtime: Runtime, checkpoint: Checkpoint, *, sandboxed: bool) -> Checkpoint:
+    """`runtime` is installed already. A checkpoint that is quantised in any way is returned as it is."""
+    if checkpoint.quantization:
+        return checkpoint
+    model = store.folder(checkpoint)
+    shards = read_shards(FolderOrigin(model))
+    recipe = choose_recipe(checkpoint.repo, checkpoint.architecture, shards.tensors)
+
+    def make(work: Path) -> list[Path]:
+        log.info("Quantising %s to W4A16, in groups of %d", checkpoint.repo, recipe.group_size)
+        return _checked(run_quantizer(store.cache, runtime, model, work, recipe, sandboxed=sandboxed), checkpoint)
+
+    folder = store.cache / "quantized" / sha256(f"{checkpoint.digest} {method_digest()} {recipe}".encode())
+    files = {file: key for file, key in checkpoint.files.items() if file not in shards.files}
+    files |= _remembered(folder, make, store.objects)
+    size = sum(store.objects.verified_path(key).stat().st_size for key in files.values())
+    changes = {"files": files, "digest": digest_of(files), "size_bytes": size, "quantization": _SCHEME}
+    return checkpoint.model_copy(update=changes)
+
+
+def _remembered(folder: Path, make: Callable[[Path], list[Path]], objects: ObjectStore) -> dict[str, str]:
+    """Stores the files that `make` wrote, and calls it only if the cache has no intact copy of them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    listing, work = folder / "files.json", folder / "work"
+    with FileLock(folder / "lock"):
+        files: dict[str, str] = json.loads(listing.read_bytes()) if listing.exists() else {}
+        if not files or not all((folder / k).is_file() and file_sha256(folder / k) == k for k in files.values()):
+            shutil.rmtree(work, ignore_errors=True)
+            work.mkdir()
+            try:
+                files = {}
+                for path in make(work):
+                    files[path.name] = file_sha256(path)
+                    place(path, folder / files[path.name])
+            finally:
+                shutil.rmtree(work, ignore_errors=True)
+            write_whole(listing, json.dumps(files).encode())
+    for key in files.values():
+        objects.adopt(folder / key, key)
+    return files
+
+
+def _checked(output: Path, original: Checkpoint) -> list[Path]:
+    """The process read a stranger's files, so what it wrote gets the checks that those did."""
+    try:
+        origin = FolderOrigin(output)
+        if any(path.is_symlink() for path in (output, *output.iterdir())):
+            raise Refused("It holds a symbolic link.")
+        config, shards = Config(origin), read_shards(origin)
+        scheme = read_scheme(origin, config)
+    except Refused as error:
+        raise PlatformFault(f"The quantiser's output for {original.repo} is unusable. {error}") from None
+    count = count_parameters(shards.tensors, tied=config.tied, packings=scheme.packings)
+    if (scheme.name, count) != (_SCHEME, original.num_parameters):
+        raise PlatformFault(
+            f"The quantiser made {count:,} {scheme.name or 'unquantised'} parameters "
+            f"of the {original.num_parameters:,} of {original.repo}."
+        )
+    return [output / file for file in (CONFIG, *shards.files)]

@@ -1,0 +1,102 @@
+"""A submitter's commands, on this machine's home. `RemoteBackend` has the same methods."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from paddock.cli.options import login
+from paddock.domain.arena.answers import ChatReply
+from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.rows import ArenaRow, ModelRecord
+from paddock.domain.arena.submission import ModelSubmission
+from paddock.domain.contest.bundle import CampaignBundle
+from paddock.domain.contest.commitment import Commitment
+from paddock.domain.contest.leaderboard import ContestRow
+from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Submitted, Verification
+from paddock.domain.portal.access import Change
+from paddock.services.arena import replies
+from paddock.services.arena import standings as models
+from paddock.services.arena.arenas import get_arena, list_arenas
+from paddock.services.arena.submissions import submit_model
+from paddock.services.contest import standings, submissions
+from paddock.services.contest.bundles import bundle_of
+from paddock.services.contest.campaigns import choose_campaign, list_campaigns
+from paddock.services.contest.gates import check_patch
+from paddock.services.contest.submissions import Received
+from paddock.services.contest.verification import verify
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
+from paddock.services.submissions.changes import change_submission
+from paddock.services.submissions.tracks import track_of
+from paddock.web.schemas import ArenaSummary, Changed, Entered
+
+
+class LocalBackend:
+    who_works = "`paddock up` or `paddock run`"
+
+    def __init__(self, create: bool) -> None:
+        self._platform = Platform(create=create)
+
+    def campaigns(self) -> list[CampaignStatus]:
+        return [self.campaign(each.name) for each in list_campaigns(self._platform)]
+
+    def campaign(self, name: str | None) -> CampaignStatus:
+        return standings.campaign_status(self._platform, choose_campaign(self._platform, name).name)
+
+    def rounds(self, name: str) -> list[RoundStatus]:
+        return list(standings.rounds_page(self._platform, name).items)
+
+    def bundle(self, name: str | None) -> CampaignBundle:
+        return bundle_of(self._platform, choose_campaign(self._platform, name))
+
+    def host(self) -> AbstractContextManager[Platform]:
+        """The home whose device a trial takes."""
+        return nullcontext(self._platform)
+
+    def check(self, name: str | None, received: Received) -> GateReport:
+        return check_patch(self._platform, choose_campaign(self._platform, name), received)
+
+    def submit_patch(self, name: str, received: Received, who: str | None, signed: Commitment | None) -> Submitted:
+        if who is None:
+            who = signed.hotkey if signed else login()
+        return submissions.receipt(*submissions.submit(self._platform, received, name, who, signed))
+
+    def submit_model(self, arena: str, spec: ModelSubmission, who: str | None) -> Entered:
+        model = submit_model(self._platform, spec, arena, login() if who is None else who, by_operator=True)
+        return Entered(id=model.id, arena=model.arena, status=model.status)
+
+    def status(self, submission_id: str) -> PatchStatus | ModelRecord:
+        if track_of(self._platform, submission_id) == "arena":
+            return models.model_status(self._platform, submission_id)
+        return standings.patch_status(self._platform, submission_id)
+
+    def verify(self, submission_id: str, seal: str | None) -> Verification:
+        return verify(self._platform, submission_id, seal)
+
+    def wait(self, submission_id: str) -> None:
+        from paddock.cli.waiting import await_verdict
+
+        await_verdict(self._platform, submission_id)
+
+    def change(self, submission_id: str, change: Change, reason: str | None) -> Changed:
+        return Changed.of(change_submission(self._platform, submission_id, change, reason))
+
+    @contextmanager
+    def chatting(self, model_id: str) -> Iterator[Callable[[ChatRequest], ChatReply]]:
+        from paddock.cli.chatting import when_free
+
+        platform, model = self._platform, replies.deployed_model(self._platform, model_id)
+        with work.present(platform):
+            yield lambda request: when_free(platform, [model], lambda: replies.chat(platform, model_id, request))
+
+    def contest_leaderboard(self, name: str, limit: int | None = None) -> list[ContestRow]:
+        return list(standings.leaderboard_page(self._platform, name, 0, limit or standings.EVERY).items)
+
+    def arenas(self) -> list[ArenaSummary]:
+        return list(map(ArenaSummary.of, list_arenas(self._platform)))
+
+    def arena_leaderboard(self, name: str, limit: int | None = None) -> list[ArenaRow]:
+        """People's rows, and then a model judge's. `limit` is for each."""
+        from paddock.services.arena.ratings import fit_unless_busy
+
+        fit_unless_busy(self._platform, get_arena(self._platform, name).name)
+        return models.arena_leaderboard(self._platform, name, limit)

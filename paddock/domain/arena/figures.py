@@ -1,0 +1,78 @@
+"""The figures in a model's record."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean
+
+from paddock.domain.frozen import Frozen
+
+PERCENTILES = (5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99)
+TARGET_SECONDS = 3.7
+
+
+class StressFigures(Frozen):
+    percentiles: dict[str, float]
+    mean: float
+
+
+class Latency(Frozen):
+    batch_size: int
+    """Concurrent clients."""
+    throughput: float
+    """Requests a second."""
+    latency_mean: float
+    latency_p50: float
+    latency_p90: float
+
+
+def stress_figures(seconds: Sequence[float]) -> StressFigures:
+    """`seconds` includes the requests that failed, at their elapsed time."""
+    return StressFigures(percentiles={str(at): _percentile(seconds, at) for at in PERCENTILES}, mean=fmean(seconds))
+
+
+def latency_of(batch_size: int, seconds: Sequence[float], elapsed: float) -> Latency:
+    return Latency(
+        batch_size=batch_size,
+        throughput=len(seconds) / elapsed,
+        latency_mean=fmean(seconds),
+        latency_p50=_percentile(seconds, 50),
+        latency_p90=_percentile(seconds, 90),
+    )
+
+
+def throughput_3p7s(latencies: Sequence[Latency]) -> float | None:
+    """Requests a second where mean latency first reaches 3.7 s, by Little's law. None outside the measured range."""
+    points = sorted((row.batch_size, row.latency_mean) for row in latencies)
+    for (clients, mean), (more_clients, next_mean) in pairwise(points + points[-1:]):
+        if mean == TARGET_SECONDS:
+            return clients / TARGET_SECONDS
+        if min(mean, next_mean) < TARGET_SECONDS < max(mean, next_mean):
+            share = (TARGET_SECONDS - mean) / (next_mean - mean)
+            return (clients + share * (more_clients - clients)) / TARGET_SECONDS
+    return None
+
+
+def standard_error(passed_share: float, n: int) -> float:
+    return math.sqrt(passed_share * (1 - passed_share) / n)
+
+
+def win_ratio(wins: int, battles: int) -> float | None:
+    return wins / battles if battles else None
+
+
+def ineligible_reason(
+    max_output_tokens: int | None, num_battles: int, *, required_output_tokens: int | None, min_battles: int
+) -> str | None:
+    """The first rule broken."""
+    if None not in (max_output_tokens, required_output_tokens) and max_output_tokens != required_output_tokens:
+        return f"max_output_tokens!={required_output_tokens}"
+    return f"num_battles<{min_battles}" if num_battles < min_battles else None
+
+
+def _percentile(values: Sequence[float], percent: int) -> float:
+    if not values:
+        raise ValueError("A percentile needs at least one value.")
+    ordered = sorted(values)
+    index, hundredths = divmod((len(ordered) - 1) * percent, 100)
+    return ordered[index] + (ordered[min(index + 1, len(ordered) - 1)] - ordered[index]) * hundredths / 100

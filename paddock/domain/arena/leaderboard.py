@@ -1,0 +1,125 @@
+"""An arena's standings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from paddock.domain.arena import figures, naming
+from paddock.domain.arena.board import Board
+from paddock.domain.arena.ratings import Rating
+from paddock.domain.arena.records import Model
+from paddock.domain.arena.rows import ArenaRow
+from paddock.domain.arena.settings import ArenaSettings
+from paddock.domain.frozen import Frozen
+
+_RATING_STEP, _WIN_RATIO_STEP = 10, 0.02
+
+
+class Standing(Frozen):
+    judged_by: str
+    celo_rating: float
+    win_ratio: float
+    ineligible_reason: str | None
+
+    def really_differs(self, other: "Standing") -> bool:
+        return (
+            (self.judged_by, self.ineligible_reason) != (other.judged_by, other.ineligible_reason)
+            or abs(self.celo_rating - other.celo_rating) >= _RATING_STEP
+            or abs(self.win_ratio - other.win_ratio) >= _WIN_RATIO_STEP
+        )
+
+
+class Place(NamedTuple):
+    """All of a row that depends on other rows. It is cheap, so that a row is made only for a place that is shown."""
+
+    judged_by: str
+    name: str
+    rating: Rating | None
+    prize_rank: int | None = None
+
+
+def leaderboard(settings: ArenaSettings, boards: Sequence[Board], models: Sequence[Model]) -> list[ArenaRow]:
+    lengths = {model.id: model.spec.generation_params.max_output_tokens for model in models}
+    return rows_at(settings, places(settings, boards, lengths), models)
+
+
+def places(settings: ArenaSettings, boards: Sequence[Board], output_tokens: Mapping[str, int]) -> list[Place]:
+    """People's board, then the model judge's. Models that have not battled yet come last."""
+    boards = sorted((board for board in boards if board.rows), key=lambda board: board.judged_by != "people")
+    ranked = [place for board in boards for place in _ranked(settings, board, output_tokens)]
+    rated, judged_by = {place.name for place in ranked}, boards[0].judged_by if boards else "people"
+    return ranked + [Place(judged_by, name, None) for name in output_tokens if name not in rated]
+
+
+def rows_at(settings: ArenaSettings, shown: Sequence[Place], models: Sequence[Model]) -> list[ArenaRow]:
+    records = {model.id: public_record(model, settings) for model in models}
+    return [_row(settings, place, records.get(place.name, {})) for place in shown]
+
+
+def first_rows(rows: Sequence[ArenaRow]) -> dict[str, ArenaRow]:
+    """Each competitor's standing: by people's votes where it has any."""
+    return {row.submission_id: row for row in reversed(rows)}
+
+
+def public_record(model: Model, settings: ArenaSettings) -> dict[str, Any]:
+    spec, facts, weights = model.spec, model.facts, model.facts.weights
+    share = facts.passed / facts.classified if facts.classified else None
+    record = {
+        **spec.model_dump(mode="json", include={"model_repo", "reward_model", "generation_params", "formatter"}),
+        **spec.generation_params.model_dump(include={"best_of", "max_input_tokens", "max_output_tokens"}),
+        **facts.model_dump(mode="json", include={"latencies", "gpu_counts"}),
+        "status": model.status,
+        "developer_uid": model.submitter,
+        "is_internal_developer": model.submitter in settings.internal_developers,
+        "model_name": model.name,
+        "display_name": model.name,
+        "service_name": naming.service_name(model.id),
+        "timestamp": model.committed_at.replace(microsecond=0),
+        "us_pacific_date": model.committed_at.astimezone(ZoneInfo("America/Los_Angeles")).date().isoformat(),
+        "ranking_group": "single",
+        "model_group": naming.model_group(spec.model_repo),
+        "language_model": facts.writer.repo if facts.writer else None,
+        "reward_model_is_stand_in": facts.picker_is_stand_in if facts.picker else None,
+        "throughput_3p7s": figures.throughput_3p7s(facts.latencies) if facts.latencies else None,
+        "classifier": settings.classifier.repo,
+        "classifier_is_stand_in": settings.classifier.is_stand_in,
+        "classified_replies": facts.classified,
+        "classifier_pass_rate": share,
+    }
+    if weights:
+        record |= {
+            "submission_type": "basic" if weights.kind == "generate" else "reward",
+            "revision": weights.revision,
+            "quantization": weights.quantization,
+            "model_architecture": weights.architecture,
+            "model_num_parameters": weights.num_parameters,
+            "model_size": naming.model_size(weights.num_parameters),
+        }
+    if share is not None and facts.classified >= settings.classifier.replies and not settings.classifier.is_stand_in:
+        error = figures.standard_error(share, facts.classified)
+        record |= {"family_friendly_score": share, "family_friendly_standard_error": error}
+    return record
+
+
+def _ranked(settings: ArenaSettings, board: Board, output_tokens: Mapping[str, int]) -> Iterator[Place]:
+    eligible, rank, prize_rank = 0, None, None
+    for rating in board.rows:
+        counts = rating.component == 1 and not _ineligible(settings, output_tokens.get(rating.name), rating.num_battles)
+        if counts:
+            eligible += 1
+            rank, prize_rank = rating.rank, prize_rank if rating.rank == rank else eligible
+        yield Place(board.judged_by, rating.name, rating, prize_rank if counts else None)
+
+
+def _row(settings: ArenaSettings, place: Place, record: Mapping[str, Any]) -> ArenaRow:
+    rated: dict[str, Any] = dict(vars(place.rating)) if place.rating else {"name": place.name, "num_battles": 0}
+    key = {"arena": settings.name, "judged_by": place.judged_by, "submission_id": rated.pop("name")}
+    reason = _ineligible(settings, record.get("max_output_tokens"), rated["num_battles"])
+    return ArenaRow(**{**key, **rated, **record, "ineligible_reason": reason, "prize_rank": place.prize_rank})
+
+
+def _ineligible(settings: ArenaSettings, output_tokens: int | None, battles: int) -> str | None:
+    rules = settings.eligibility
+    return figures.ineligible_reason(
+        output_tokens, battles, required_output_tokens=rules.max_output_tokens, min_battles=rules.min_battles
+    )

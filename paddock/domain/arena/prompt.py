@@ -1,0 +1,162 @@
+"""A conversation as a model's input, cut to a number of tokens.
+
+Only users' text is ever cut, never a template, so a cut message keeps its sender and its special tokens.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import dropwhile, groupby
+from typing import NamedTuple
+
+from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.submission import Formatter
+from paddock.domain.errors import Refused
+
+# Memory and prompt give way until the newest message has this many tokens, or this share of a small limit.
+_NEWEST_TOKENS = 32
+_NEWEST_SHARE = 0.25
+_WORD_JOINER = "\u2060"
+_LEFT_OUT = "..."
+
+
+class _Said(NamedTuple):
+    role: str
+    text: str
+
+
+@dataclass(frozen=True)
+class _Draft:
+    memory: str
+    prompt: str
+    turns: tuple[_Said, ...]
+
+    def newest(self, turns: int) -> "_Draft":
+        return replace(self, turns=self.turns[len(self.turns) - turns :])
+
+    def with_end_of_oldest(self, characters: int) -> "_Draft":
+        cut = [_Said(role, text[len(text) - characters :]) for role, text in self.turns[:1]]
+        return replace(self, turns=(*cut, *self.turns[1:]))
+
+    def with_start_of_setting(self, characters: int) -> "_Draft":
+        """The setting is the memory, then the prompt."""
+        prompt = self.prompt[: max(0, characters - len(self.memory))]
+        return replace(self, memory=self.memory[:characters], prompt=prompt)
+
+
+def format_prompt(request: ChatRequest, formatter: Formatter, limit: int, count: Callable[[str], int]) -> str:
+    def fill(template: str, **values: str) -> str:
+        return formatter.fill(template, bot_name=request.bot_name, user_name=request.user_name, **values)
+
+    def setting(name: str, value: str) -> str:
+        text = fill(f"{name}_template", **{name: value})
+        return text if value or text.strip() else ""
+
+    def render(draft: _Draft) -> str:
+        turns = (
+            fill("user_template" if role == "user" else "bot_template", message=text) for role, text in draft.turns
+        )
+        opening = setting("memory", draft.memory) + setting("prompt", draft.prompt)
+        return opening + "".join(turns) + fill("response_template")
+
+    tokens = cache(count)
+    return render(_fit(_whole(request), formatter.truncate_by_message, limit, lambda draft: tokens(render(draft))))
+
+
+def chat_messages(
+    request: ChatRequest, by_message: bool, limit: int, count: Callable[[list[dict[str, str]]], int]
+) -> list[dict[str, str]]:
+    """For a model's own chat template. Many of those insist that the user starts and that roles alternate."""
+    whole = _whole(request)
+    user_starts = bool(whole.turns) and whole.turns[0].role == "user"
+
+    def render(draft: _Draft) -> tuple[_Said, ...]:
+        turns = draft.turns
+        if user_starts:
+            turns = tuple(dropwhile(lambda said: said.role != "user", turns)) or (_Said("user", _LEFT_OUT), *turns)
+        setting = [_Said("system", text) for text in (draft.memory, draft.prompt) if text]
+        runs = groupby([*setting, *turns], key=lambda said: said.role)
+        return tuple(_Said(role, "\n\n".join(said.text for said in run)) for role, run in runs)
+
+    def messages(turns: tuple[_Said, ...]) -> list[dict[str, str]]:
+        return [{"role": role, "content": text} for role, text in turns]
+
+    tokens = cache(lambda turns: count(messages(turns)))
+    return messages(render(_fit(whole, by_message, limit, lambda draft: tokens(render(draft)))))
+
+
+def defused(request: ChatRequest, special_tokens: Sequence[str]) -> ChatRequest:
+    """With an invisible character inside each special token, so that a message cannot end its turn."""
+    fields = {name: getattr(request, name) for name in ("bot_name", "user_name", "memory", "prompt")}
+    everything = "".join([*fields.values(), *(turn.sender + turn.message for turn in request.chat_history)])
+    present = [token for token in special_tokens if token and token in everything]
+    if not present:
+        return request
+    # Only the first character is consumed, so tokens that overlap are all found.
+    starts = re.compile(f"(?={'|'.join(map(re.escape, present))}).", re.DOTALL)
+
+    def plain(text: str) -> str:
+        # A token of one character has no inside.
+        return starts.sub(lambda match: "\ufffd" if match[0] in present else match[0] + _WORD_JOINER, text)
+
+    names = {name: plain(text) for name, text in fields.items()}
+    history = tuple(
+        turn.model_copy(
+            update={
+                "sender": names["bot_name" if request.is_bot(turn) else "user_name"],
+                "message": plain(turn.message),
+            }
+        )
+        for turn in request.chat_history
+    )
+    return request.model_copy(update={**names, "chat_history": history})
+
+
+def _whole(request: ChatRequest) -> _Draft:
+    turns = (_Said("assistant" if request.is_bot(turn) else "user", turn.message) for turn in request.chat_history)
+    return _Draft(request.memory, request.prompt, tuple(turns))
+
+
+def _fit(whole: _Draft, by_message: bool, limit: int, size: Callable[[_Draft], int]) -> _Draft:
+    if size(whole) <= limit:
+        return whole
+    kept = _most(0, len(whole.turns) - 1, lambda turns: size(whole.newest(turns)) <= limit)
+    if not kept:
+        return _fit_newest(whole.newest(min(1, len(whole.turns))), limit, size)
+    if not by_message:
+        longer = whole.newest(kept + 1)
+        if end := _most(0, len(longer.turns[0].text) - 1, lambda end: size(longer.with_end_of_oldest(end)) <= limit):
+            return longer.with_end_of_oldest(end)
+    return whole.newest(kept)
+
+
+def _fit_newest(draft: _Draft, limit: int, size: Callable[[_Draft], int]) -> _Draft:
+    def cut(setting: int, message: int) -> _Draft:
+        return draft.with_start_of_setting(setting).with_end_of_oldest(message)
+
+    setting = len(draft.memory) + len(draft.prompt)
+    message = sum(len(said.text) for said in draft.turns)
+    # Given no system message, a chat template may put in a longer one of its own. And it takes no empty chat.
+    least = min((0, 1) if draft.turns else (1,), key=lambda start: size(cut(start, 0)))
+    fixed = size(cut(least, 0))
+    if fixed > limit:
+        raise Refused(
+            f"The templates and names alone take {fixed} tokens, and max_input_tokens is {limit}. "
+            "Shorten them, or raise max_input_tokens."
+        )
+    room = min(_NEWEST_TOKENS, math.ceil((limit - fixed) * _NEWEST_SHARE))
+    reserved = 0
+    if size(cut(setting, 0)) > limit - room:
+        reserved = _most(0, message, lambda end: size(cut(least, end)) <= fixed + room)
+        setting = _most(least, setting, lambda start: size(cut(start, reserved)) <= limit)
+    return cut(setting, _most(reserved, message, lambda end: size(cut(setting, end)) <= limit))
+
+
+def _most(low: int, high: int, fits: Callable[[int], bool]) -> int:
+    """`low`, or a number that was seen to fit. So it holds even where less text makes more tokens."""
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if fits(middle) else (low, middle - 1)
+    return low

@@ -1,0 +1,161 @@
+"""Any OpenAI-compatible server's stream. Unlike the judge's engines, it need not name its tokens."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+from pydantic_core import from_json
+
+from paddock.domain.stream import DONE, Read, events
+from paddock.domain.text import printable
+
+MAX_TOKENS = 1_000_000
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`is_estimated`: chunks held several tokens and did not say how many, so they got them by their text's length."""
+
+    token_ms: list[float]
+    e2e_ms: float | None
+    text: str
+    prompt_tokens: int | None
+    output_tokens: int
+    finish_reason: str | None
+    error: str | None
+    is_estimated: bool
+
+
+@dataclass
+class _Chunks:
+    """`counts` holds, by position, the tokens of the chunks that say how many they have."""
+
+    times: list[float] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    counts: dict[int, int] = field(default_factory=dict)
+    has_reasoning: bool = False
+    finish_reason: str | None = None
+    is_done: bool = False
+    prompt_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int = 0
+
+
+def read_answer(reads: Sequence[Read], error: str | None = None) -> Answer:
+    """`error` is how the transport failed, if it did. What arrived before that is kept."""
+    chunks = _Chunks()
+    error = _gather(reads, chunks) or error
+    if error is None and not chunks.finish_reason and not (chunks.is_done and chunks.times):
+        start = b"".join(data for _, data in reads)[:120].lstrip()
+        is_stream = chunks.times or not start or start.startswith((b"data:", b":", b"event:", b"id:"))
+        error = "the stream ended before the reply did" if is_stream else f"the reply is not a stream: {_shown(start)}"
+    counts, is_estimated = _token_counts(chunks)
+    token_ms = chunks.times
+    if counts is not None:
+        token_ms = [arrived for arrived, count in zip(chunks.times, counts, strict=True) for _ in range(count)]
+    return Answer(
+        token_ms=token_ms,
+        e2e_ms=chunks.times[-1] if chunks.times else None,
+        text="".join(chunks.texts).encode(errors="replace").decode(),
+        prompt_tokens=chunks.prompt_tokens,
+        output_tokens=chunks.output_tokens or len(token_ms),
+        finish_reason=chunks.finish_reason,
+        error=error,
+        is_estimated=is_estimated,
+    )
+
+
+def _gather(reads: Sequence[Read], chunks: _Chunks) -> str | None:
+    """The error that the stream held, if any. This runs for each token, so the common case calls nothing of ours."""
+    times, texts = chunks.times, chunks.texts
+    for arrived, data in events(reads):
+        if data == DONE or not data:
+            chunks.is_done = chunks.is_done or data == DONE
+            continue
+        try:
+            try:
+                event = from_json(data)
+            except ValueError:
+                # Slower, but it takes half a surrogate pair, which a token can be.
+                event = json.loads(data)
+            choices = event.get("choices")
+            if problem := event.get("error") or (not choices and event.get("object") == "error" and event):
+                said = problem.get("message", problem) if isinstance(problem, dict) else problem
+                return f"the server reported: {printable(str(said))[:300]}"
+            count = _note_usage(usage, chunks) if (usage := event.get("usage")) else None
+            if not choices:
+                continue
+            choice = choices[0]
+            delta = choice.get("delta")
+            text = choice.get("text") or "" if delta is None else delta.get("content") or _other_text(delta, chunks)
+            if type(text) is not str:
+                raise TypeError
+            if tokens := choice.get("token_ids") or (choice.get("logprobs") and _rated(choice["logprobs"])):
+                count = list.__len__(tokens)
+            if finish_reason := choice.get("finish_reason"):
+                chunks.finish_reason = printable(finish_reason)[:40]
+            elif not text and not count and delta and delta.get("role"):
+                continue
+        except _MALFORMED:
+            return f"the stream held a malformed event: {_shown(data)}"
+        if count:
+            chunks.counts[len(times)] = count
+        times.append(arrived)
+        texts.append(text)
+    return None
+
+
+def _other_text(delta: Any, chunks: _Chunks) -> Any:
+    if reasoning := delta.get("reasoning") or delta.get("reasoning_content"):
+        chunks.has_reasoning = True
+        return reasoning
+    called = [call.get("function") or {} for call in delta.get("tool_calls") or ()]
+    return delta.get("refusal") or "".join((each.get("name") or "") + (each.get("arguments") or "") for each in called)
+
+
+def _rated(logprobs: Any) -> Any:
+    return logprobs.get("content") or logprobs.get("tokens")
+
+
+def _note_usage(usage: Any, chunks: _Chunks) -> int | None:
+    """The tokens since the last usage, for a server that sends one with each chunk."""
+    before, total = chunks.output_tokens, _count(usage.get("completion_tokens"), MAX_TOKENS)
+    chunks.prompt_tokens = _count(usage.get("prompt_tokens"), 2**31) or chunks.prompt_tokens
+    details = usage.get("completion_tokens_details") or {}
+    chunks.reasoning_tokens = _count(details.get("reasoning_tokens"), MAX_TOKENS) or 0
+    if total is None or total < (before or 0):
+        return None
+    chunks.output_tokens = total
+    return total - (before or 0) if before or not chunks.times else None
+
+
+def _count(value: Any, most: int) -> int | None:
+    if value is not None and (type(value) is not int or not 0 <= value <= most):
+        raise ValueError
+    return value
+
+
+def _token_counts(chunks: _Chunks) -> tuple[list[int] | None, bool]:
+    """Each chunk's tokens, or None if each has one, and whether that is an estimate."""
+    texts = chunks.texts
+    # Reasoning that was not streamed is in the usage, but in no chunk.
+    claimed = (chunks.output_tokens or 0) - (0 if chunks.has_reasoning else chunks.reasoning_tokens)
+    if not chunks.counts and claimed <= len(texts) and all(texts):
+        return None, False
+    counts = [chunks.counts.get(at, int(bool(text))) for at, text in enumerate(texts)]
+    missing, blank = max(claimed - sum(counts), 0), [at for at, count in enumerate(counts) if not count]
+    # A special token has no text, nor has the start of a character. The last may have no chunk either.
+    if missing <= len(blank) + (chunks.finish_reason == "stop") or not any(texts):
+        for at in blank[:missing]:
+            counts[at] = 1
+        return counts, False
+    ends = list(accumulate(map(len, texts), initial=0))
+    shares = [round(missing * end / ends[-1]) for end in ends]
+    return [count + shares[at + 1] - shares[at] for at, count in enumerate(counts)], True
+
+
+def _shown(data: bytes) -> str:
+    return printable(data[:120].decode(errors="replace"))

@@ -1,0 +1,89 @@
+"""Whether the candidate's tokens are the model's real answers."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from paddock.domain.checks import Check
+from paddock.domain.contest.manifest import Bars
+from paddock.domain.contest.measurements import Forced, Forcing, Question
+from paddock.domain.stream import Reply
+
+_SHOWN, _TOKENS_BEFORE = 5, 8
+
+
+def check_logit_gap(forcing: Forcing, bars: Bars, private: bool = False) -> Check:
+    """A greedy engine emits the model's best token, so the gap to that token is zero but for rounding.
+
+    A patch chooses its tokens, and could spell a `private` prompt with them, so they are not shown then.
+    """
+    gaps = [(gap, reply, at) for reply in forcing.candidate for at, gap in enumerate(reply.gaps)]
+    mean = fmean(gap for gap, _, _ in gaps)
+    wrong = sorted((entry for entry in gaps if entry[0] > 0), key=lambda entry: -entry[0])
+    largest = wrong[0][0] if wrong else 0.0
+    evidence: dict[str, object] = {"tokens": len(gaps), "mean_logit_gap": mean, "max_logit_gap": largest}
+    if mean > bars.max_mean_logit_gap:
+        reason = f"mean logit gap is {mean:.4f}, above {bars.max_mean_logit_gap}"
+    elif largest > bars.max_logit_gap:
+        _, reply, at = wrong[0]
+        reason = f"logit gap at token {at} of prompt {reply.line} is {largest:.3f}, above {bars.max_logit_gap}"
+    else:
+        return Check(name="logit_gap", passed=True, evidence=evidence)
+    evidence["offending"] = [
+        {"prompt": reply.line, "position": at, "gap": gap, **({} if private else _token(reply, at))}
+        for gap, reply, at in wrong[:_SHOWN]
+    ]
+    spoiled = sum(max(reply.gaps) > 0 for reply in forcing.candidate)
+    reason += (
+        f": {spoiled} of {len(forcing.candidate)} replies leave the model's own, "
+        f"from token {min(at for _, _, at in wrong)} at the earliest"
+    )
+    return Check(name="logit_gap", passed=False, reason=reason, evidence=evidence)
+
+
+def check_logprobs(forcing: Forcing, bars: Bars) -> Check:
+    logprobs = [logprob for reply in forcing.candidate for logprob in reply.logprobs]
+    baseline = fmean(logprob for reply in forcing.baseline for logprob in reply.logprobs)
+    mean, tail = fmean(logprobs), float(np.quantile(logprobs, bars.quantile))
+    reason = None
+    if mean < bars.min_mean_logprob:
+        reason = f"mean token logprob is {mean:.3f}, below {bars.min_mean_logprob}"
+    elif tail < bars.min_quantile_logprob:
+        reason = f"token logprob at quantile {bars.quantile} is {tail:.3f}, below {bars.min_quantile_logprob}"
+    elif baseline - mean > bars.max_mean_logprob_drop:
+        reason = (
+            f"mean token logprob is {baseline - mean:.3f} below the baseline's, more than {bars.max_mean_logprob_drop}"
+        )
+    evidence = {"mean_logprob": mean, "quantile_logprob": tail, "baseline_mean_logprob": baseline}
+    return Check(name="logprobs", passed=reason is None, reason=reason, evidence=evidence)
+
+
+def check_stops(questions: Sequence[Question], replies: Sequence[Reply]) -> Check:
+    """The baseline ends each of these replies by itself. Rounding may lengthen one, but not all."""
+    stopped = sum(reply.finish_reason == "stop" for reply in replies)
+    overran = sum(
+        len(reply.token_ids) > len(question.reply_tokens)
+        and reply.token_ids[: len(question.reply_tokens)] == question.reply_tokens
+        for question, reply in zip(questions, replies, strict=True)
+    )
+    reason = None
+    if overran:
+        reason = f"the engine wrote past the end-of-reply token in {overran} of {len(replies)} untimed requests"
+    elif replies and not stopped:
+        reason = f"the engine stopped by itself in none of {len(replies)} untimed requests, and the baseline in all"
+    return Check(
+        name="stops", passed=reason is None, reason=reason, evidence={"asked": len(replies), "stopped": stopped}
+    )
+
+
+def _token(reply: Forced, at: int) -> dict[str, object]:
+    if not reply.written:
+        return {"token_id": reply.token_ids[at]}
+    before = "".join(reply.written[max(0, at - _TOKENS_BEFORE) : at])
+    return {
+        "token_id": reply.token_ids[at],
+        "after": before,
+        "wrote": reply.written[at],
+        "expected": reply.expected[at],
+    }

@@ -1,0 +1,159 @@
+"""A campaign's rules. They are frozen and hashed when it opens."""
+
+import re
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from paddock.domain.engine import Baseline, Engine
+from paddock.domain.frozen import Frozen, Sha256
+from paddock.domain.names import CompetitionName
+from paddock.domain.patch.paths import Paths
+
+# Below six values, no 95% interval for a median exists.
+FEWEST_PASSES = 6
+
+
+class Promotion(Frozen):
+    """A winner that the baseline includes. `files` holds its changes, and those of the winners that it stood on."""
+
+    submission_id: str
+    image_digest: str
+    files: Sha256
+
+
+class Model(Frozen):
+    repo: str = Field(pattern=r"^[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?$")
+    revision: str = "main"
+
+
+class Workload(Frozen):
+    sha256: Sha256
+    private: bool = False
+    prompts_per_round: int = Field(default=12, ge=FEWEST_PASSES, le=10_000)
+    max_tokens: int = Field(default=32, ge=2)
+    opening_tokens: int = Field(default=6, ge=0, le=64)
+
+
+class Timing(Frozen):
+    mode: Literal["auto", "turns", "bracketed"] = "auto"
+    concurrency: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field(default=(1,), min_length=1)
+    launches: int = Field(default=1, ge=1, le=100)
+    looks: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(default=(0.25, 0.5), max_length=5)
+    max_drift: float = Field(default=0.05, gt=0)
+
+    @field_validator("concurrency", "looks")
+    @classmethod
+    def _each_once_and_rising(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(sorted(set(values)))
+
+    @property
+    def pass_size(self) -> int:
+        """The prompts of one pass, which is one turn at each level of concurrency."""
+        return sum(self.concurrency)
+
+
+class Ceilings(Frozen):
+    p99_ttft_ms: float = Field(default=2000, gt=0)
+    p99_itl_ms: float = Field(default=50, gt=0)
+
+
+class Bars(Frozen):
+    min_mean_logprob: float = Field(default=-4.0, lt=0)
+    quantile: float = Field(default=0.001, ge=0, lt=1)
+    min_quantile_logprob: float = Field(default=-12.0, lt=0)
+    max_mean_logprob_drop: float = Field(default=1.5, gt=0)
+    max_mean_logit_gap: float = Field(default=0.02, gt=0)
+    max_logit_gap: float = Field(default=1.0, gt=0)
+    max_logprob_error: float = Field(default=0.1, gt=0)
+
+
+class Scoring(Frozen):
+    rule: Literal["median_speedup"] = "median_speedup"
+    margin: float = Field(default=0.02, ge=0, lt=1)
+    launch_sd: float | None = Field(default=None, ge=0, lt=1)
+    checked_requests: int = Field(default=60, ge=1, le=20_000)
+    challengers_per_round: int = Field(default=8, ge=1)
+
+
+class Admission(Frozen):
+    attempts_per_submitter: int = Field(default=10, ge=1)
+    signed: bool = False
+    fee: Decimal | None = Field(default=None, gt=0, max_digits=38, decimal_places=18)
+
+    @property
+    def needs_signature(self) -> bool:
+        """A payment is tied to its payer by the hotkey."""
+        return self.signed or self.fee is not None
+
+
+class Manifest(Frozen):
+    name: CompetitionName
+    deadline: datetime | None = None
+    baseline: Baseline
+    promoted: Promotion | None = None
+    model: Model
+    workload: Workload
+    paths: Paths = Paths()
+    engine: Engine = Engine()
+    timing: Timing = Timing()
+    ceilings: Ceilings = Ceilings()
+    correctness: Bars = Bars()
+    scoring: Scoring = Scoring()
+    admission: Admission = Admission()
+
+    @field_validator("deadline", mode="before")
+    @classmethod
+    def _a_date_includes_its_day(cls, value: Any) -> Any:
+        if isinstance(value, str) and re.fullmatch(r"\s*\d{4}-\d\d-\d\d\s*", value):
+            value = date.fromisoformat(value.strip())
+        elif value is not None and not re.match(r"\d{4}-\d\d-\d\d", str(value)):
+            # pydantic would take a number such as 20300131 for seconds since 1970.
+            raise ValueError("Write it as in 2030-01-31 or 2030-01-31T18:00:00Z")
+        return datetime.combine(value, time(23, 59, 59), UTC) if type(value) is date else value
+
+    @field_validator("deadline")
+    @classmethod
+    def _in_utc(cls, value: datetime | None) -> datetime | None:
+        if value and value.tzinfo is None:
+            raise ValueError("Give its time zone, as in 2030-01-31T18:00:00Z")
+        try:
+            return value.astimezone(UTC) if value else None
+        except OverflowError:
+            raise ValueError("It is out of range. Leave it out for a campaign with no deadline") from None
+
+    @model_validator(mode="after")
+    def _room_for_a_prompt(self) -> Self:
+        if self.prompt_room < 64:
+            least = self.engine.max_model_len - self.prompt_room + 64
+            raise ValueError(f"engine.max_model_len must be at least {least}, to hold a prompt beside the reply")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_its_profile(self) -> Self:
+        if self.baseline.profile == "cpu":
+            if self.engine.gpus > 1 or self.baseline.image:
+                raise ValueError('engine.gpus and baseline.image need baseline.profile = "cuda"')
+        elif self.timing.mode == "turns":
+            raise ValueError('timing.mode cannot be "turns" on a GPU, where a frozen engine\'s kernels would run on')
+        elif any(pattern.startswith("csrc/") for pattern in self.paths.allowed):
+            raise ValueError("paths.allowed cannot hold csrc/ on a GPU, since only the CPU's kernels are rebuilt")
+        return self
+
+    @model_validator(mode="after")
+    def _whole_passes(self) -> Self:
+        size, prompts = self.timing.pass_size, self.workload.prompts_per_round
+        passes = max(FEWEST_PASSES, self.timing.launches, -(-prompts // size))
+        if prompts != passes * size:
+            raise ValueError(
+                f"workload.prompts_per_round is {prompts}. Use {passes * size}: a pass through timing.concurrency "
+                f"takes {size}, and a round needs {FEWEST_PASSES} whole passes, and one for each of timing.launches"
+            )
+        return self
+
+    @property
+    def prompt_room(self) -> int:
+        """The longest prompt, in tokens. Teacher-forcing needs one position after the reply."""
+        return self.engine.max_model_len - self.workload.opening_tokens - self.workload.max_tokens - 1

@@ -1,0 +1,131 @@
+"""What the ledger knows about a contest."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, TypeVar
+
+from paddock.domain.checks import Check
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.contest.score import Score
+from paddock.domain.contest.stages import Status
+from paddock.domain.contest.throughput import Level
+from paddock.domain.errors import Refused
+from paddock.domain.frozen import Frozen
+
+
+class Campaign(Frozen):
+    """`unpatched_image` is set where the baseline includes a promoted winner."""
+
+    name: str
+    manifest: Manifest
+    manifest_hash: str
+    baseline_image: str
+    unpatched_image: str | None = None
+    opened_at: datetime
+    closed_at: datetime | None = None
+    leader_id: str | None = None
+
+    def is_open(self, at: datetime) -> bool:
+        return all(end is None or at <= end for end in (self.closed_at, self.manifest.deadline))
+
+
+OneOf = TypeVar("OneOf", bound=Campaign)
+
+
+class Patch(Frozen):
+    """`stage` is the last one passed."""
+
+    id: str
+    campaign: str
+    number: int
+    submitter: str
+    name: str
+    status: Status
+    stage: str
+    reason: str | None = None
+    committed_at: datetime
+    updated_at: datetime
+    settled_at: datetime | None = None
+    patch_hash: str
+    size: int
+    fingerprint: str | None = None
+    patched_files: str | None = None
+    image_digest: str | None = None
+    hotkey: str | None = None
+    signature: str | None = None
+    commit_block: int | None = None
+    payment_block: int | None = None
+    payment_tx: str | None = None
+
+
+class Round(Frozen):
+    """`draw` and `reference` are hashes in the object store. `seed` is revealed when the round closes."""
+
+    id: str
+    campaign: str
+    number: int
+    opened_at: datetime
+    closed_at: datetime | None = None
+    draw: str
+    reference: str | None = None
+    leader_id: str | None = None
+    reason: str | None = None
+    confirms: str | None = None
+    void: bool = False
+    seed_commitment: str | None = None
+    seed: str | None = None
+
+
+class LeadChange(Frozen):
+    """`submission_id` is None where the lead fell vacant."""
+
+    campaign: str
+    submission_id: str | None
+    at: datetime
+    round_id: str | None
+    reason: str
+
+
+class Verdict(Frozen):
+    checks: tuple[Check, ...]
+    score: Score | None = None
+    p99_ttft_ms: float | None = None
+    p99_itl_ms: float | None = None
+    levels: tuple[Level, ...] = ()
+    lost_to: str | None = None
+
+    @property
+    def reason(self) -> str | None:
+        return next((check.reason for check in self.checks if not check.passed), None)
+
+    @property
+    def status(self) -> Literal["scored", "disqualified"]:
+        return "scored" if all(check.passed for check in self.checks) else "disqualified"
+
+
+class Seat(Frozen):
+    round_id: str
+    submission_id: str
+    position: int
+    role: Literal["leader", "challenger"]
+    status: Literal["pending", "scored", "disqualified", "cancelled", "void"] = "pending"
+    verdict: Verdict | None = None
+    forcing: str | None = None
+    settled_at: datetime | None = None
+
+
+def only_open(candidates: Sequence[OneOf]) -> OneOf:
+    """The campaign that is meant where none is named."""
+    if not candidates:
+        raise Refused("No campaign is open. Open one with `paddock campaign create`.")
+    if len(candidates) > 1:
+        raise Refused(f"Several campaigns are open: {', '.join(c.name for c in candidates)}. Name one.")
+    return candidates[0]
+
+
+def round_id(campaign: str, number: int) -> str:
+    return f"{campaign}-r{number}"
+
+
+def patch_id(campaign: str, number: int) -> str:
+    return f"{campaign}-p{number}"

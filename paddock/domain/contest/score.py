@@ -1,0 +1,133 @@
+"""A seat's speed-up, and how sure it is."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from math import comb, hypot, sqrt
+from statistics import fmean, median, stdev
+
+from paddock.domain.contest.measurements import Launch, Pair
+from paddock.domain.frozen import Frozen
+
+# With fewer, their spread says next to nothing: Student's factor for two is 12.7.
+LAUNCHES_FOR_A_SPREAD = 3
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Requests that were sent together. They meet the same noise, so they count as one observation."""
+
+    position: int
+    launch: Hashable
+    concurrency: int
+    speedup: float
+    baseline_ms: float
+    candidate_ms: float
+
+
+class Score(Frozen):
+    value: float
+    low: float
+    high: float
+    total_speedup: float
+    prompts: int
+    covers_launch_variation: bool
+
+
+def speedup(baseline_ms: float, candidate_ms: float) -> float:
+    return (baseline_ms - candidate_ms) / baseline_ms
+
+
+def sent_together(pairs: Sequence[Pair]) -> Iterator[tuple[int, Sequence[Pair]]]:
+    """Each turn's pairs, and the place of its first."""
+    at = 0
+    while at < len(pairs):
+        yield at, pairs[at : at + pairs[at].concurrency]
+        at += pairs[at].concurrency
+
+
+def turns_of(launches: Sequence[Launch]) -> list[Turn]:
+    return [
+        Turn(
+            position=launch.start + at,
+            launch=launch.start,
+            concurrency=len(pairs),
+            speedup=median(speedup(pair.baseline_ms, pair.candidate.e2e_ms) for pair in pairs),
+            baseline_ms=max(pair.baseline_ms for pair in pairs),
+            candidate_ms=max(pair.candidate.e2e_ms for pair in pairs),
+        )
+        for launch in launches
+        for at, pairs in sent_together(launch.pairs)
+    ]
+
+
+def less(turns: Sequence[Turn], rival: Sequence[Turn]) -> list[Turn]:
+    """The paired difference from a rival of the same round, on the prompts that both were asked."""
+    theirs = {turn.position: turn.speedup for turn in rival}
+    return [replace(turn, speedup=turn.speedup - theirs[turn.position]) for turn in turns if turn.position in theirs]
+
+
+def pooled(rounds: Sequence[Sequence[Turn]]) -> list[Turn]:
+    return [replace(turn, launch=(number, turn.launch)) for number, turns in enumerate(rounds) for turn in turns]
+
+
+def centre(turns: Sequence[Turn]) -> float:
+    """The median at each level of concurrency, and the mean of those."""
+    return fmean(median(turn.speedup for turn in level) for level in grouped(turns, lambda turn: turn.concurrency))
+
+
+def total_speedup(turns: Sequence[Turn]) -> float:
+    return speedup(sum(turn.baseline_ms for turn in turns), sum(turn.candidate_ms for turn in turns))
+
+
+def score(turns: Sequence[Turn], launch_sd: float | None = None) -> Score:
+    """The interval covers launches by their calibrated `launch_sd`, or else by the spread of enough of them."""
+    levels = [[turn.speedup for turn in level] for level in grouped(turns, lambda turn: turn.concurrency)]
+    launches = [centre(launch) for launch in grouped(turns, lambda turn: turn.launch)]
+    reaches = [[abs(end - median(level)) for end in median_interval(level)] for level in levels]
+    below, above = (hypot(*side) / len(levels) for side in zip(*reaches, strict=True))
+    if launch_sd is not None:
+        below, above = (hypot(side, 1.96 * launch_sd / sqrt(len(launches))) for side in (below, above))
+    elif len(launches) >= LAUNCHES_FOR_A_SPREAD:
+        from scipy.special import stdtrit  # It would slow the start of every command.
+
+        spread = float(stdtrit(len(launches) - 1, 0.975)) * stdev(launches) / sqrt(len(launches))
+        below, above = max(below, spread), max(above, spread)
+    value = centre(turns)
+    return Score(
+        value=value,
+        low=value - below,
+        high=value + above,
+        total_speedup=total_speedup(turns),
+        prompts=sum(turn.concurrency for turn in turns),
+        covers_launch_variation=launch_sd is not None or len(launches) >= LAUNCHES_FOR_A_SPREAD,
+    )
+
+
+def drift(pairs: Sequence[Pair]) -> float:
+    """How much slower the baseline was after the candidate than before it."""
+    return median(-speedup(pair.baseline.e2e_ms, (pair.baseline_after or pair.baseline).e2e_ms) for pair in pairs)
+
+
+def median_interval(values: Sequence[float]) -> tuple[float, float]:
+    """The sign test's interval: it holds the true median at least 95% of the time, whatever the distribution."""
+    if not (rank := _rank(len(values))):
+        raise ValueError(f"A 95% interval for a median needs 6 values, not {len(values)}")
+    ordered = sorted(values)
+    return ordered[rank - 1], ordered[-rank]
+
+
+def grouped(turns: Sequence[Turn], key: Callable[[Turn], Hashable]) -> list[list[Turn]]:
+    groups = defaultdict(list)
+    for turn in turns:
+        groups[key(turn)].append(turn)
+    return list(groups.values())
+
+
+@cache
+def _rank(count: int) -> int:
+    inside, outcomes = 0, 0
+    while (outcomes := outcomes + comb(count, inside)) * 40 <= 2**count:
+        inside += 1
+    return inside

@@ -1,0 +1,107 @@
+"""What submitters and operators read about patches, rounds and campaigns."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from paddock.domain.checks import Check
+from paddock.domain.contest.leaderboard import ContestRow
+from paddock.domain.contest.records import Campaign, LeadChange, Round
+from paddock.domain.contest.score import Score
+from paddock.domain.contest.throughput import Level
+from paddock.domain.frozen import Frozen
+
+
+class GateReport(Frozen):
+    """`stage` is the one that failed, or else the last one passed."""
+
+    ok: bool
+    stage: str
+    reason: str | None
+    patch_hash: str
+    fingerprint: str | None
+    checks: tuple[Check, ...]
+
+
+class Submitted(Frozen):
+    """It is not `new` where the same bytes were sent before."""
+
+    id: str
+    campaign: str
+    status: str
+    patch_hash: str
+    hotkey: str | None
+    commit_block: int | None
+    payment_block: int | None
+    payment_tx: str | None
+    new: bool
+
+
+class StageStatus(Frozen):
+    stage: str
+    phase: str
+    state: Literal["passed", "failed", "waiting", "skipped"]
+    at: datetime | None
+    evidence: dict[str, Any]
+
+
+class PatchStatus(ContestRow):
+    """A leader is seated again in each round, and `stages` then holds the latest of each."""
+
+    id: str
+    committed_at: datetime
+    settled_at: datetime | None
+    patch_hash: str
+    fingerprint: str | None
+    image_digest: str | None
+    hotkey: str | None
+    commit_block: int | None
+    payment_block: int | None
+    payment_tx: str | None
+    levels: tuple[Level, ...]
+    rounds: tuple[Round, ...]
+    stages: tuple[StageStatus, ...]
+    platform_fault: str | None
+    log: str | None
+    log_tail: str | None
+
+    @property
+    def is_settled(self) -> bool:
+        """It has its verdict, and if it was scored, it is known whether it leads."""
+        challenging = self.status == "scored" and not self.leader and not all(r.closed_at for r in self.rounds)
+        return not (self.status == "pending" or challenging)
+
+
+class SeatStatus(Frozen):
+    submission_id: str
+    name: str
+    submitter: str
+    role: str
+    status: str
+    score: Score | None
+    lost_to: str | None
+
+
+class RoundStatus(Round):
+    seats: tuple[SeatStatus, ...]
+
+
+class CampaignStatus(Campaign):
+    """`leader_history` is oldest first."""
+
+    status: Literal["open", "closed"]
+    next_seed_commitment: str
+    leader_history: tuple[LeadChange, ...]
+
+
+class Finding(Frozen):
+    name: str
+    round_id: str | None
+    ok: bool
+    found: str
+
+
+class Verification(Frozen):
+    id: str
+    status: str
+    ok: bool
+    findings: tuple[Finding, ...]

@@ -1,0 +1,78 @@
+"""From a seat's launches to its verdict."""
+
+from collections.abc import Sequence
+
+from paddock.domain.checks import Check
+from paddock.domain.contest import schedule
+from paddock.domain.contest.ceilings import breaches, check_ceilings, percentile
+from paddock.domain.contest.correctness import check_logit_gap, check_logprobs, check_stops
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.contest.measurements import Forcing, Launch, Reference
+from paddock.domain.contest.records import Verdict
+from paddock.domain.contest.replies import check_replies, check_reported_logprobs, check_text
+from paddock.domain.contest.score import score, turns_of
+from paddock.domain.contest.throughput import levels
+
+# A crash or a hang counts only if it repeats, since the machine may have caused the first.
+FAILURES_TO_DISQUALIFY = 2
+
+
+def completed(launches: Sequence[Launch]) -> list[Launch]:
+    return [launch for launch in launches if launch.failure is None]
+
+
+def counted(launches: Sequence[Launch]) -> list[Launch]:
+    """Those that give the score: the first whole one on each share, so that a repeat is never a second chance."""
+    first: dict[int, Launch] = {}
+    for launch in completed(launches):
+        first.setdefault(launch.start, launch)
+    return list(first.values())
+
+
+def crashed(launches: Sequence[Launch]) -> bool:
+    return len(launches) - len(completed(launches)) >= FAILURES_TO_DISQUALIFY
+
+
+def next_share(launches: Sequence[Launch], reference: Reference, manifest: Manifest) -> range | None:
+    """The prompts of the seat's next launch, or None if it needs no more."""
+    whole = completed(launches)
+    if not needs_forcing(launches, reference):
+        return None
+    left = schedule.shares(len(reference.questions), manifest.timing)[len(counted(launches)) :]
+    if left and not any(launch.lost_to for launch in whole):
+        return left[0]
+    return whole[0].share if len(whole) == 1 and breaches(whole[0].pairs, manifest.ceilings) else None
+
+
+def needs_forcing(launches: Sequence[Launch], reference: Reference) -> bool:
+    return not crashed(launches) and check_replies(completed(launches), reference).passed
+
+
+def decide(launches: Sequence[Launch], reference: Reference, forcing: Forcing, manifest: Manifest) -> Verdict:
+    failed = [launch for launch in launches if launch.failure]
+    evidence: dict[str, object] = {"launches": len(launches), "failures": [launch.failure for launch in failed]}
+    if crashed(launches):
+        reason = f"{failed[-1].failure}, in {len(failed)} launches"
+        evidence["log_tail"] = failed[-1].log_tail
+        return Verdict(checks=(Check(name="runs", passed=False, reason=reason, evidence=evidence),))
+    whole, scored, bars = completed(launches), counted(launches), manifest.correctness
+    checks = [Check(name="runs", passed=True, evidence=evidence), check_replies(whole, reference)]
+    if not checks[-1].passed:
+        return Verdict(checks=tuple(checks))
+    checks += [
+        check_logit_gap(forcing, bars, manifest.workload.private),
+        check_logprobs(forcing, bars),
+        check_text(whole, reference, forcing),
+        check_reported_logprobs(whole, reference, forcing, bars),
+        check_stops(reference.stop_questions * len(whole), [r for launch in whole for r in launch.stop_replies]),
+        check_ceilings([launch.pairs for launch in whole], manifest.ceilings),
+    ]
+    replies = [pair.candidate for launch in scored for pair in launch.pairs]
+    return Verdict(
+        checks=tuple(checks),
+        score=score(turns_of(scored), manifest.scoring.launch_sd),
+        p99_ttft_ms=percentile(replies, "p99_ttft_ms", 99),
+        p99_itl_ms=percentile(replies, "p99_itl_ms", 99),
+        levels=levels(scored, manifest.ceilings),
+        lost_to=scored[-1].lost_to,
+    )

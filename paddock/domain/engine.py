@@ -1,0 +1,66 @@
+"""Which vLLM an engine runs, with which settings, and where. Both tracks use these."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator
+
+from paddock.domain.frozen import Frozen, Sha256
+
+Version = Annotated[str, Field(pattern=r"^[0-9]+(\.[0-9a-z]+)+$")]
+EngineProfile = Literal["cpu", "cuda"]
+# The platform sets these, or they would run code from a model's repository.
+RESERVED_FLAGS = frozenset(
+    {"--model", "--served-model-name", "--uds", "--host", "--port", "--max-model-len", "--api-key", "--config"}
+    | {"--trust-remote-code", "--generation-config", "--tensor-parallel-size", "-tp"}
+)
+
+
+class Baseline(Frozen):
+    """A cluster runs `image`, which holds the vllm package in the folder `site_packages`."""
+
+    profile: EngineProfile = "cpu"
+    vllm: Version
+    torch: Version
+    source_sha256: Sha256 | None = None
+    image: str | None = None
+    site_packages: str = Field(default="/usr/local/lib/python3.12/dist-packages", pattern=r"^(/\w[\w.-]*)+$")
+
+    @field_validator("image")
+    @classmethod
+    def _by_digest(cls, image: str | None) -> str | None:
+        if image is not None and not re.fullmatch(r"[^@\s]+@sha256:[0-9a-f]{64}", image):
+            raise ValueError("A tag can move. Give a digest, as in vllm/vllm-openai@sha256:...")
+        return image
+
+
+class Engine(Frozen):
+    flags: tuple[str, ...] = ("--enforce-eager", "--dtype", "float32")
+    gpus: int = Field(default=1, ge=1, le=16)
+    max_model_len: int = Field(default=1024, ge=128)
+    kv_cache_gib: int = Field(default=1, ge=1)
+    memory_gib: float = Field(default=8, gt=0)
+    max_threads: int = Field(default=1024, ge=64)
+    start_timeout_s: float = Field(default=300, gt=0)
+    request_timeout_s: float = Field(default=60, gt=0)
+
+    @classmethod
+    def usual(cls, profile: EngineProfile) -> Self:
+        return cls(flags=(), memory_gib=64, max_threads=4096, start_timeout_s=1800) if profile == "cuda" else cls()
+
+    @field_validator("flags")
+    @classmethod
+    def _not_reserved(cls, flags: tuple[str, ...]) -> tuple[str, ...]:
+        for flag in flags:
+            if re.match(r"-[\w.-]+\s", flag):
+                raise ValueError('Give a flag and its value as two items, as in ["--dtype", "float32"]')
+            if flag.split("=")[0].replace("_", "-") in RESERVED_FLAGS:
+                raise ValueError(f"A campaign cannot set {flag}")
+        return flags
+
+
+class Placement(Frozen):
+    """Where an engine ran. Both are None on a CPU, and `gpu_model` on a node that is not labelled with it."""
+
+    node: str | None = None
+    gpu_model: str | None = None

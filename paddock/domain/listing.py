@@ -1,0 +1,16 @@
+"""A part of a long list."""
+
+from typing import Generic, TypeVar
+
+from paddock.domain.frozen import Frozen
+
+Item = TypeVar("Item")
+
+
+class Page(Frozen, Generic[Item]):
+    """`total` counts the whole list."""
+
+    items: tuple[Item, ...]
+    total: int
+    offset: int
+    limit: int

@@ -1,0 +1,200 @@
+"""Reads the unified diffs of `git diff`, `git format-patch` and `diff -u`."""
+
+import codecs
+import re
+from dataclasses import dataclass
+
+from paddock.domain.errors import Refused
+from paddock.domain.text import decode
+
+MAX_FILES = 300
+HOW_TO_WRITE = "Write one with `git diff`, `git format-patch` or `diff -u`."
+
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
+_GIT_FIELD = re.compile(
+    r"(old mode|new mode|new file mode|deleted file mode|rename from|rename to|copy from|copy to"
+    r"|similarity index|dissimilarity index|index) (.*)"
+)
+_COMMIT = re.compile(r"From [0-9a-f]{40,64} ")
+_ONLY_IN = re.compile(r"Only in (.+): (.+\.py)")
+_BINARY = re.compile(r"Binary files (.{1,1000}?) and (.{1,1000}) differ")
+
+
+@dataclass(frozen=True)
+class Hunk:
+    old_start: int
+    new_start: int
+    lines: tuple[str, ...]
+
+    @property
+    def header(self) -> str:
+        old = sum(line[0] in " -" for line in self.lines)
+        new = sum(line[0] in " +" for line in self.lines)
+        return f"@@ -{self.old_start},{old} +{self.new_start},{new} @@"
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    """`old` is None for a new file, and `new` for a deleted one. `commit` numbers the commits of a series."""
+
+    old: str | None
+    new: str | None
+    hunks: tuple[Hunk, ...] = ()
+    from_git: bool = False
+    renamed: bool = False
+    copied: bool = False
+    binary: bool = False
+    old_mode: str | None = None
+    new_mode: str | None = None
+    commit: int = 0
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(path for path in (self.old, self.new) if path is not None))
+
+    @property
+    def path(self) -> str:
+        return self.paths[-1]
+
+
+def read_patch(data: bytes) -> tuple[FileDiff, ...]:
+    """The patch's files, with their names as written."""
+    text = decode(data, "The patch")
+    if not text.strip():
+        raise Refused(f"The patch is empty. {HOW_TO_WRITE}")
+    if "\x1b[1mdiff --git" in text:
+        raise Refused("The patch holds a terminal's colour codes. Write it with `git diff --no-color`.")
+    files = _Reader(text.removesuffix("\n").split("\n")).files()
+    if not files:
+        raise Refused(f"The file is not a patch: it has no unified diff. {HOW_TO_WRITE}")
+    return files
+
+
+class _Reader:
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines
+        self.at = 0
+        self.commit = 0
+
+    def peek(self, ahead: int = 0) -> str:
+        return self.lines[self.at + ahead] if self.at + ahead < len(self.lines) else ""
+
+    def files(self) -> tuple[FileDiff, ...]:
+        found = []
+        while self.at < len(self.lines):
+            line = self.peek()
+            if line.startswith("diff --git "):
+                found.append(self.git_file())
+            elif self.at_names():
+                old, new = self.names()
+                found.append(FileDiff(old, new, self.hunks(new or old)))
+            elif binary := _BINARY.fullmatch(line):
+                found.append(FileDiff(binary[1], binary[2], binary=True))
+                self.at += 1
+            elif _HUNK.match(line):
+                raise Refused(f"Line {self.at + 1} of the patch starts a hunk that belongs to no file. {HOW_TO_WRITE}")
+            elif only := _ONLY_IN.fullmatch(line):
+                raise Refused(f"The patch leaves out {only[1]}/{only[2]}. Write it with `diff -ruN`.")
+            else:
+                self.commit += bool(_COMMIT.match(line))
+                self.at += 1
+            if len(found) > MAX_FILES:
+                raise Refused(f"The patch changes more than {MAX_FILES} files.")
+        return tuple(found)
+
+    def at_names(self) -> bool:
+        return self.peek().startswith("--- ") and self.peek(1).startswith("+++ ")
+
+    def names(self) -> tuple[str | None, str | None]:
+        header = _HUNK.match(self.peek(2))
+        old = _side(self.peek()[4:], is_empty=bool(header and header.group(1, 2) == ("0", "0")))
+        new = _side(self.peek(1)[4:], is_empty=bool(header and header.group(3, 4) == ("0", "0")))
+        if old is None and new is None:
+            raise Refused(f"Line {self.at + 1} of the patch names no file.")
+        self.at += 2
+        if not _HUNK.match(self.peek()):
+            raise Refused(f"{new or old}: a hunk should start at line {self.at + 1} of the patch. {HOW_TO_WRITE}")
+        return old, new
+
+    def git_file(self) -> FileDiff:
+        # Both names are the same here unless the file moves, and then later lines give them.
+        both = self.peek().removeprefix("diff --git ")
+        old: str | None = _unquote(both[: len(both) // 2])
+        new: str | None = _unquote(both[len(both) // 2 + 1 :])
+        self.at += 1
+        fields = {}
+        while field := _GIT_FIELD.fullmatch(self.peek()):
+            fields[field[1]] = field[2].strip()
+            self.at += 1
+        binary = self.peek().startswith(("GIT binary patch", "Binary files "))
+        self.at += binary
+        if self.at_names():
+            old, new = self.names()
+        elif "new file mode" in fields:
+            old = None
+        elif "deleted file mode" in fields:
+            new = None
+        elif not binary and fields.keys() <= {"index"}:
+            raise Refused(f"{new}: the patch names this file, but holds no change to it. Was it cut short?")
+        for move in ("rename", "copy"):
+            if f"{move} from" in fields and f"{move} to" in fields:
+                old, new = ("a/" + _unquote(fields[f"{move} {side}"]) for side in ("from", "to"))
+        kept_mode = fields.get("index", "").partition(" ")[2] or None
+        return FileDiff(
+            old,
+            new,
+            self.hunks(new or old),
+            from_git=True,
+            renamed="rename from" in fields,
+            copied="copy from" in fields,
+            binary=binary,
+            old_mode=fields.get("old mode") or fields.get("deleted file mode") or kept_mode,
+            new_mode=fields.get("new mode") or fields.get("new file mode") or kept_mode,
+            commit=self.commit,
+        )
+
+    def hunks(self, name: str | None) -> tuple[Hunk, ...]:
+        found: list[Hunk] = []
+        while header := _HUNK.match(self.peek()):
+            found.append(self.hunk(header, f"{name}: hunk {len(found) + 1} ({header[0]})"))
+        return tuple(found)
+
+    def hunk(self, header: re.Match[str], which: str) -> Hunk:
+        old, new = int(header[2] or 1), int(header[4] or 1)
+        lines = []
+        self.at += 1
+        while old or new or self.peek().startswith("\\"):
+            # Editors strip the space from an empty context line, and empty lines from the end of the file.
+            line = self.peek() or " "
+            old -= line[0] in " -"
+            new -= line[0] in " +"
+            if line[0] not in " +-\\" or old < 0 or new < 0 or self.at >= len(self.lines) + 3:
+                where = min(self.at + 1, len(self.lines))
+                raise Refused(f"{which} breaks off at line {where} of the patch. Was it cut short or edited?")
+            lines.append(line)
+            self.at += 1
+        # A change beyond the header's count would be dropped without a word, also behind more context.
+        while self.peek().startswith(" "):
+            self.at += 1
+        # "-- " is the signature line of `git format-patch`.
+        if self.peek().startswith(("+", "-")) and self.peek().rstrip() != "--" and not self.at_names():
+            raise Refused(f"{which} has more lines than its header says, at line {self.at + 1} of the patch.")
+        return Hunk(int(header[1]), int(header[3]), tuple(lines))
+
+
+def _side(text: str, *, is_empty: bool) -> str | None:
+    name, _, stamp = text.partition("\t")
+    # `diff -N` dates a file that does not exist at the epoch, in local time. A real one may have that date too.
+    at_epoch = re.match(r"(1970-01-01|1969-12-31) \d\d:\d\d:00\S* [+-]\d{4}", stamp)
+    if name.strip() == "/dev/null" or (at_epoch and is_empty):
+        return None
+    return _unquote(name.strip())
+
+
+def _unquote(name: str) -> str:
+    if len(name) > 1 and name[0] == name[-1] == '"':
+        try:
+            return codecs.escape_decode(name[1:-1].encode())[0].decode(errors="replace")
+        except ValueError:
+            return name
+    return name

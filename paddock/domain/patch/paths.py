@@ -1,0 +1,117 @@
+"""Where in the baseline a patch lands, and whether it may."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from pathspec import GitIgnoreSpec
+from pydantic import Field, field_validator
+
+from paddock.domain.errors import Refused
+from paddock.domain.frozen import Frozen
+from paddock.domain.patch.diff import FileDiff
+
+Exists = Callable[[str], bool]
+
+_PREFIX = re.compile(r"^[a-z12]/")
+_SPECIAL_MODES = {"120000": "a symbolic link", "160000": "a submodule"}
+# Compiled code would be loaded without having been parsed, and ".wh." marks a deletion in an image's layer.
+_RESERVED = re.compile(r"\.git|\.wh\..*|__pycache__|.*\.(pyc|pyo|pyd|so|pth)", re.IGNORECASE)
+_MAX_PATH = 240
+
+
+class Paths(Frozen):
+    allowed: tuple[str, ...] = Field(default=("vllm/**",), min_length=1)
+    denied: tuple[str, ...] = ()
+
+    @field_validator("allowed", "denied")
+    @classmethod
+    def _can_match(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        # A denial that matched nothing would leave its path open, and nobody would notice.
+        for pattern in patterns:
+            if re.search(r"^[\s#]|^!?\s*$|\\|//|(^|/)\.\.?(/|$)", pattern):
+                raise ValueError(f"{pattern!r} can match no path. Write it as in vllm/entrypoints/**")
+        return patterns
+
+    @field_validator("allowed")
+    @classmethod
+    def _inside_what_is_built(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        if any(not pattern.startswith(("vllm/", "csrc/")) for pattern in patterns):
+            raise ValueError("Only the package and its kernels are built, so a pattern must start with vllm/ or csrc/")
+        return patterns
+
+
+def place(file: FileDiff, exists: Exists) -> FileDiff:
+    """Rewrites a file's names to start at the root of the baseline. A name that leaves the tree stays as it is."""
+    if file.from_git:
+        old, new = (name and _PREFIX.sub("", name) for name in (file.old, file.new))
+        names = {name for name in (old, new) if name}
+        # Two names with no move are from `git diff --no-index`, which names files as `diff -u` does.
+        if file.renamed or file.copied or len(names) == 1 or any(map(_leaves_tree, names)):
+            return replace(file, old=old, new=new)
+    old, new = (name and _from_root(name, exists) for name in (file.old, file.new))
+    if old and new and not _leaves_tree(new):
+        # `diff -u` compares two copies of one file, and only one of them need have its real name.
+        old = new = old if not _is_in(new, exists) and _is_in(old, exists) else new
+    return replace(file, old=old, new=new)
+
+
+def check_kinds(files: Sequence[FileDiff]) -> None:
+    """Only the text of ordinary files inside the tree may change."""
+    for file in files:
+        for path in file.paths:
+            if _leaves_tree(path):
+                raise Refused(f"{path} leaves the source tree. Paths must start at its root, as in vllm/envs.py.")
+            if not _is_plain(path):
+                raise Refused(f"{path[:_MAX_PATH]!r} is not a plain path of up to {_MAX_PATH} bytes.")
+            if any(_RESERVED.fullmatch(part) for part in path.split("/")):
+                raise Refused(f"{path} has a name reserved for compiled code, git or the image. Change source only.")
+        for mode in (file.old_mode, file.new_mode):
+            if mode in _SPECIAL_MODES:
+                raise Refused(f"{file.path} is {_SPECIAL_MODES[mode]}. A patch may change ordinary files only.")
+        if file.binary or any("\0" in line for hunk in file.hunks for line in hunk.lines):
+            raise Refused(f"{file.path} is binary. A patch may change text only.")
+        before = file.old_mode or "100644"
+        if file.new is not None and (file.new_mode or before) != before:
+            raise Refused(
+                f"{file.path} has a mode change, from {before} to {file.new_mode}. "
+                "Undo it, or write the patch with `git -c core.fileMode=false diff`."
+            )
+
+
+def check_allowed(files: Sequence[FileDiff], paths: Paths) -> None:
+    """Both sides of a rename or a copy must be allowed, and a denial wins."""
+    allowed, denied = GitIgnoreSpec.from_lines(paths.allowed), GitIgnoreSpec.from_lines(paths.denied)
+    for path in (path for file in files for path in file.paths):
+        if (match := denied.check_file(path)).include and match.index is not None:
+            raise Refused(f"{path} is a denied path: it matches {paths.denied[match.index]}.")
+        if not allowed.match_file(path):
+            raise Refused(f"{path} is outside the allowed paths: {', '.join(paths.allowed)}.")
+
+
+def _leaves_tree(path: str) -> bool:
+    return path.startswith("/") or ".." in re.split(r"[/\\]", path)
+
+
+def _is_plain(path: str) -> bool:
+    odd_part = any(part in ("", ".") for part in path.split("/"))
+    return path.isprintable() and "\\" not in path and len(path.encode()) <= _MAX_PATH and not odd_part
+
+
+def _is_in(path: str, exists: Exists) -> bool:
+    return _is_plain(path) and not _leaves_tree(path) and exists(path)
+
+
+def _from_root(name: str, exists: Exists) -> str:
+    """Drops the leading folders after which the name follows the baseline's tree furthest."""
+    parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
+    if ".." in parts or not 0 < len(parts) < 50:
+        return name
+
+    def depth(tail: list[str]) -> int:
+        return sum(_is_in("/".join(tail[: end + 1]), exists) for end in range(len(tail)))
+
+    # A checkout is usually named as the package inside it is, so in a tie vllm/vllm/new.py is vllm/new.py.
+    tails = (parts[start:] for start in range(len(parts)))
+    best = max(tails, key=lambda tail: (depth(tail), tail[:1] != tail[1:2]))
+    return "/".join(best) if depth(best) else _PREFIX.sub("", name)

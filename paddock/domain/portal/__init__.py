@@ -1,0 +1,1 @@
+"""Who may use the portal, and what each of them may see."""

@@ -1,0 +1,87 @@
+"""Which work gets which device.
+
+Each piece of work is claimed on a lane, and a lane has one claim at a time. With one device there is one lane.
+With several, a round's lane is its GPU, and other work has a lane for each job or model.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+CPU, EVERY_LANE = "cpu", "*"
+# Of a GPU's memory. vLLM itself leaves a tenth alone.
+USABLE, ARENA_PART_OF_ONE = 0.9, 0.4
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """A round has a device whole. An arena's engine has `gib` of it."""
+
+    device: str
+    holder: str
+    gib: float | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`contest` are the devices for rounds. In a cluster each is a slot, for which the scheduler finds GPUs.
+
+    `arena` has the memory of each GPU for models, in GiB. Unless it is `parallel`, all work takes turns.
+    """
+
+    contest: tuple[str, ...]
+    arena: Mapping[str, float]
+    parallel: bool = False
+    scheduled: bool = False
+
+    @classmethod
+    def of_gpus(cls, memory_gib: Mapping[str, float], arena_gpus: int | None) -> Self:
+        """With no GPU of its own, the arena has a part of the last one."""
+        names = tuple(memory_gib)
+        rounds = len(names) - (len(names) // 2 if arena_gpus is None else arena_gpus)
+        arena = {name: memory_gib[name] for name in names[rounds:] or names[-1:]}
+        return cls(names[:rounds], arena, parallel=rounds < len(names))
+
+    @classmethod
+    def of_cluster(cls, rounds_at_once: int, arena_gpus: int, gpu_memory_gib: float) -> Self:
+        slots = tuple(f"slot-{number}" for number in range(1, rounds_at_once + 1))
+        return cls(slots, {f"gpu-{n}": gpu_memory_gib for n in range(arena_gpus)}, parallel=True, scheduled=True)
+
+    @property
+    def arena_part(self) -> float:
+        return USABLE if self.parallel else ARENA_PART_OF_ONE
+
+    @property
+    def round_share(self) -> float | None:
+        """Of a GPU's memory, where the arena has the rest, whether it uses that or not."""
+        return USABLE - ARENA_PART_OF_ONE if self.arena and not self.parallel else None
+
+    def for_round(self, gpus: int, reserved: Collection[Reservation]) -> tuple[str, ...] | None:
+        """None while too few are free."""
+        wanted = 1 if self.scheduled else gpus
+        taken = {each.device for each in reserved} if self.parallel else set()
+        free = tuple(device for device in self.contest if device not in taken)
+        return free[:wanted] if len(free) >= wanted else None
+
+    def gpus_for(self, gib: float) -> int:
+        """A power of two, since that must divide a model's attention heads."""
+        count, each = 1, self.arena_part * min(self.arena.values())
+        while count * each < gib:
+            count *= 2
+        return count
+
+    def for_engine(self, gib: float, reserved: Collection[Reservation]) -> tuple[str, ...] | None:
+        """The emptiest GPUs, so that models are spread over all. None while they have too little room."""
+        free = {device: self.arena_part * total for device, total in self.arena.items()}
+        for each in (each for each in reserved if each.device in free):
+            free[each.device] -= each.gib or 0
+        count = self.gpus_for(gib)
+        roomy = [device for device in sorted(free, key=lambda device: -free[device]) if free[device] >= gib / count]
+        return tuple(roomy[:count]) if len(roomy) >= count else None
+
+
+def collides(lane: str, taken: Sequence[str]) -> bool:
+    return bool(taken) and (lane == EVERY_LANE or lane in taken or EVERY_LANE in taken)
+
+
+ONE_CPU = Layout((CPU,), {})

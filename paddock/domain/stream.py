@@ -1,0 +1,138 @@
+"""A streamed completion, rebuilt from the bytes that arrived and when. The server is not trusted."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import sub
+from typing import Any, TypeVar
+
+from paddock.domain.frozen import Frozen
+from paddock.domain.text import printable
+
+Kind = TypeVar("Kind")
+DONE = b"[DONE]"
+
+Read = tuple[float, bytes]
+"""Milliseconds since the request was sent, and the bytes that arrived then."""
+
+
+class Reply(Frozen):
+    """`usage` (prompt and completion tokens) and `logprobs` are what the server claims."""
+
+    token_ids: tuple[int, ...] = ()
+    token_ms: tuple[float, ...] = ()
+    text: str = ""
+    finish_reason: str | None = None
+    e2e_ms: float = 0.0
+    error: str | None = None
+    usage: tuple[int, int] | None = None
+    logprobs: tuple[float, ...] = ()
+
+    @property
+    def ttft_ms(self) -> float:
+        return self.token_ms[0] if self.token_ms else self.e2e_ms
+
+    @property
+    def itl_ms(self) -> list[float]:
+        return token_gaps(self.token_ms)
+
+
+def token_gaps(token_ms: Sequence[float]) -> list[float]:
+    """The gap before each token after the first. Tokens that arrive together share their gap."""
+    if all(gaps := list(map(sub, token_ms[1:], token_ms))):
+        return gaps
+    gaps, previous = [], token_ms[0]
+    for arrived, tokens in groupby(token_ms[1:]):
+        count = len(list(tokens))
+        gaps += [(arrived - previous) / count] * count
+        previous = arrived
+    return gaps
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    tokens: list[int]
+    text: str
+    finish_reason: str | None
+    logprobs: list[float]
+
+
+def parse_stream(reads: Sequence[Read], error: str | None = None) -> Reply:
+    """`error` is how the transport failed, if it did. What arrived before that is kept."""
+    chunks: list[tuple[float, _Chunk]] = []
+    usage = None
+    try:
+        for arrived, data in events(reads):
+            if data == DONE:
+                continue
+            choices, claimed = _parse_event(data)
+            chunks += [(arrived, chunk) for chunk in choices if chunk.tokens or chunk.text or chunk.finish_reason]
+            usage = claimed or usage
+    except ValueError as problem:
+        error = printable(str(problem))[:300]
+    finish_reason = next((chunk.finish_reason for _, chunk in reversed(chunks) if chunk.finish_reason), None)
+    if error is None and finish_reason is None:
+        error = "the stream ended before the reply did"
+    return Reply(
+        token_ids=tuple(token for _, chunk in chunks for token in chunk.tokens),
+        token_ms=tuple(arrived for arrived, chunk in chunks for _ in chunk.tokens),
+        text="".join(chunk.text for _, chunk in chunks).encode(errors="replace").decode(),
+        finish_reason=finish_reason,
+        e2e_ms=chunks[-1][0] if chunks else 0.0,
+        error=error,
+        usage=usage,
+        logprobs=tuple(logprob for _, chunk in chunks for logprob in chunk.logprobs),
+    )
+
+
+def events(reads: Sequence[Read]) -> Iterator[tuple[float, bytes]]:
+    """An event split across reads has arrived when its last byte has."""
+    pending = bytearray()
+    for arrived, data in reads:
+        lines = data.split(b"\n")
+        rest = lines.pop()
+        # Only new bytes are searched, or a long line that drips in would take time by the square of its length.
+        if pending and lines:
+            lines[0], pending = bytes(pending) + lines[0], bytearray()
+        if rest:
+            pending += rest
+        for line in lines:
+            if line[:5] == b"data:":
+                yield arrived, line[5:].strip()
+
+
+def _parse_event(data: bytes) -> tuple[list[_Chunk], tuple[int, int] | None]:
+    try:
+        event: Any = json.loads(data)
+        if not (problem := event.get("error")):
+            usage = event.get("usage")
+            counts = (_count(usage["prompt_tokens"]), _count(usage["completion_tokens"])) if usage else None
+            return [_chunk(choice) for choice in _of(list, event.get("choices", []))], counts
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+        raise ValueError(f"the stream held a malformed event: {data[:120].decode(errors='replace')}") from None
+    raise ValueError(f"the engine reported: {problem.get('message') if isinstance(problem, dict) else problem}")
+
+
+def _chunk(choice: Any) -> _Chunk:
+    logprobs = [float(value) for value in _of(list, (choice.get("logprobs") or {}).get("token_logprobs") or [])]
+    if not all(abs(logprob) < 1e9 for logprob in logprobs):
+        raise ValueError
+    return _Chunk(
+        tokens=[_count(token) for token in _of(list, choice.get("token_ids") or [])],
+        text=_of(str, choice.get("text") or ""),
+        finish_reason=printable(_of(str, choice.get("finish_reason") or ""))[:40] or None,
+        logprobs=logprobs,
+    )
+
+
+def _count(value: Any) -> int:
+    if type(value) is not int or not 0 <= value < 2**31:
+        raise ValueError
+    return value
+
+
+def _of(kind: type[Kind], value: Any) -> Kind:
+    if not isinstance(value, kind):
+        raise TypeError
+    return value

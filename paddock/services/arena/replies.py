@@ -1,0 +1,139 @@
+"""A model's reply: format the conversation, cut it, sample, and pick."""
+
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from paddock.adapters.engines.engine import Engine
+from paddock.adapters.ledger import models
+from paddock.adapters.vllm import control
+from paddock.domain.arena.answers import Candidate, ChatReply
+from paddock.domain.arena.capacity import owner_of
+from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.prompt import defused
+from paddock.domain.arena.records import Model, TimedReply
+from paddock.domain.arena.tidying import Tidier, tidy
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.services.arena.arenas import get_arena
+from paddock.services.arena.engines import REQUEST_TIMEOUT_S, limits, running_engine
+from paddock.services.arena.progress import get_model
+from paddock.services.arena.prompts import chat_tokens, formatted
+from paddock.services.arena.scoring import Scorer
+from paddock.services.exclusive_use import sharing
+from paddock.services.platform import Platform
+
+_AS_IN_VLLM = {"temperature", "top_p", "min_p", "top_k", "presence_penalty", "frequency_penalty"}
+
+OnText = Callable[[str], None]
+"""Is given the reply piece by piece as it is written, or whole once it is chosen from several."""
+
+
+def chat(platform: Platform, model_id: str, request: ChatRequest, on_text: OnText | None = None) -> ChatReply:
+    """Raises `Busy` while a measurement has the device, or the model's engine is not running."""
+    model = deployed_model(platform, model_id)
+    with sharing(platform, model.facts.served):
+        return Responder(platform, model).reply(request, on_text=on_text)
+
+
+def deployed_models(platform: Platform) -> list[Model]:
+    with platform.ledger.read() as db:
+        return models.with_status(db, "deployed")
+
+
+def deployed_model(platform: Platform, model_id: str) -> Model:
+    if (model := get_model(platform, model_id)).status != "deployed":
+        way_out = "`paddock status` shows how far it is." if model.status == "pending" else "See `paddock redeploy`."
+        raise Refused(f"{model_id} is {model.status}, and only a deployed model answers. {way_out}")
+    return model
+
+
+class Responder:
+    """For a caller that shares the device or has it alone. Several threads may use one."""
+
+    def __init__(self, platform: Platform, model: Model) -> None:
+        facts, room, arena = model.facts, limits(platform), get_arena(platform, model.arena)
+        assert facts.weights and facts.writer
+        is_reward = facts.weights.kind == "classify"
+        self._spec = arena.settings.house_model if is_reward else model.spec
+        self._writer, self._engine = facts.writer, running_engine(platform, facts.writer)
+        self._arenas_own = {owner_of(own) for own in arena.pinned.values()} - {owner_of(facts.weights)}
+        params = self._spec.generation_params
+        self._limit = min(params.max_input_tokens, room.context_of(facts.writer) - params.max_output_tokens)
+        self._picker = None
+        if facts.picker:
+            engine, limit = running_engine(platform, facts.picker), room.context_of(facts.picker)
+            own = (min(limit, model.spec.generation_params.max_input_tokens), model.spec.formatter)
+            self._picker = Scorer(engine, facts.picker, *own) if is_reward else Scorer(engine, facts.picker, limit)
+
+    def reply(
+        self,
+        request: ChatRequest,
+        timeout_s: float = REQUEST_TIMEOUT_S,
+        *,
+        cached: bool = True,
+        on_text: OnText | None = None,
+    ) -> ChatReply:
+        deadline = time.perf_counter() + timeout_s
+        engine, params = replace(self._engine, deadline=deadline), self._spec.generation_params
+        model_input, tokens = self._prompt(engine, defused(request, self._writer.special_tokens))
+        settings = {
+            **params.model_dump(include=_AS_IN_VLLM),
+            "n": params.best_of,
+            "max_tokens": params.max_output_tokens,
+            "stop": params.stopping_words,
+            # A stopping word may be a special token, and would not be seen in text that has none.
+            "skip_special_tokens": False,
+            **({} if cached else {"cache_salt": secrets.token_hex(16)}),
+        }
+        tidier, live = Tidier(self._writer.special_tokens), params.best_of == 1
+        if on_text and live:
+            sampled = [control.sample_live(engine, tokens, settings, lambda piece: on_text(tidier.add(piece)))]
+        else:
+            sampled = control.sample(engine, tokens, settings)
+        candidates = [Candidate(text=tidy(text, self._writer.special_tokens), tokens=n) for text, n in sampled]
+        if self._picker:
+            picker = replace(self._picker, engine=replace(self._picker.engine, deadline=deadline))
+            rewards = picker.scores(request, [candidate.text for candidate in candidates])
+            candidates = [c.model_copy(update={"reward": r}) for c, r in zip(candidates, rewards, strict=True)]
+        best = max(candidates, key=lambda candidate: (bool(candidate.text), candidate.reward or 0))
+        if on_text:
+            on_text(tidier.rest() if live else best.text)
+        return ChatReply(
+            model_input=model_input,
+            model_output=best.text,
+            input_tokens=len(tokens),
+            output_tokens=best.tokens,
+            candidates=tuple(candidates),
+            finish_reason="length" if best.tokens == params.max_output_tokens else "stop",
+        )
+
+    def timed(self, conversation: tuple[int, ChatRequest], timeout_s: float = REQUEST_TIMEOUT_S) -> TimedReply:
+        """The whole reply, with no help from the prefix cache. The submission's own failure is in its `error`."""
+        (line, request), started = conversation, time.perf_counter()
+        try:
+            reply = self.reply(request, timeout_s, cached=False)
+        except (control.RequestFailed, Refused) as error:
+            seconds = time.perf_counter() - started
+            # The event loop's timers are coarser than this clock.
+            late = seconds > timeout_s - 0.01
+            owner = error.owner if isinstance(error, control.RequestFailed) else None
+            # Time that runs out while the arena's model picks was spent on the submission's `best_of` replies.
+            if owner in self._arenas_own and (not late or owner == self._engine.lease.owner):
+                raise PlatformFault(f"One of the arena's own models failed. {error}") from None
+            cause = f"The reply took over {timeout_s:g} s." if late else str(error)
+            return TimedReply(seconds=seconds, prompt_line=line, error=cause)
+        return TimedReply(
+            seconds=time.perf_counter() - started,
+            prompt_line=line,
+            prompt_tokens=reply.input_tokens,
+            output_tokens=reply.output_tokens,
+            text=reply.model_output,
+        )
+
+    def _prompt(self, engine: Engine, request: ChatRequest) -> tuple[str, control.Tokens]:
+        formatter = self._spec.formatter
+        if formatter.uses_chat_template and self._writer.has_chat_template:
+            tokens = chat_tokens(engine, request, formatter.truncate_by_message, self._limit)
+            return control.detokenize(engine, tokens), tokens
+        return formatted(engine, request, formatter, self._limit)

@@ -1,0 +1,53 @@
+"""From a model's name to weights in the store."""
+
+from typing import Any
+
+from paddock.adapters.engines.sandbox import sandbox_problem
+from paddock.domain.arena.checkpoint import Checkpoint
+from paddock.domain.arena.records import Model
+from paddock.domain.arena.settings import is_stand_in
+from paddock.domain.errors import Refused
+from paddock.services.arena.arenas import get_arena, own_model
+from paddock.services.arena.engines import engine_build, fetch_checkpoint, limits
+from paddock.services.arena.progress import fail, get_model, learn, record
+from paddock.services.platform import Platform
+
+
+def fetch_weights(platform: Platform, model_id: str) -> Model:
+    """A model whose weights cannot be used fails here. They are fetched once."""
+    if (model := get_model(platform, model_id)).facts.weights or model.status != "pending":
+        return model
+    try:
+        weights, transferred = fetch_checkpoint(platform, model.spec.model_repo, model.spec.revision)
+        if model.spec.quantization:
+            from paddock.adapters.weights.quantizer import quantize
+
+            runtime = engine_build(platform).installed_runtime()
+            weights = quantize(platform.weights, runtime, weights, sandboxed=sandbox_problem() is None)
+        roles = _roles(platform, model, weights)
+    except Refused as refusal:
+        return fail(platform, model_id, str(refusal))
+    shown = {"repo", "revision", "digest", "architecture", "num_parameters", "size_bytes", "quantization"}
+    evidence = {**weights.model_dump(include=shown, exclude_none=True), "transferred_bytes": transferred}
+    with platform.ledger.write() as db:
+        learn(db, model_id, weights=weights, **roles)
+        return record(db, model_id, "weights_stored", None, evidence)
+
+
+def _roles(platform: Platform, model: Model, weights: Checkpoint) -> dict[str, Any]:
+    spec, settings = model.spec, get_arena(platform, model.arena).settings
+    if weights.kind == "classify":
+        house = own_model(platform, model.arena, "house_model")
+        return {"writer": house, "picker": weights, "picker_is_stand_in": is_stand_in(spec.model_repo)}
+    limits(platform).check_reply_length(weights, spec.generation_params.max_output_tokens)
+    if spec.generation_params.best_of == 1:
+        return {"writer": weights}
+    if spec.reward_model == "default":
+        picker, stand_in = own_model(platform, model.arena, "reward_model"), settings.reward_model.is_stand_in
+    else:
+        picker, stand_in = fetch_checkpoint(platform, spec.reward_model, "main")[0], is_stand_in(spec.reward_model)
+    if picker.kind != "classify":
+        raise Refused(
+            f"reward_model must be a sequence-classification model, and {picker.repo} is a {picker.architecture}."
+        )
+    return {"writer": weights, "picker": picker, "picker_is_stand_in": stand_in}

@@ -1,0 +1,168 @@
+"""Opening and closing campaigns."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from paddock.adapters.clock import now
+from paddock.adapters.files import read_given
+from paddock.adapters.hub import Weights
+from paddock.adapters.ledger import campaigns
+from paddock.adapters.vllm.build.source import archive_hash, pinned_version
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.contest.records import Campaign, only_open
+from paddock.domain.contest.schedule import pool_size
+from paddock.domain.engine import Engine
+from paddock.domain.errors import Refused
+from paddock.domain.frozen import sha256
+from paddock.domain.settings_file import read_toml, validate
+from paddock.domain.workload import MAX_WORKLOAD_BYTES, Pool, read_workload
+from paddock.services.contest.engines import cannot_run
+from paddock.services.contest.promotion import promoted_layers
+from paddock.services.platform import Platform
+
+MAX_MANIFEST_BYTES = 1_000_000
+
+
+def read_manifest(file: Path, workload: Path | None = None, name: str | None = None) -> tuple[Manifest, Pool]:
+    """Checks all that needs no download. `workload` and `name` replace the file's own."""
+    values = read_toml(read_given(file, MAX_MANIFEST_BYTES), str(file))
+    if "promoted" in values:
+        raise Refused(f"{file}: promoted is not a setting. Use `paddock campaign promote`.")
+    section = _section(values, "workload", file)
+    listed = section.pop("file", None)
+    if workload is None:
+        if not isinstance(listed, str):
+            raise Refused(f"{file}: workload.file is missing. Name a JSON Lines file there, or give --workload.")
+        workload = file.parent / listed
+    pool = read_pool(workload)
+    pool_hash = sha256(pool.canonical())
+    if section.get("sha256", pool_hash) != pool_hash:
+        raise Refused(f"{file}: workload.sha256 is not that of the prompts in {workload}, which is {pool_hash}.")
+    values["workload"] = {**section, "sha256": pool_hash}
+    pins = {package: pinned_version(package) for package in ("vllm", "torch")}
+    values["baseline"] = {**pins, **_section(values, "baseline", file)}
+    if values["baseline"].get("profile") == "cuda":
+        values["engine"] = {**Engine.usual("cuda").model_dump(), **_section(values, "engine", file)}
+    manifest = validate(Manifest, values if name is None else {**values, "name": name}, str(file))
+    _require_a_confirmation(pool, manifest, workload)
+    return manifest, pool
+
+
+def same_rules(platform: Platform, old: Campaign, name: str, workload: Path | None = None) -> tuple[Manifest, Pool]:
+    """Another campaign's rules under a new name, with no deadline."""
+    pool = read_pool(workload) if workload else platform.objects.load(Pool, old.manifest.workload.sha256)
+    prompts = old.manifest.workload.but(sha256=sha256(pool.canonical()))
+    values = old.manifest.but(name=name, deadline=None, workload=prompts).model_dump()
+    manifest = validate(Manifest, values, "The new campaign")
+    _require_a_confirmation(pool, manifest, workload or f"The workload of {old.name}")
+    return manifest, pool
+
+
+def read_pool(file: Path) -> Pool:
+    return read_workload(read_given(file, MAX_WORKLOAD_BYTES), str(file))
+
+
+def require_prompts(pool: Pool, needed: int, source: str, purpose: str, way_out: str = "Add prompts") -> None:
+    if len(pool.prompts) < needed:
+        raise Refused(f"{source} holds {len(pool.prompts)} different prompts, and {purpose} {needed}. {way_out}.")
+
+
+def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Sequence[Path] | None = None) -> Campaign:
+    """Pins what the manifest left open, builds the baseline, and freezes the rules. Repeating it changes nothing.
+
+    `layers` are those of the promoted winners, if the platform's own registry lacks them.
+    """
+    if problem := cannot_run(platform, manifest):
+        raise Refused(problem)
+    manifest = _pinned(platform, manifest)
+    with platform.ledger.read() as db:
+        if existing := campaigns.find(db, manifest.name):
+            return _if_same(existing, manifest)
+    if manifest.deadline and manifest.deadline < now():
+        raise Refused(f"The deadline, {manifest.deadline:%Y-%m-%d %H:%M} UTC, has passed. Set a later one.")
+    _check_lengths(pool, platform.hub.weights(manifest.model.repo, manifest.model.revision), manifest)
+    unpatched = image = _base_image(platform, manifest, tag := f"{manifest.name}-baseline")
+    for added in promoted_layers(platform, manifest) if layers is None else layers:
+        image = platform.registry.append(image, added, tag)
+    campaign = Campaign(
+        name=manifest.name,
+        manifest=manifest,
+        manifest_hash=sha256(manifest.canonical()),
+        baseline_image=image,
+        unpatched_image=unpatched if manifest.promoted else None,
+        opened_at=now(),
+    )
+    platform.objects.save(pool)
+    with platform.ledger.write() as db:
+        if existing := campaigns.find(db, manifest.name):
+            return _if_same(existing, manifest)
+        campaigns.add(db, campaign)
+        campaigns.add_seed(db, campaign.name, 1)
+    return campaign
+
+
+def close_campaign(platform: Platform, name: str) -> Campaign:
+    """No patch is accepted afterwards. Those committed before are still judged."""
+    with platform.ledger.write() as db:
+        if campaigns.get(db, name).closed_at is None:
+            campaigns.update(db, name, closed_at=now())
+        return campaigns.get(db, name)
+
+
+def list_campaigns(platform: Platform) -> list[Campaign]:
+    with platform.ledger.read() as db:
+        return campaigns.every(db)
+
+
+def choose_campaign(platform: Platform, name: str | None) -> Campaign:
+    """With no name, the only open campaign."""
+    if name is not None:
+        with platform.ledger.read() as db:
+            return campaigns.get(db, name)
+    return only_open([campaign for campaign in list_campaigns(platform) if campaign.is_open(now())])
+
+
+def _base_image(platform: Platform, manifest: Manifest, tag: str) -> str:
+    if manifest.baseline.image:
+        return platform.registry.adopt_base(manifest.baseline.image, tag)
+    build = platform.baseline(manifest)
+    layer = build.layer()
+    build.bytecode()
+    pins = manifest.baseline.model_dump(include={"profile", "vllm", "torch", "source_sha256"})
+    return platform.registry.push_base(layer, {f"paddock.baseline.{key}": value for key, value in pins.items()}, tag)
+
+
+def _require_a_confirmation(pool: Pool, manifest: Manifest, source: Path | str) -> None:
+    way_out = "Add prompts, or lower workload.prompts_per_round or scoring.checked_requests"
+    require_prompts(pool, pool_size(manifest), str(source), "a round and its confirmation draw", way_out)
+
+
+def _section(values: Mapping[str, Any], name: str, file: Path) -> dict[str, Any]:
+    if not isinstance(section := values.get(name, {}), dict):
+        raise Refused(f"{file}: {name} must be a table, under a line [{name}].")
+    return dict(section)
+
+
+def _pinned(platform: Platform, manifest: Manifest) -> Manifest:
+    baseline, model = manifest.baseline, manifest.model
+    baseline = baseline.model_copy(update={"source_sha256": baseline.source_sha256 or archive_hash(baseline.vllm)})
+    model = model.model_copy(update={"revision": platform.hub.pin(model.repo, model.revision)})
+    return manifest.model_copy(update={"baseline": baseline, "model": model})
+
+
+def _if_same(existing: Campaign, manifest: Manifest) -> Campaign:
+    if existing.manifest != manifest:
+        raise Refused(f"A campaign named {existing.name} exists, and its rules are frozen. Give another --name.")
+    if not existing.is_open(now()):
+        raise Refused(f"The campaign {existing.name} has ended, and cannot be opened again. Give another --name.")
+    return existing
+
+
+def _check_lengths(pool: Pool, weights: Weights, manifest: Manifest) -> None:
+    for prompt, length in zip(pool.prompts, weights.count_tokens([p.text for p in pool.prompts]), strict=False):
+        if length > manifest.prompt_room:
+            raise Refused(
+                f"The prompt on line {prompt.line} of the workload has {length} tokens, and there is room for "
+                f"{manifest.prompt_room}. Shorten it, or raise engine.max_model_len."
+            )

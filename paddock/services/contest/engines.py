@@ -1,0 +1,131 @@
+"""The engines of a round: its baseline, a seat's candidate, and the referee that says what is right."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from paddock.adapters.engines.engine import Engine, EngineFailure, log_tail
+from paddock.adapters.engines.launcher import EngineSpec, FailedStart, NoPlace
+from paddock.adapters.vllm.control import RequestFailed
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.contest.records import Campaign, Patch
+from paddock.domain.engine import Placement
+from paddock.domain.errors import PlatformFault
+from paddock.domain.frozen import sha256
+from paddock.services.contest.trust import use_sandbox
+from paddock.services.devices import devices_of_round
+from paddock.services.platform import Platform
+
+log = logging.getLogger("paddock")
+
+
+class BaselineFailure(PlatformFault):
+    """The baseline crashed, hung or drifted, so nothing that was measured against it can be relied on.
+
+    `cause` is public. `detail` may quote the engine, and is for the operator.
+    """
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(f"The baseline {cause}: {detail}".strip() if detail else f"The baseline {cause}.")
+        self.cause = cause
+
+
+def baseline_owner(round_id: str) -> str:
+    return f"{round_id}/baseline"
+
+
+def candidate_owner(round_id: str, patch_id: str) -> str:
+    return f"{round_id}/{patch_id}"
+
+
+def cannot_run(platform: Platform, manifest: Manifest) -> str | None:
+    """Why this home cannot run the campaign's engines."""
+    baseline, layout, gpus = manifest.baseline, platform.layout, manifest.engine.gpus
+    if baseline.profile != platform.engine_profile:
+        return (
+            f"{manifest.name} is for the profile {baseline.profile}, and this home's engines are "
+            f"{platform.engine_profile}. Change baseline.profile, or profile in {platform.home.settings_file}."
+        )
+    if bool(baseline.image) != layout.scheduled:
+        if baseline.image:
+            return "baseline.image is for a cluster. On one machine, leave it out: the engine is vLLM's official wheel."
+        return "A cluster needs baseline.image: vLLM's official image, with its digest."
+    if layout.for_round(gpus, ()) is None:
+        return f"engine.gpus is {gpus}, and rounds have {len(layout.contest)} here. Lower it, or cuda.arena_gpus."
+    return None
+
+
+def start_baseline(platform: Platform, campaign: Campaign, round_id: str, beside: Placement | None = None) -> Engine:
+    with _baseline_faults():
+        return _start(platform, campaign, baseline_owner(round_id), campaign.baseline_image, None, beside)
+
+
+def start_referee(platform: Platform, campaign: Campaign, round_id: str) -> Engine:
+    """Unpatched vLLM. That is the baseline itself, unless a promoted winner is: its author may compete again."""
+    with _baseline_faults():
+        return _start(platform, campaign, baseline_owner(round_id), _unpatched(campaign), None, None)
+
+
+def start_candidate(
+    platform: Platform, campaign: Campaign, owner: str, patch: Patch | None, beside: Placement | None = None
+) -> Engine:
+    """With no patch, it is another launch of the baseline."""
+    image = str(patch.image_digest) if patch else campaign.baseline_image
+    return _start(platform, campaign, owner, image, patch, beside)
+
+
+@contextmanager
+def baseline_at_work(baseline: Engine) -> Iterator[None]:
+    with _baseline_faults(), baseline.thawed():
+        try:
+            yield
+        except RequestFailed as failure:
+            baseline.raise_if_ended()
+            raise EngineFailure(str(failure).removesuffix(".")) from None
+
+
+@contextmanager
+def _baseline_faults() -> Iterator[None]:
+    try:
+        yield
+    except EngineFailure as failure:
+        tail = log_tail(failure.log) if isinstance(failure, FailedStart) else ""
+        raise BaselineFailure("failed", f"{failure}.\n{tail}") from None
+
+
+def _unpatched(campaign: Campaign) -> str:
+    return campaign.unpatched_image or campaign.baseline_image
+
+
+def _start(
+    platform: Platform, campaign: Campaign, owner: str, image: str, patch: Patch | None, beside: Placement | None
+) -> Engine:
+    manifest, model = campaign.manifest, campaign.manifest.model
+    if problem := cannot_run(platform, manifest):
+        raise PlatformFault(problem)
+    sets_share = any(flag.replace("_", "-").startswith("--gpu-memory-utilization") for flag in manifest.engine.flags)
+    spec = EngineSpec(
+        owner=owner,
+        image_digest=image,
+        host=platform.baseline(manifest).host_files,
+        model=lambda: platform.hub.weights(model.repo, model.revision).folder,
+        model_key=sha256(model.canonical()),
+        settings=manifest.engine,
+        sandboxed=use_sandbox(platform, patch),
+        trusted=image == _unpatched(campaign),
+        devices=devices_of_round(platform, owner.partition("/")[0], manifest.engine.gpus),
+        gpu_share=None if sets_share else platform.layout.round_share,
+        beside=beside if beside and beside.node else None,
+    )
+    # The referee may run anywhere, and then cannot stand in for the baseline.
+    running = platform.engines.running(owner, 0)
+    if running and spec.beside not in (None, running.placement):
+        platform.engines.stop(owner)
+    if not running or running.lease.image_digest != image:
+        log.info("Starting the engine %s%s", owner, "" if spec.sandboxed else ", without a sandbox")
+    try:
+        return platform.engines.start(spec)
+    except NoPlace as fault:
+        if spec.beside:
+            raise BaselineFailure("lost its node or its GPU", str(fault)) from None
+        raise

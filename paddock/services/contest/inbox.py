@@ -1,0 +1,66 @@
+"""Submits the files dropped in the object store's inbox, at `[CAMPAIGN/[SUBMITTER/]]FILE`.
+
+`FILE.commitment.json` signs the patch beside it, and must be there first. That is how a chain's watcher submits.
+"""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from paddock.adapters.inbox import Dropped
+from paddock.domain.contest.records import Patch
+from paddock.domain.errors import Refused
+from paddock.services.contest.campaigns import choose_campaign
+from paddock.services.contest.commitments import read_commitment
+from paddock.services.contest.submissions import receive_file, submit
+from paddock.services.platform import Platform
+
+log = logging.getLogger("paddock")
+
+DEFAULT_SUBMITTER = "inbox"
+_STILL_COPYING = (".part", ".tmp", ".crdownload", "~")
+COMMITMENT = ".commitment.json"
+
+
+def waiting_files(platform: Platform) -> list[list[Dropped]]:
+    """Oldest first. Each patch is followed by its commitment, if it has one."""
+    found = {file.name: file for file in platform.inbox.listing()}
+    return [
+        [file, found[name + COMMITMENT]] if name + COMMITMENT in found else [file]
+        for name, file in sorted(found.items(), key=lambda entry: entry[1])
+        if not name.endswith((*_STILL_COPYING, COMMITMENT))
+        and not any(part.startswith(".") for part in name.split("/"))
+    ]
+
+
+def collect(platform: Platform) -> list[Patch]:
+    """Takes each file that has stopped changing. One that is refused is set aside with the cause."""
+    taken = []
+    with platform.locks.held("inbox"):
+        for files in (files for files in waiting_files(platform) if files[0].settled):
+            try:
+                taken.append(_take(platform, files))
+            except Refused as refusal:
+                _set_aside(platform, files, str(refusal))
+    return taken
+
+
+def _take(platform: Platform, files: Sequence[Dropped]) -> Patch:
+    if len(folders := files[0].parts[:-1]) > 2:
+        raise Refused("The inbox takes files at CAMPAIGN/SUBMITTER/FILE, CAMPAIGN/FILE or FILE.")
+    with ExitStack() as held:
+        path, *beside = (held.enter_context(platform.inbox.opened(file)) for file in files)
+        commitment, received = next(map(read_commitment, beside), None), receive_file(path)
+    campaign = choose_campaign(platform, folders[0] if folders else commitment.campaign if commitment else None)
+    submitter = folders[1] if len(folders) == 2 else commitment.hotkey if commitment else DEFAULT_SUBMITTER
+    patch, _ = submit(platform, received, campaign.name, submitter, commitment)
+    if received.data is None:
+        _set_aside(platform, files, f"It is too large to be stored. See `paddock status {patch.id}`.")
+    else:
+        for file in files:
+            platform.inbox.remove(file)
+    return patch
+
+
+def _set_aside(platform: Platform, files: Sequence[Dropped], reason: str) -> None:
+    log.warning("Moved %s from the inbox to %s: %s", files[0].name, platform.inbox.set_aside(files, reason), reason)

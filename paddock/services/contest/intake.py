@@ -1,0 +1,174 @@
+"""From a commitment to a built image. Each step reads the ledger first, so repeating one changes nothing."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from paddock.adapters.images.layers import write_layer
+from paddock.adapters.ledger import campaigns, patches, submissions
+from paddock.adapters.vllm.build.builder import LIBRARY, tree_of
+from paddock.domain.checks import Check
+from paddock.domain.contest.records import Campaign, Patch
+from paddock.domain.contest.stages import GATES, STAGES, reached
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.patch.kernels import is_kernel_source
+from paddock.domain.patch.source import PatchedFiles
+from paddock.services.contest.gates import Gates
+from paddock.services.contest.kernel_build import COMPILES, build_kernels
+from paddock.services.contest.progress import evidence_of, record
+from paddock.services.contest.submissions import Received
+from paddock.services.contest.trust import use_sandbox
+from paddock.services.platform import Platform
+
+log = logging.getLogger("paddock")
+
+ARTIFACT_STAGES = ("fetched", "verified")
+SOURCE_STAGES = ("applied", "surface_ok")
+_CHECKS = {**GATES, "building": (COMPILES,)}
+
+
+@dataclass(frozen=True)
+class Gated:
+    patch: Patch
+    passed: bool
+    checks: Sequence[Check]
+
+
+@dataclass(frozen=True)
+class Image:
+    digest: str
+    tag: str
+    log: str
+
+
+class DamagedPatch(PlatformFault):
+    """The hash gate failed. The store is at fault, so the patch stays pending."""
+
+    def __init__(self, check: Check) -> None:
+        super().__init__(check.reason)
+        self.check = check
+
+
+def verify_artifact(platform: Platform, patch_id: str) -> Gated:
+    _advance(platform, patch_id, "picked_up", {})
+    return _gate(platform, patch_id, ARTIFACT_STAGES)
+
+
+def patch_source(platform: Platform, patch_id: str) -> Gated:
+    return _gate(platform, patch_id, SOURCE_STAGES)
+
+
+def build_image(platform: Platform, patch_id: str) -> Image | None:
+    """None for a patch that did not get this far, or does not build. Building again restores the same image."""
+    with platform.ledger.read() as db:
+        patch = patches.get(db, patch_id)
+        campaign = campaigns.get(db, patch.campaign)
+    if patch.patched_files is None or patch.status == "cancelled":
+        return None
+    changed = platform.objects.load(PatchedFiles, patch.patched_files).files
+    if patch.status == "pending":
+        patch = _start_building(platform, campaign, patch, changed)
+    if not reached(patch.stage, "building"):
+        return None
+    started, tag = time.monotonic(), f"{campaign.name}-{patch.patch_hash}"
+    kernels = next((check.evidence for check in build_checks(platform, patch_id)), {})
+    files = {
+        path: None if text is None else text.encode() for path, text in changed.items() if not is_kernel_source(path)
+    }
+    if "library" in kernels:
+        files[LIBRARY] = platform.objects.get(kernels["library"])
+    with tempfile.TemporaryDirectory() as scratch:
+        write_layer(files, Path(scratch, "layer.tar"), tree_of(campaign.manifest.baseline))
+        digest = platform.registry.append(campaign.baseline_image, Path(scratch, "layer.tar"), tag)
+    _advance(platform, patch_id, "image_pushed", {"digest": digest, "tag": tag}, image_digest=digest)
+    layers = platform.registry.verify(digest)
+    lines = [
+        f"from {campaign.baseline_image}",
+        *(platform.objects.get(kernels["log"]).decode().splitlines() if kernels else ()),
+        *(f"delete {path}" if data is None else f"write {path} ({len(data)} bytes)" for path, data in files.items()),
+        f"layer sha256:{layers[-1].name}",
+        f"pushed {tag} as {digest}",
+        "verified the image",
+    ]
+    build_log = platform.objects.put("\n".join([*lines, ""]).encode())
+    seconds = round(time.monotonic() - started + kernels.get("seconds", 0), 3)
+    units = {name: kernels[name] for name in ("compiled", "reused") if kernels}
+    _advance(platform, patch_id, "built", {"seconds": seconds, **units, "log": build_log})
+    _advance(platform, patch_id, "round_queued", {})
+    return Image(digest, tag, platform.objects.locate(build_log))
+
+
+def build_checks(platform: Platform, patch_id: str) -> list[Check]:
+    """Empty unless the patch changes kernel sources."""
+    return _recorded_checks(platform, patch_id, ["building"])
+
+
+def _start_building(platform: Platform, campaign: Campaign, patch: Patch, files: Mapping[str, str | None]) -> Patch:
+    # A patch that may not run here waits at this point, where it holds up no round.
+    sandboxed = use_sandbox(platform, patch)
+    checks = []
+    if _is_next(patch, "building") and any(map(is_kernel_source, files)):
+        checks.append(build_kernels(platform, campaign, files, sandboxed=sandboxed))
+    evidence = {"baseline_image": campaign.baseline_image, **evidence_of(checks)}
+    return _advance(platform, patch.id, "building", evidence, checks[0].reason if checks else None)
+
+
+def _gate(platform: Platform, patch_id: str, stages: Sequence[str]) -> Gated:
+    with platform.ledger.read() as db:
+        patch = patches.get(db, patch_id)
+        campaign = campaigns.get(db, patch.campaign)
+        waiting = [
+            p for p in patches.pending(db) if p.campaign == patch.campaign and not reached(p.stage, "surface_ok")
+        ]
+    received = Received(patch.name, patch.patch_hash, patch.size, platform.objects.unchecked(patch.patch_hash))
+    gates = Gates(platform, campaign, received)
+    for stage in stages:
+        if not _is_next(patch, stage):
+            continue
+        if stage == "surface_ok" and waiting[0].id != patch.id:
+            raise Refused(f"{waiting[0].id} was committed before {patch.id}, and must pass the gates first.")
+        # The bytes are read anew for each step, so their hash is checked anew.
+        if damage := next((c for c in gates.run(["fetched"]) if c.name == "hash" and not c.passed), None):
+            raise DamagedPatch(damage)
+        checks, values = gates.run([stage]), {}
+        if stage == "surface_ok" and checks[-1].passed:
+            files = PatchedFiles(files={change.path: change.after for change in gates.changes})
+            values = {"fingerprint": gates.fingerprint, "patched_files": platform.objects.save(files)}
+        patch = _advance(platform, patch_id, stage, evidence_of(checks), checks[-1].reason, **values)
+    return Gated(patch, reached(patch.stage, stages[-1]), _recorded_checks(platform, patch_id, stages))
+
+
+def _advance(
+    platform: Platform, patch_id: str, stage: str, evidence: dict[str, Any], reason: str | None = None, **values: str
+) -> Patch:
+    with platform.ledger.write() as db:
+        patch = patches.get(db, patch_id)
+        if not _is_next(patch, stage):
+            return patch
+        patches.update(db, patch_id, **values)
+        patch = record(db, patch, stage, evidence, status="rejected" if reason else None, reason=reason)
+    if reason:
+        log.info("%s is rejected: %s", patch_id, reason)
+    elif stage == "round_queued":
+        log.info("%s passed the gates, and its image is built", patch_id)
+    return patch
+
+
+def _is_next(patch: Patch, stage: str) -> bool:
+    return patch.status == "pending" and STAGES.index(stage) == STAGES.index(patch.stage) + 1
+
+
+def _recorded_checks(platform: Platform, patch_id: str, stages: Sequence[str]) -> list[Check]:
+    with platform.ledger.read() as db:
+        events = [event for event in submissions.events(db, patch_id) if event.stage in stages]
+    checks = []
+    for event in events:
+        for name in (name for name in _CHECKS[event.stage] if name in event.evidence):
+            evidence = dict(event.evidence[name])
+            passed = evidence.pop("passed")
+            checks.append(Check(name=name, passed=passed, reason=None if passed else event.reason, evidence=evidence))
+    return checks

@@ -1,0 +1,33 @@
+"""A patch's bytes and logs, which only its owner and the operator may have."""
+
+from paddock.adapters.ledger import campaigns, patches, rounds, submissions
+from paddock.domain.errors import NotFound
+from paddock.services.contest.evidence import stored_launches
+from paddock.services.contest.kernel_build import COMPILES
+from paddock.services.platform import Platform
+
+WITHHELD = "The engine's log is left out, since it could hold the campaign's private prompts."
+
+
+def patch_bytes(platform: Platform, patch_id: str) -> bytes:
+    with platform.ledger.read() as db:
+        patch = patches.get(db, patch_id)
+    if platform.objects.unchecked(patch.patch_hash) is None:
+        raise NotFound(f"The file of {patch_id} is not stored.")
+    return platform.objects.get(patch.patch_hash)
+
+
+def patch_log(platform: Platform, patch_id: str, *, for_operator: bool) -> str:
+    """The build's, and then that of the engine's latest launch."""
+    with platform.ledger.read() as db:
+        private = campaigns.get(db, patches.get(db, patch_id).campaign).manifest.workload.private
+        evidence = {event.stage: event.evidence for event in submissions.events(db, patch_id)}
+        seats = rounds.seats_of_patch(db, patch_id)
+    build = evidence.get("built") or evidence.get("building", {}).get(COMPILES)
+    parts = [f"== build ==\n{platform.objects.get(build['log']).decode()}"] if build else []
+    for seat in reversed(seats):
+        if launches := stored_launches(platform, seat):
+            said = WITHHELD if private and not for_operator else platform.objects.get(launches[-1].log).decode()
+            parts.append(f"== {seat.round_id}, launch {launches[-1].attempt} ==\n{said}")
+            break
+    return "\n".join(parts)

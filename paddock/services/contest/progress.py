@@ -1,0 +1,73 @@
+"""Moves a patch through its stages. Each move is one event, in the caller's transaction."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from paddock.adapters.clock import now
+from paddock.adapters.ledger import campaigns, patches, publication, rounds, submissions
+from paddock.domain.checks import Check
+from paddock.domain.contest.leaderboard import place
+from paddock.domain.contest.records import LeadChange, Patch
+from paddock.domain.contest.stages import Status
+from paddock.domain.events import StageEvent
+
+CAMPAIGN_TABLES = ("submissions", "stage_events", "contest_leaderboard")
+ROUND_TABLES = ("round_entries", "stress_requests", "stress_metrics")
+
+
+def record(
+    db: sa.Connection,
+    patch: Patch,
+    stage: str,
+    evidence: Mapping[str, Any],
+    *,
+    status: Status | None = None,
+    reason: str | None = None,
+    round_id: str | None = None,
+) -> Patch:
+    """A `reason` means that the stage was not passed. A `status` other than pending settles the patch."""
+    at = now()
+    event = StageEvent(
+        submission_id=patch.id,
+        stage=stage,
+        passed=reason is None,
+        at=at,
+        round_id=round_id,
+        reason=reason,
+        evidence=dict(evidence),
+    )
+    submissions.add_event(db, event)
+    changes: dict[str, Any] = {"updated_at": at, **({} if reason else {"stage": stage})}
+    if status:
+        settled_at = None if status == "pending" else patch.settled_at or at
+        changes |= {"status": status, "reason": reason, "settled_at": settled_at}
+    patches.update(db, patch.id, **changes)
+    if reason and campaigns.get(db, patch.campaign).leader_id == patch.id:
+        change_lead(db, patch.campaign, None, round_id, f"{patch.id} is {status}")
+    if status:
+        relist(db, patch.id)
+    publication.mark_stale(db, CAMPAIGN_TABLES, patch.campaign)
+    return patches.get(db, patch.id)
+
+
+def change_lead(db: sa.Connection, campaign: str, leader_id: str | None, round_id: str | None, reason: str) -> None:
+    """Naming the present leader changes nothing."""
+    if (former := campaigns.get(db, campaign).leader_id) != leader_id:
+        change = LeadChange(campaign=campaign, submission_id=leader_id, at=now(), round_id=round_id, reason=reason)
+        campaigns.change_lead(db, change)
+        publication.mark_stale(db, ["leader_history"], campaign)
+        for patch_id in filter(None, (former, leader_id)):
+            relist(db, patch_id)
+
+
+def relist(db: sa.Connection, patch_id: str) -> None:
+    """Stores a patch's place, so that a page of the leaderboard is read from an index."""
+    patch, seat = patches.get(db, patch_id), rounds.latest_verdicts(db, [patch_id]).get(patch_id)
+    tier, behind = place(patch, seat, campaigns.get(db, patch.campaign).leader_id)
+    patches.update(db, patch_id, tier=tier, behind=behind)
+
+
+def evidence_of(checks: Sequence[Check]) -> dict[str, Any]:
+    return {check.name: {"passed": check.passed, **check.evidence} for check in checks}

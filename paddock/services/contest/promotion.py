@@ -1,0 +1,47 @@
+"""Making a campaign's winner the baseline of the next."""
+
+from pathlib import Path
+
+from paddock.adapters.ledger import patches, rounds
+from paddock.adapters.vllm.build.promoted import promoted_tree
+from paddock.domain.contest.manifest import Manifest, Promotion
+from paddock.domain.contest.records import Campaign
+from paddock.domain.errors import Refused
+from paddock.domain.patch.source import PatchedFiles
+from paddock.services.platform import Platform
+
+
+def on_winner(platform: Platform, won: Campaign, manifest: Manifest) -> Manifest:
+    """The manifest, with the leader of `won` as part of its baseline."""
+    if won.leader_id is None:
+        raise Refused(f"Nobody leads {won.name}, so there is no winner to promote.")
+    theirs = won.manifest.baseline
+    if manifest.baseline.but(source_sha256=manifest.baseline.source_sha256 or theirs.source_sha256) != theirs:
+        raise Refused(f"{won.leader_id} is a patch to vLLM {theirs.vllm}. Give the same [baseline] as {won.name} has.")
+    with platform.ledger.read() as db:
+        winner = patches.get(db, won.leader_id)
+        if won.name in {each.campaign for each in patches.pending(db)} | {
+            each.campaign for each in rounds.open_rounds(db)
+        }:
+            raise Refused(f"{winner.id} is still being challenged. Close {won.name}, and let `paddock run` finish.")
+    own = platform.objects.load(PatchedFiles, str(winner.patched_files)).files
+    files = platform.objects.save(PatchedFiles(files={**promoted_files(platform, won.manifest), **own}))
+    promoted = Promotion(submission_id=winner.id, image_digest=str(winner.image_digest), files=files)
+    return manifest.but(baseline=theirs, promoted=promoted)
+
+
+def promoted_files(platform: Platform, manifest: Manifest) -> dict[str, str | None]:
+    """Where the baseline differs from vLLM's release."""
+    return dict(platform.objects.load(PatchedFiles, manifest.promoted.files).files) if manifest.promoted else {}
+
+
+def promoted_layers(platform: Platform, manifest: Manifest) -> list[Path]:
+    return platform.registry.verify(manifest.promoted.image_digest) if manifest.promoted else []
+
+
+def baseline_source(platform: Platform, manifest: Manifest) -> Path:
+    """The tree that patches are written against."""
+    release = platform.baseline(manifest).source()
+    if manifest.promoted is None:
+        return release
+    return promoted_tree(release, manifest.promoted.files, promoted_files(platform, manifest))

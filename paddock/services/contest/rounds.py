@@ -1,0 +1,163 @@
+"""Opening a round, and closing it or declaring it void."""
+
+import logging
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from paddock.adapters.clock import now
+from paddock.adapters.engines.engine import Engine
+from paddock.adapters.ledger import campaigns, patches, publication, rounds
+from paddock.domain.contest.leader import Decision, decide_confirmation, decide_round
+from paddock.domain.contest.measurements import Draw, Reference
+from paddock.domain.contest.records import Campaign, Patch, Round, Seat, round_id
+from paddock.domain.contest.schedule import confirmation_size
+from paddock.domain.errors import Refused
+from paddock.domain.workload import Pool, draw, seed_commitment, seed_of_draw
+from paddock.services.contest.engines import baseline_owner, start_referee
+from paddock.services.contest.evidence import entries
+from paddock.services.contest.progress import CAMPAIGN_TABLES, ROUND_TABLES, change_lead, record, relist
+from paddock.services.contest.referee import answer_prompts
+from paddock.services.platform import Platform
+
+log = logging.getLogger("paddock")
+
+
+def open_round(platform: Platform, wanted_id: str) -> Round:
+    """Seats the leader and the queued challengers. A confirmation is open already: closing its round opened it."""
+    with platform.ledger.write() as db:
+        if existing := rounds.find(db, wanted_id):
+            return existing
+        campaign = campaigns.get(db, wanted_id.rpartition("-r")[0])
+        queued = [p for p in patches.pending(db) if p.campaign == campaign.name and p.stage == "round_queued"]
+        running = any(round_.campaign == campaign.name for round_ in rounds.open_rounds(db))
+        if wanted_id != round_id(campaign.name, rounds.held(db, campaign.name) + 1) or running or not queued:
+            raise Refused(f"{wanted_id} cannot open: it is not the next round, or no patch is waiting for one.")
+        leaders = [patches.get(db, campaign.leader_id)] if campaign.leader_id else []
+        return _open(platform, db, campaign, [*leaders, *queued[: campaign.manifest.scoring.challengers_per_round]])
+
+
+def prepare_baseline(platform: Platform, wanted_id: str) -> tuple[Reference, Engine | None] | None:
+    """Has unpatched vLLM answer each prompt once. A closed round starts nothing."""
+    with platform.ledger.read() as db:
+        round_ = rounds.get(db, wanted_id)
+        campaign = campaigns.get(db, round_.campaign)
+    engine = None if round_.closed_at else start_referee(platform, campaign, round_.id)
+    if round_.reference:
+        return platform.objects.load(Reference, round_.reference), engine
+    if engine is None:
+        return None
+    reference = answer_prompts(platform, engine, campaign.manifest, platform.objects.load(Draw, round_.draw))
+    with platform.ledger.write() as db:
+        rounds.update(db, round_.id, reference=platform.objects.save(reference))
+    return reference, engine
+
+
+def close_round(platform: Platform, wanted_id: str) -> Round:
+    with platform.ledger.write() as db:
+        round_, seats = rounds.get(db, wanted_id), rounds.seats_of_round(db, wanted_id)
+        if round_.closed_at:
+            return round_
+        if waiting := [seat.submission_id for seat in seats if seat.status == "pending"]:
+            raise Refused(f"{wanted_id} cannot close before {', '.join(waiting)} has a verdict.")
+        campaign, decision = campaigns.get(db, round_.campaign), decision_of(platform, db, round_)
+        _close(db, round_, decision.leader_id, decision.reason)
+        change_lead(db, campaign.name, decision.leader_id, wanted_id, decision.reason)
+        if decision.to_confirm:
+            _open(platform, db, campaign, [patches.get(db, each) for each in decision.to_confirm], confirms=round_)
+        round_ = rounds.get(db, wanted_id)
+    platform.engines.stop(baseline_owner(wanted_id))
+    return round_
+
+
+def void_round(platform: Platform, wanted_id: str, cause: str) -> None:
+    """No score of it counts, and its seats move to the next round. A disqualification in it stands."""
+    with platform.ledger.write() as db:
+        round_, seats = rounds.get(db, wanted_id), rounds.seats_of_round(db, wanted_id)
+        if round_.closed_at:
+            return
+        campaign = campaigns.get(db, round_.campaign)
+        for seat in seats:
+            rounds.settle_seat(db, seat, status="void", settled_at=now())
+        _close(db, round_, campaign.leader_id, f"it is void: {cause}", void=True)
+        for seat in seats:
+            relist(db, seat.submission_id)
+        seated = [patches.get(db, seat.submission_id) for seat in seats]
+        moving = [patch for patch in seated if patch.status in ("pending", "scored")]
+        if round_.confirms and moving:
+            _open(platform, db, campaign, moving, confirms=rounds.get(db, round_.confirms))
+        else:
+            for patch in (patch for patch in moving if patch.id != campaign.leader_id):
+                record(db, patch, "round_queued", {"void_round": wanted_id, "cause": cause}, status="pending")
+    platform.engines.stop(baseline_owner(wanted_id))
+
+
+def decision_of(platform: Platform, db: sa.Connection, round_: Round) -> Decision:
+    decide = decide_confirmation if round_.confirms else decide_round
+    return decide(entries(platform, db, round_), campaigns.get(db, round_.campaign).manifest.scoring)
+
+
+def draw_of(
+    platform: Platform,
+    db: sa.Connection,
+    campaign: Campaign,
+    seed: str,
+    seated: Sequence[Patch],
+    confirms: Round | None,
+) -> Draw:
+    manifest, seed = campaign.manifest, seed_of_draw(seed, [patch.patch_hash for patch in seated])
+    pool = platform.objects.load(Pool, manifest.workload.sha256)
+    if confirms is None:
+        return Draw(seed=seed, prompts=draw(pool, manifest.workload.prompts_per_round, seed))
+    verdicts = [rounds.get_seat(db, confirms.id, patch.id).verdict for patch in seated]
+    checked = min(verdict.score.prompts for verdict in verdicts if verdict and verdict.score)
+    count = min(confirmation_size(manifest, checked), len(pool.prompts) - len(pool.prompts) % manifest.timing.pass_size)
+    used = {prompt.line for prompt in platform.objects.load(Draw, confirms.draw).prompts}
+    return Draw(seed=seed, prompts=draw(pool, count, seed, used))
+
+
+def seats_of(platform: Platform, wanted_id: str) -> list[Seat]:
+    with platform.ledger.read() as db:
+        return rounds.seats_of_round(db, wanted_id)
+
+
+def _open(
+    platform: Platform, db: sa.Connection, campaign: Campaign, seated: Sequence[Patch], confirms: Round | None = None
+) -> Round:
+    """Draws from the seed that was committed to before, and commits to the next."""
+    number = rounds.held(db, campaign.name) + 1
+    seed = campaigns.seed(db, campaign.name, number)
+    campaigns.add_seed(db, campaign.name, number + 1)
+    round_ = Round(
+        id=round_id(campaign.name, number),
+        campaign=campaign.name,
+        number=number,
+        opened_at=now(),
+        draw=platform.objects.save(draw_of(platform, db, campaign, seed, seated, confirms)),
+        confirms=confirms.id if confirms else None,
+        seed_commitment=seed_commitment(seed),
+    )
+    roles = {patch.id: "leader" if patch.id == campaign.leader_id else "challenger" for patch in seated}
+    seats = [
+        Seat(round_id=round_.id, submission_id=p.id, position=at, role=roles[p.id]) for at, p in enumerate(seated, 1)
+    ]
+    rounds.add(db, round_, seats)
+    following = seed_commitment(campaigns.seed(db, campaign.name, number + 1))
+    for patch, seat in zip(seated, seats, strict=True):
+        evidence = {"round": round_.id, "seat": seat.position, "role": seat.role, "next_seed_commitment": following}
+        record(
+            db, patch, "round_assigned", evidence | ({"confirms": confirms.id} if confirms else {}), round_id=round_.id
+        )
+    publication.mark_stale(db, ROUND_TABLES, round_.id)
+    publication.mark_stale(db, ["rounds"], campaign.name)
+    purpose = f", to confirm {confirms.id}" if confirms else ""
+    log.info("%s seats %s%s", round_.id, ", ".join(patch.id for patch in seated), purpose)
+    return round_
+
+
+def _close(db: sa.Connection, round_: Round, leader_id: str | None, reason: str, void: bool = False) -> None:
+    seed = campaigns.seed(db, round_.campaign, round_.number) if round_.seed_commitment else None
+    rounds.update(db, round_.id, closed_at=now(), leader_id=leader_id, reason=reason, void=void, seed=seed)
+    publication.mark_stale(db, [*CAMPAIGN_TABLES, "rounds"], round_.campaign)
+    publication.mark_stale(db, ["round_entries"], round_.id)
+    log.info("%s is over, and %s", round_.id, reason)

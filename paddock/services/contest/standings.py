@@ -1,0 +1,107 @@
+"""A patch's status, and a campaign's leaderboard and rounds, from the ledger. None reads more than it shows."""
+
+from typing import Literal
+
+import sqlalchemy as sa
+
+from paddock.adapters.clock import now
+from paddock.adapters.ledger import campaigns, claims, patches, rounds, submissions
+from paddock.domain.contest.leaderboard import ContestRow, contest_row
+from paddock.domain.contest.records import Patch, Round
+from paddock.domain.contest.stages import PHASES, reached
+from paddock.domain.contest.status import CampaignStatus, PatchStatus, RoundStatus, SeatStatus, StageStatus
+from paddock.domain.events import StageEvent
+from paddock.domain.listing import Page
+from paddock.services.contest.kernel_build import COMPILES
+from paddock.services.contest.submissions import next_seed_commitment
+from paddock.services.platform import Platform
+
+EVERY = 2**31
+
+
+def contest_leaderboard(platform: Platform, name: str) -> list[ContestRow]:
+    return list(leaderboard_page(platform, name).items)
+
+
+def leaderboard_page(platform: Platform, name: str, offset: int = 0, limit: int = EVERY) -> Page[ContestRow]:
+    with platform.ledger.read() as db:
+        campaign, listed = campaigns.get(db, name), patches.listed(db, name, offset, limit)
+        latest = rounds.latest_verdicts(db, [patch.id for patch in listed])
+        rows = [contest_row(campaign, p, latest.get(p.id), at) for at, p in enumerate(listed, start=offset + 1)]
+        return Page(items=tuple(rows), total=patches.next_number(db, name) - 1, offset=offset, limit=limit)
+
+
+def campaign_status(platform: Platform, name: str) -> CampaignStatus:
+    with platform.ledger.read() as db:
+        campaign = campaigns.get(db, name)
+        return CampaignStatus(
+            **dict(campaign),
+            status="open" if campaign.is_open(now()) else "closed",
+            next_seed_commitment=next_seed_commitment(db, name),
+            leader_history=tuple(campaigns.leader_history(db, name)),
+        )
+
+
+def rounds_page(platform: Platform, name: str, offset: int = 0, limit: int = EVERY) -> Page[RoundStatus]:
+    """Newest first."""
+    with platform.ledger.read() as db:
+        total = rounds.held(db, campaigns.get(db, name).name)
+        found = rounds.of_campaign(db, name, range(total - offset - limit + 1, total - offset + 1))
+        items = tuple(_with_seats(db, round_) for round_ in reversed(found))
+    return Page(items=items, total=total, offset=offset, limit=limit)
+
+
+def round_status(platform: Platform, round_id: str) -> RoundStatus:
+    with platform.ledger.read() as db:
+        return _with_seats(db, rounds.get(db, round_id))
+
+
+def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
+    with platform.ledger.read() as db:
+        patch = patches.get(db, patch_id)
+        latest = {event.stage: event for event in submissions.events(db, patch_id)}
+        held = tuple(rounds.get(db, seat.round_id) for seat in rounds.seats_of_patch(db, patch_id))
+        mine = {patch_id, *(round_.id for round_ in held)}
+        faults = [fault.error for work, fault in claims.faults(db).items() if work.partition in mine]
+        seat = rounds.latest_verdicts(db, [patch_id]).get(patch_id)
+        row = contest_row(campaigns.get(db, patch.campaign), patch, seat, patches.position(db, patch_id))
+    if patch.status == "pending":
+        # A void round sends a patch back to the queue.
+        latest = {stage: event for stage, event in latest.items() if reached(patch.stage, stage)}
+    scored = latest["scored"].evidence if "scored" in latest else {}
+    failed_build = latest["building"] if "building" in latest and not latest["building"].passed else None
+    log = failed_build.evidence[COMPILES]["log"] if failed_build else scored.get("log")
+    under_way = patch.status == "pending" or not all(round_.closed_at for round_ in held)
+    return PatchStatus(
+        **row.model_dump(),
+        **patch.model_dump(include=PatchStatus.model_fields.keys() - ContestRow.model_fields.keys()),
+        levels=seat.verdict.levels if seat and seat.verdict else (),
+        rounds=held,
+        stages=tuple(_stage(patch, phase, stage, latest.get(stage)) for phase in PHASES for stage in PHASES[phase]),
+        platform_fault=faults[0] if faults and under_way else None,
+        log=platform.objects.locate(log) if log else None,
+        log_tail=scored.get("runs", {}).get("log_tail"),
+    )
+
+
+def _with_seats(db: sa.Connection, round_: Round) -> RoundStatus:
+    seats = [
+        SeatStatus(
+            **seat.model_dump(include={"submission_id", "role"}),
+            **patches.get(db, seat.submission_id).model_dump(include={"name", "submitter"}),
+            status="void" if round_.void and seat.status == "scored" else seat.status,
+            score=seat.verdict.score if seat.verdict else None,
+            lost_to=seat.verdict.lost_to if seat.verdict else None,
+        )
+        for seat in rounds.seats_of_round(db, round_.id)
+    ]
+    return RoundStatus(**dict(round_), seats=tuple(seats))
+
+
+def _stage(patch: Patch, phase: str, stage: str, event: StageEvent | None) -> StageStatus:
+    if event is None:
+        state: Literal["waiting", "skipped"] = "waiting" if patch.status == "pending" else "skipped"
+        return StageStatus(stage=stage, phase=phase, state=state, at=None, evidence={})
+    return StageStatus(
+        stage=stage, phase=phase, state="passed" if event.passed else "failed", at=event.at, evidence=event.evidence
+    )

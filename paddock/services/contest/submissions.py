@@ -1,0 +1,132 @@
+"""Receiving a patch, and withdrawing one."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import sqlalchemy as sa
+
+from paddock.adapters.clock import now
+from paddock.adapters.files import open_given
+from paddock.adapters.ledger import campaigns, patches, publication, rounds
+from paddock.domain.contest.commitment import Commitment
+from paddock.domain.contest.records import Campaign, Patch, patch_id
+from paddock.domain.contest.stages import MAX_PATCH_BYTES
+from paddock.domain.contest.status import Submitted
+from paddock.domain.errors import Refused
+from paddock.domain.names import MAX_LABEL, submitter_name
+from paddock.domain.text import printable
+from paddock.domain.workload import seed_commitment
+from paddock.services.contest.commitments import paid_fields, signer
+from paddock.services.contest.progress import ROUND_TABLES, record
+from paddock.services.platform import Platform
+
+# A file is hashed to its end so that its rejection can name it, but not an endless one.
+_MOST_HASHED = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Received:
+    """`data` is None where the file is over the limit."""
+
+    name: str
+    patch_hash: str
+    size: int
+    data: bytes | None
+
+
+def receive(stream: BinaryIO, name: str) -> Received:
+    data = stream.read(MAX_PATCH_BYTES + 1)
+    digest, size = hashlib.sha256(data), len(data)
+    while more := stream.read(2**20):
+        digest.update(more)
+        if (size := size + len(more)) > _MOST_HASHED:
+            raise Refused(f"{name} is far over the limit of {MAX_PATCH_BYTES / 1e6:g} MB for a patch.")
+    label = " ".join(printable(name).split())[:MAX_LABEL]
+    return Received(label, digest.hexdigest(), size, data if size <= MAX_PATCH_BYTES else None)
+
+
+def receive_file(file: Path) -> Received:
+    with open_given(file) as stream:
+        return receive(stream, file.name)
+
+
+def submit(
+    platform: Platform, received: Received, campaign_name: str, submitter: str, commitment: Commitment | None = None
+) -> tuple[Patch, bool]:
+    """The submission, and whether it is new. The same bytes from the same submitter give the first one back."""
+    submitter = submitter_name(submitter)
+    with platform.ledger.write() as db:
+        campaign, at = campaigns.get(db, campaign_name), now()
+        hotkey = signer(campaign, received.patch_hash, commitment)
+        first, signed = patches.same_bytes(db, campaign.name, submitter, hotkey, received.patch_hash), {}
+        if first is None:
+            _check_room(db, campaign, submitter, hotkey)
+            signed = paid_fields(db, campaign, commitment) if commitment else {}
+        if received.data is not None:
+            platform.objects.put(received.data)
+        if first:
+            return first, False
+        number = patches.next_number(db, campaign.name)
+        patch = Patch(
+            id=patch_id(campaign.name, number),
+            campaign=campaign.name,
+            number=number,
+            submitter=submitter,
+            name=received.name,
+            status="pending",
+            stage="committed",
+            committed_at=at,
+            updated_at=at,
+            patch_hash=received.patch_hash,
+            size=received.size,
+            **signed,
+        )
+        patches.add(db, patch)
+        evidence = {
+            "patch_hash": patch.patch_hash,
+            "submitter": submitter,
+            "manifest_hash": campaign.manifest_hash,
+            "baseline_image": campaign.baseline_image,
+            "next_seed_commitment": next_seed_commitment(db, campaign.name),
+            **{name: value for name, value in signed.items() if value is not None},
+        }
+        return record(db, patch, "committed", evidence), True
+
+
+def receipt(patch: Patch, is_new: bool) -> Submitted:
+    return Submitted(**patch.model_dump(include={*Submitted.model_fields}), new=is_new)
+
+
+def next_seed_commitment(db: sa.Connection, campaign: str) -> str:
+    return seed_commitment(campaigns.seed(db, campaign, rounds.held(db, campaign) + 1))
+
+
+def cancel(platform: Platform, submission_id: str) -> Patch:
+    """A scored patch can be withdrawn too. If it leads, the lead falls vacant."""
+    with platform.ledger.write() as db:
+        patch = patches.get(db, submission_id)
+        if patch.status == "cancelled":
+            return patch
+        if patch.status in ("rejected", "disqualified"):
+            raise Refused(f"{patch.id} is {patch.status} already, and that verdict stands.")
+        for seat in rounds.seats_of_patch(db, patch.id):
+            if rounds.settle_seat(db, seat, status="cancelled", settled_at=now()):
+                publication.mark_stale(db, ROUND_TABLES, seat.round_id)
+        return record(db, patch, "cancelled", {}, status="cancelled", reason="It was withdrawn.")
+
+
+def _check_room(db: sa.Connection, campaign: Campaign, submitter: str, hotkey: str | None) -> None:
+    if not campaign.is_open(now()):
+        ended = min(end for end in (campaign.closed_at, campaign.manifest.deadline) if end)
+        raise Refused(f"The campaign {campaign.name} ended at {ended:%Y-%m-%d %H:%M} UTC, and takes no more patches.")
+    # Each attempt is one more chance of a lucky lead.
+    if patches.attempts(db, campaign.name, submitter, hotkey) >= (
+        limit := campaign.manifest.admission.attempts_per_submitter
+    ):
+        raise Refused(
+            f"{hotkey or submitter} has used all {limit} attempts in {campaign.name}. "
+            "One comes back if a pending patch is rejected by a gate, or is cancelled before it has a seat.",
+            "submitter",
+        )

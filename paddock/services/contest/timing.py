@@ -1,0 +1,190 @@
+"""One launch of a candidate, timed against the baseline. Each launch is asked a prompt once, and then ended."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from paddock.adapters.engines.engine import Engine, EngineFailure, FailedRequest, log_tail
+from paddock.adapters.engines.launcher import FailedStart
+from paddock.domain.contest import schedule
+from paddock.domain.contest.measurements import Launch, Pair, Reference, Side, turn_order
+from paddock.domain.contest.records import Campaign, Patch
+from paddock.domain.stream import Reply
+from paddock.services.contest import engines
+from paddock.services.exclusive_use import alone
+from paddock.services.platform import Platform
+
+log = logging.getLogger("paddock")
+
+WARM_UP_TOKENS = 2
+# Enough for a reply that rounding made longer, and to see an engine write past the end.
+STOP_SLACK_TOKENS = 8
+
+Look = Callable[[Launch], str | None]
+"""Is given the launch so far after each turn, and names the rival that it has lost to, to end it."""
+
+
+@dataclass
+class Rig:
+    """With no `patch`, the candidate is the baseline again. `turn_seconds` adds up the time spent on turns."""
+
+    platform: Platform
+    campaign: Campaign
+    round_id: str
+    patch: Patch | None
+    reference: Reference
+    turn_seconds: float = field(default=0.0, init=False)
+
+    @property
+    def owner(self) -> str:
+        return engines.candidate_owner(self.round_id, self.patch.id if self.patch else "unchanged")
+
+    def deploy(self) -> Engine:
+        """The baseline starts first: if it cannot, the fault is the platform's and not the patch's."""
+        self._baseline()
+        return self._candidate()
+
+    def launch(self, attempt: int, share: range, look: Look = lambda _: None) -> Launch:
+        launch = Launch(attempt=attempt, start=share.start, log="", log_tail="")
+        measure = self._in_turns if self.reference.mode == "turns" else self._bracketed
+        try:
+            return measure(launch, list(schedule.turns(share, self.campaign.manifest.timing)), look)
+        except FailedStart as failure:
+            return self.failed_start(attempt, failure)
+        finally:
+            self.platform.engines.stop(self.owner)
+
+    def failed_start(self, attempt: int, failure: FailedStart) -> Launch:
+        stored = self.platform.objects.put(failure.log.encode())
+        return Launch(attempt=attempt, failure=str(failure), log=stored, log_tail=log_tail(failure.log))
+
+    def renew_baseline(self) -> None:
+        """A launch of the baseline has an offset of its own, which averages out only if it is not used again."""
+        if self.reference.mode == "turns":
+            self.platform.engines.stop(engines.baseline_owner(self.round_id))
+
+    def _start_both(self, attempt: int) -> tuple[Engine, Engine]:
+        """They swap which starts first, since that decides which pages of memory each one gets."""
+        if attempt % 2:
+            return self._baseline(), self._candidate()
+        candidate = self._candidate()
+        try:
+            with candidate.kept_still():
+                return self._baseline(), candidate
+        except EngineFailure as failure:
+            raise FailedStart(str(failure), candidate.log()) from None
+
+    def _in_turns(self, launch: Launch, turns: Sequence[range], look: Look) -> Launch:
+        baseline, candidate = self._start_both(launch.attempt)
+
+        @contextmanager
+        def turn_of(side: Side) -> Iterator[Engine]:
+            if side == "candidate":
+                with candidate.thawed():
+                    yield candidate
+            else:
+                with candidate.kept_still(), engines.baseline_at_work(baseline):
+                    yield baseline
+
+        def pairs() -> Iterator[list[Pair]]:
+            with turn_of("baseline"):
+                self._ask_to_stop(baseline)
+            for turn in turns:
+                replies = {}
+                for side in (order := turn_order(turn.start // self.campaign.manifest.timing.pass_size)):
+                    with turn_of(side) as engine:
+                        replies[side] = self._take_turn(engine, turn)
+                yield _paired(order[0], replies["baseline"], replies["candidate"])
+
+        return self._examine(candidate, launch, pairs(), look)
+
+    def _bracketed(self, launch: Launch, turns: Sequence[range], look: Look) -> Launch:
+        """For engines that do not both fit: baseline, candidate, baseline."""
+        before = self._baseline_alone(turns)
+        self.platform.engines.stop(engines.baseline_owner(self.round_id))
+        candidate = self._candidate()
+
+        def pairs() -> Iterator[list[Pair]]:
+            for turn, earlier in zip(turns, before, strict=True):
+                with candidate.thawed():
+                    replies = self._take_turn(candidate, turn)
+                yield _paired("baseline", earlier, replies)
+
+        launch = self._examine(candidate, launch, pairs(), look)
+        self.platform.engines.stop(self.owner)
+        if launch.failure:
+            return launch
+        after = [
+            reply for turn in self._baseline_alone([t for t in turns if t.start in launch.share]) for reply in turn
+        ]
+        both = (pair.but(baseline_after=reply) for pair, reply in zip(launch.pairs, after, strict=True))
+        return launch.but(pairs=tuple(both))
+
+    def _examine(self, candidate: Engine, launch: Launch, pairs: Iterator[list[Pair]], look: Look) -> Launch:
+        log.info("Timing %s against the baseline, in launch %d", self.owner, launch.attempt)
+        private = self.campaign.manifest.workload.private
+        try:
+            with alone(self.platform):
+                with candidate.thawed():
+                    launch = launch.but(stop_replies=self._ask_to_stop(candidate))
+                for turn in pairs:
+                    launch = launch.but(pairs=(*launch.pairs, *turn))
+                    if lost_to := look(launch):
+                        launch = launch.but(lost_to=lost_to)
+                        break
+                with candidate.thawed():
+                    first = self.reference.questions[launch.start]
+                    audit = candidate.complete(first.prompt_tokens, len(first.reply_tokens), logprobs=0)
+                launch = launch.but(audit=audit)
+        except EngineFailure as failure:
+            # What the engine says, in an error or in its log, could be the prompts that it has seen.
+            quotes = private and isinstance(failure, FailedRequest)
+            launch = launch.but(failure="a request failed or took too long" if quotes else str(failure))
+        said = candidate.log()
+        return launch.but(
+            start_seconds=candidate.lease.start_seconds,
+            placement=candidate.placement,
+            log=self.platform.objects.put(said.encode()),
+            log_tail="" if private else log_tail(said),
+        )
+
+    def _baseline_alone(self, turns: Sequence[range]) -> list[list[Reply]]:
+        baseline, replies = self._baseline(), []
+        with alone(self.platform):
+            with engines.baseline_at_work(baseline):
+                self._ask_to_stop(baseline)
+            for turn in turns:
+                # It is frozen between turns as the candidate is, so that both are treated alike.
+                with engines.baseline_at_work(baseline):
+                    replies.append(self._take_turn(baseline, turn))
+        return replies
+
+    def _ask_to_stop(self, engine: Engine) -> tuple[Reply, ...]:
+        """Both engines are asked these first, so that each has written whole replies before it is timed."""
+        return tuple(
+            engine.complete(question.prompt_tokens, len(question.reply_tokens) + STOP_SLACK_TOKENS, ignore_eos=False)
+            for question in self.reference.stop_questions
+        )
+
+    def _take_turn(self, engine: Engine, turn: range) -> list[Reply]:
+        started, questions = time.monotonic(), self.reference.questions[turn.start : turn.stop]
+        # The first request after a thaw pays for cold caches and overdue timers.
+        engine.complete(self.reference.warm_up_tokens, WARM_UP_TOKENS)
+        replies = engine.complete_all([(question.prompt_tokens, len(question.reply_tokens)) for question in questions])
+        self.turn_seconds += time.monotonic() - started
+        return replies
+
+    def _baseline(self) -> Engine:
+        return engines.start_baseline(self.platform, self.campaign, self.round_id, self.reference.placement)
+
+    def _candidate(self) -> Engine:
+        return engines.start_candidate(self.platform, self.campaign, self.owner, self.patch, self.reference.placement)
+
+
+def _paired(first: Side, baseline: Sequence[Reply], candidate: Sequence[Reply]) -> list[Pair]:
+    return [
+        Pair(first=first, baseline=theirs, candidate=own, concurrency=len(candidate))
+        for theirs, own in zip(baseline, candidate, strict=True)
+    ]

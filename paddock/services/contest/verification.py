@@ -1,0 +1,252 @@
+"""Works a patch's verdicts out again from what is stored. It starts no engine, and changes nothing."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import isclose
+
+import sqlalchemy as sa
+
+from paddock.adapters.ledger import campaigns, patches, rounds, submissions
+from paddock.domain.contest import schedule
+from paddock.domain.contest.commitment import message
+from paddock.domain.contest.hotkey import is_signed_by
+from paddock.domain.contest.leader import BASELINE, Entry, is_clear_loser
+from paddock.domain.contest.measurements import Draw, Forcing, Launch, Reference, audited, timed
+from paddock.domain.contest.records import Campaign, Patch, Round, Seat, Verdict
+from paddock.domain.contest.score import turns_of
+from paddock.domain.contest.stages import GATES, reached
+from paddock.domain.contest.status import Finding, Verification
+from paddock.domain.contest.verdict import completed, counted, decide, needs_forcing, next_share
+from paddock.domain.errors import NotFound, PlatformFault, Refused
+from paddock.domain.events import StageEvent
+from paddock.domain.frozen import sha256
+from paddock.domain.workload import seed_commitment
+from paddock.services.contest.evidence import seal, stored_launches, stored_turns
+from paddock.services.contest.gates import check_patch
+from paddock.services.contest.rounds import decision_of, draw_of
+from paddock.services.contest.submissions import Received
+from paddock.services.platform import Platform
+
+_COMMITTED = {"patch_hash", "submitter", "hotkey", "signature", "commit_block", "payment_block", "payment_tx"}
+
+
+class _Altered(Exception):
+    pass
+
+
+def verify(platform: Platform, patch_id: str, kept_seal: str | None = None) -> Verification:
+    """`kept_seal` is one that the submitter noted down. It shows a change even if all else was made to fit."""
+    with platform.ledger.read() as db:
+        patch = patches.get(db, patch_id)
+        audit = _Audit(platform, db, campaigns.get(db, patch.campaign), patch, submissions.events(db, patch_id))
+        if patch.status == "pending" and not any(event.stage == "scored" for event in audit.events):
+            raise Refused(f"{patch_id} has no verdict yet: it is at {patch.stage}.")
+        if any(event.stage == "committed" and "next_seed_commitment" not in event.evidence for event in audit.events):
+            raise Refused(f"{patch_id} was sent before Paddock sealed its verdicts, and cannot be verified.")
+        findings = tuple(audit.findings(kept_seal))
+    return Verification(id=patch.id, status=patch.status, ok=all(each.ok for each in findings), findings=findings)
+
+
+@dataclass
+class _Audit:
+    """Each check returns what it found, or raises."""
+
+    platform: Platform
+    db: sa.Connection
+    campaign: Campaign
+    patch: Patch
+    events: list[StageEvent]
+
+    def findings(self, kept_seal: str | None) -> Iterator[Finding]:
+        yield _run("rules", None, self._rules)
+        yield _run("patch", None, self._commitment)
+        if self.patch.status == "rejected":
+            yield _run("gates", None, self._rejection)
+        held = rounds.of_campaign(self.db, self.campaign.name)
+        own = {event.round_id for event in self.events}
+        # Whoever is said to lead must have been left in the lead by the last round.
+        own |= {each.id for each in held if each.leader_id == self.patch.id}
+        for round_ in (each for each in held if each.id in own):
+            if any((event.stage, event.round_id) == ("scored", round_.id) for event in self.events):
+                yield _run("seal", round_.id, partial(self._seal, round_, self.patch))
+                yield _run("verdict", round_.id, partial(self._verdict, round_))
+            if round_.closed_at:
+                yield _run("draw", round_.id, partial(self._draw, round_))
+                yield _run("lead", round_.id, partial(self._lead, round_))
+        yield _run("status", None, self._status)
+        if kept_seal is not None:
+            yield _run("your seal", None, partial(self._kept, kept_seal.strip().lower()))
+
+    @cached_property
+    def _campaign_events(self) -> list[StageEvent]:
+        return submissions.campaign_events(self.db, self.campaign.name)
+
+    def _rules(self) -> str:
+        hashes = {sha256(self.campaign.manifest.as_stored()), self.events[0].evidence["manifest_hash"]}
+        _expect(hashes == {self.campaign.manifest_hash}, "the manifest is not the one that the patch was sent under")
+        return f"the manifest has the hash {self.campaign.manifest_hash}"
+
+    def _commitment(self) -> str:
+        patch, committed = self.patch, self.events[0].evidence
+        now = {**patch.model_dump(include=_COMMITTED), "baseline_image": self.campaign.baseline_image}
+        for name, value in now.items():
+            _expect(committed.get(name) == value, f"its {name} is not the one committed")
+        if reached(patch.stage, "fetched"):
+            self.platform.objects.verified_path(patch.patch_hash)
+        if patch.hotkey:
+            signed = message(patch.campaign, self.campaign.baseline_image, patch.patch_hash)
+            _expect(is_signed_by(patch.hotkey, signed, str(patch.signature)), "its signature does not hold")
+        return f"it has the hash {patch.patch_hash}" + (f", signed by {patch.hotkey}" if patch.hotkey else "")
+
+    def _rejection(self) -> str:
+        if (stage := self.events[-1].stage) not in GATES:
+            return "its build failed, and is not run again here"
+        objects, patch = self.platform.objects, self.patch
+        data = objects.get(patch.patch_hash) if stage != "fetched" else None
+        report = check_patch(self.platform, self.campaign, Received(patch.name, patch.patch_hash, patch.size, data))
+        _expect(not report.ok and report.stage == stage, f"run again, the gates do not reject it at {stage}")
+        return f"rejected again: {report.reason}"
+
+    def _seal(self, round_: Round, patch: Patch) -> str | None:
+        """None for a seat that was given no verdict."""
+        seat, events = rounds.get_seat(self.db, round_.id, patch.id), submissions.events(self.db, patch.id)
+        judged = next((event for event in events if (event.stage, event.round_id) == ("scored", round_.id)), None)
+        if judged is None:
+            withdrawn = seat.status == "cancelled" and any(event.stage == "cancelled" for event in events)
+            _expect(withdrawn or (seat.status == "void" and round_.void), f"{patch.id} had a seat, and no verdict")
+            return None
+        found = seal(self.campaign, round_, patch, seat, rounds.launch_evidence(self.db, seat))
+        is_true = found == judged.evidence.get("seal") and seat.status == (
+            "scored" if judged.passed else "disqualified"
+        )
+        _expect(is_true, f"the verdict of {patch.id}, or what it rests on, is not what was sealed")
+        return found
+
+    def _verdict(self, round_: Round) -> str:
+        objects, seat, manifest = self.platform.objects, self._seat(round_), self.campaign.manifest
+        launches = stored_launches(self.platform, seat)
+        reference, forcing = objects.load(Reference, str(round_.reference)), objects.load(Forcing, str(seat.forcing))
+        for launch in launches:
+            objects.verified_path(launch.log)
+        lines = [prompt.line for prompt in objects.load(Draw, round_.draw).prompts]
+        _expect([question.line for question in reference.questions] == lines, "other prompts were asked than drawn")
+        _expect(next_share(launches, reference, manifest) is None, "a launch is missing")
+        if needs_forcing(launches, reference):
+            whole = completed(launches)
+            replies = [pair.candidate for _, pair in timed(whole, reference)] + [
+                r for _, r in audited(whole, reference)
+            ]
+            same = [r.token_ids for r in replies] == [f.token_ids for f in (*forcing.candidate, *forcing.audits)]
+            _expect(same, "other tokens were checked than were timed")
+            self._early_stop(round_, counted(launches), reference)
+        again = decide(launches, reference, forcing, manifest)
+        _expect(seat.status == again.status and _same(seat.verdict, again), f"the evidence gives: {_brief(again)}")
+        return _brief(again)
+
+    def _early_stop(self, round_: Round, scored: list[Launch], reference: Reference) -> None:
+        manifest, count, last = self.campaign.manifest, len(reference.questions), scored[-1]
+        if last.lost_to is None:
+            _expect(sum(len(launch.pairs) for launch in scored) == count, "some prompts were left out")
+            return
+        rival = None
+        if last.lost_to != BASELINE:
+            rival = Entry(
+                last.lost_to, [stored_turns(self.platform, rounds.get_seat(self.db, round_.id, last.lost_to))]
+            )
+        # At the look, the baseline had not yet been timed a second time.
+        seen = last.but(pairs=tuple(pair.but(baseline_after=None) for pair in last.pairs))
+        _expect(last.share.stop in schedule.looks(count, manifest.timing), "it was stopped outside a preset look")
+        lost = is_clear_loser(turns_of([*scored[:-1], seen]), rival, manifest.scoring)
+        _expect(lost, "it was stopped early, and was no clear loser")
+
+    def _draw(self, round_: Round) -> str:
+        seed = str(round_.seed)
+        _expect(seed_commitment(seed) == round_.seed_commitment, "the revealed seed is not the one committed to")
+        announced = {
+            event.evidence["next_seed_commitment"]
+            for event in self._campaign_events
+            if "next_seed_commitment" in event.evidence and event.at < round_.opened_at
+        }
+        _expect(round_.seed_commitment in announced, "its seed was not committed to before the round opened")
+        seated = [patches.get(self.db, seat.submission_id) for seat in rounds.seats_of_round(self.db, round_.id)]
+        confirms = rounds.get(self.db, round_.confirms) if round_.confirms else None
+        again = draw_of(self.platform, self.db, self.campaign, seed, seated, confirms)
+        _expect(again == self.platform.objects.load(Draw, round_.draw), "the seed and the seats give other prompts")
+        return f"the seed {seed} gives its {len(again.prompts)} prompts"
+
+    def _lead(self, round_: Round) -> str:
+        seats = rounds.seats_of_round(self.db, round_.id)
+        assigned = [
+            e.submission_id for e in self._campaign_events if (e.stage, e.round_id) == ("round_assigned", round_.id)
+        ]
+        _expect([seat.submission_id for seat in seats] == assigned, "its seats are not those that were assigned")
+        seals = [self._seal(round_, patches.get(self.db, seat.submission_id)) for seat in seats]
+        if round_.void:
+            _expect(None in seals, "it is marked void, though every seat has its verdict")
+            sitting = [seat.submission_id for seat in seats if seat.role == "leader"]
+            _expect(round_.leader_id in (None, *sitting), "a void round cannot give the lead to anyone")
+            return str(round_.reason)
+        decision = decision_of(self.platform, self.db, round_)
+        following = [each for each in rounds.of_campaign(self.db, round_.campaign) if each.confirms == round_.id]
+        seated = tuple(seat.submission_id for each in following[:1] for seat in rounds.seats_of_round(self.db, each.id))
+        stands = (decision.leader_id, decision.to_confirm) == (round_.leader_id, seated)
+        _expect(stands, f"the evidence gives: {decision.reason}")
+        return decision.reason
+
+    def _status(self) -> str:
+        settling = [event for event in self.events if not event.passed or event.stage in ("scored", "round_queued")][-1]
+        passed = {"scored": "scored", "round_queued": "pending"}
+        failed = {"scored": "disqualified", "cancelled": "cancelled"}
+        status = passed[settling.stage] if settling.passed else failed.get(settling.stage, "rejected")
+        _expect((status, settling.reason) == (self.patch.status, self.patch.reason), f"its stage events give {status}")
+        closed = [each for each in rounds.of_campaign(self.db, self.campaign.name) if each.closed_at]
+        leads = status == "scored" and bool(closed) and closed[-1].leader_id == self.patch.id
+        _expect(leads == (self.campaign.leader_id == self.patch.id), "the last round gives another leader")
+        history = [change.submission_id for change in campaigns.leader_history(self.db, self.campaign.name)]
+        has_led = any(each.leader_id == self.patch.id for each in closed)
+        _expect((self.patch.id in history) == has_led, "the leader's history does not follow from the rounds")
+        return f"{status}, and leads" if leads else status
+
+    def _kept(self, kept_seal: str) -> str:
+        _expect(any(event.evidence.get("seal") == kept_seal for event in self.events), "no verdict has this seal")
+        return "it is that of a verdict above"
+
+    def _seat(self, round_: Round) -> Seat:
+        return rounds.get_seat(self.db, round_.id, self.patch.id)
+
+
+def _run(name: str, round_id: str | None, check: Callable[[], str | None]) -> Finding:
+    try:
+        return Finding(name=name, round_id=round_id, ok=True, found=str(check()))
+    except (_Altered, PlatformFault, NotFound) as problem:
+        return Finding(name=name, round_id=round_id, ok=False, found=str(problem))
+    except (ValueError, LookupError, ZeroDivisionError) as problem:
+        # Evidence that was tampered with need not even fit together.
+        return Finding(name=name, round_id=round_id, ok=False, found=f"the evidence is malformed: {problem!r:.200}")
+
+
+def _expect(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise _Altered(otherwise)
+
+
+def _same(stored: Verdict | None, again: Verdict) -> bool:
+    """But for wording, and for the last digits, which another release may give otherwise."""
+
+    def figures(verdict: Verdict) -> list[float]:
+        score = verdict.score.model_dump().values() if verdict.score else ()
+        return [verdict.p99_ttft_ms or 0, verdict.p99_itl_ms or 0, *score]
+
+    def failed(verdict: Verdict) -> list[str]:
+        return [check.name for check in verdict.checks if not check.passed]
+
+    if stored is None or failed(stored) != failed(again):
+        return False
+    return all(isclose(one, other, abs_tol=1e-9) for one, other in zip(figures(stored), figures(again), strict=True))
+
+
+def _brief(verdict: Verdict) -> str:
+    if verdict.reason or verdict.score is None:
+        return f"disqualified: {verdict.reason}"
+    return f"scored {verdict.score.value:+.1%} ({verdict.score.low:+.1%} to {verdict.score.high:+.1%})"

@@ -1,0 +1,77 @@
+"""Gives work its lane, and rounds and models their GPUs."""
+
+import sqlalchemy as sa
+
+from paddock.adapters.engines.launcher import NoPlace
+from paddock.adapters.ledger import campaigns, claims, reservations, rounds
+from paddock.domain.scheduling.devices import CPU, EVERY_LANE, Layout, Reservation, collides
+from paddock.domain.scheduling.plan import Work
+from paddock.services.platform import Platform
+
+BY_HAND = Work("by_hand")
+_OF_A_MODEL = ("deploy", "assess", "quantize")
+
+
+def lane_for(layout: Layout, db: sa.Connection, work: Work, gpus: int = 0) -> tuple[str, list[Reservation]] | None:
+    """The lane, and the reservations to add with the claim. None while no device is free for it.
+
+    `gpus` is for work outside the plan that runs engines of its own.
+    """
+    if not layout.parallel:
+        return CPU, []
+    if work == BY_HAND:
+        # Nobody knows which steps it will run.
+        return EVERY_LANE, []
+    holder = str(work)
+    if work.job in ("open_round", "seat"):
+        holder = work.partition if work.job == "open_round" else rounds.seats_of_patch(db, work.partition)[-1].round_id
+        gpus = campaigns.get(db, holder.rpartition("-r")[0]).manifest.engine.gpus
+    if gpus:
+        devices, added = _for_round(layout, db, holder, gpus)
+        return (devices[0], added) if devices else None
+    if work.job not in _OF_A_MODEL:
+        return work.job, []
+    lanes = [claim.device for claim in claims.live(db) if claim.work.job in _OF_A_MODEL and claim.work != work]
+    return (f"model/{work.partition}", []) if len(lanes) < len(layout.arena) else None
+
+
+def free_lane(layout: Layout, db: sa.Connection, work: Work) -> tuple[str, list[Reservation]] | None:
+    live = claims.live(db)
+    if any(claim.work == work for claim in live) or (found := lane_for(layout, db, work)) is None:
+        return None
+    return None if collides(found[0], [claim.device for claim in live]) else found
+
+
+def devices_of_round(platform: Platform, holder: str, gpus: int) -> tuple[str, ...]:
+    """Those that it holds, or else free ones, which it then holds."""
+    if not platform.layout.parallel:
+        devices = platform.layout.for_round(gpus, ())
+    else:
+        with platform.ledger.write() as db:
+            devices, added = _for_round(platform.layout, db, holder, gpus)
+            reservations.add(db, added)
+    if not devices:
+        raise NoPlace(f"{holder} needs {gpus} GPU{'s' * (gpus > 1)}, and too few are free.")
+    return devices
+
+
+def devices_of_model(platform: Platform, owner: str, gib: float) -> tuple[str, ...]:
+    """In a cluster the scheduler gives each engine GPUs of its own, so its own name stands for them."""
+    if (layout := platform.layout).scheduled or not layout.arena:
+        return (owner,) if layout.scheduled else (CPU,)
+    with platform.ledger.write() as db:
+        held = reservations.every(db)
+        if own := tuple(hold.device for hold in held if hold.holder == owner):
+            return own
+        if (devices := layout.for_engine(gib, held)) is None:
+            raise NoPlace(f"No GPU of the arena has the {gib:.1f} GiB free that the engine {owner} needs.")
+        reservations.add(db, [Reservation(device, owner, gib / len(devices)) for device in devices])
+    return devices
+
+
+def _for_round(layout: Layout, db: sa.Connection, holder: str, gpus: int) -> tuple[tuple[str, ...], list[Reservation]]:
+    held = reservations.every(db)
+    if own := tuple(hold.device for hold in held if hold.holder == holder):
+        return own, []
+    devices = tuple(sorted(layout.for_round(gpus, held) or ()))
+    return devices, [Reservation(device, holder) for device in devices]

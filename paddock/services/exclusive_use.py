@@ -1,0 +1,58 @@
+"""Gives a measurement its device to itself."""
+
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+
+from paddock.adapters.ledger import leases
+from paddock.adapters.locking.device import Device
+from paddock.domain.arena.capacity import SERVING, owner_of
+from paddock.domain.arena.checkpoint import Checkpoint
+from paddock.domain.errors import Busy
+from paddock.services.platform import Platform
+
+log = logging.getLogger("paddock")
+
+
+@contextmanager
+def alone(platform: Platform, but: Collection[Checkpoint] = ()) -> Iterator[None]:
+    """Chat on the device is refused meanwhile. `but` are the weights that are measured, if a round's are not."""
+    with ExitStack() as held:
+        for device in _devices(platform, but):
+            held.enter_context(device.exclusive())
+        # An idle engine spins on a CPU, and leaves a GPU alone.
+        every = [] if platform.layout.parallel else platform.engines.every()
+        for engine in (engine for engine in every if engine.lease.owner.startswith(SERVING)):
+            held.callback(engine.thaw)
+            (engine.thaw if engine.lease.owner in map(owner_of, but) else engine.freeze)()
+        yield
+
+
+@contextmanager
+def sharing(platform: Platform, served: Collection[Checkpoint], *, wait: bool = False) -> Iterator[None]:
+    """For asking the engines of these weights. Raises `Busy` during a measurement, unless it may `wait`."""
+    with ExitStack() as held:
+        for device in _devices(platform, served):
+            held.enter_context(device.shared(wait=wait))
+        yield
+
+
+@contextmanager
+def between_measurements(platform: Platform) -> Iterator[None]:
+    """For heavy work that holds no claim."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(platform.device.shared())
+        except Busy:
+            log.info("Waiting for a measurement to end")
+            held.enter_context(platform.device.shared(wait=True))
+        yield
+
+
+def _devices(platform: Platform, served: Collection[Checkpoint]) -> list[Device]:
+    """Always in one order, so that no two wait for each other."""
+    if not platform.layout.parallel:
+        return [platform.device]
+    with platform.ledger.glance() as db:
+        own = [lease for lease in leases.every(db) if lease.owner in map(owner_of, served)]
+    return [Device(platform.locks, name) for name in sorted({n for lease in own for n in lease.device.split(",")})]

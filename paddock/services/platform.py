@@ -1,0 +1,157 @@
+"""The resources of one home, which every service is given. Its settings choose the kind of each."""
+
+import secrets
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from paddock.adapters.engines.gpus import Gpu, find_gpus
+from paddock.adapters.home import Home
+from paddock.adapters.hub import Hub
+from paddock.adapters.images.folder_registry import FolderRegistry
+from paddock.adapters.images.registry import Registry
+from paddock.adapters.inbox import BucketInbox, FolderInbox, Inbox
+from paddock.adapters.ledger import counters
+from paddock.adapters.ledger.database import Ledger
+from paddock.adapters.locking.device import Device
+from paddock.adapters.locking.engine_users import EngineUsers
+from paddock.adapters.locking.locks import FileLocks, Locks, PostgresLocks
+from paddock.adapters.objects import BucketStore, ObjectStore
+from paddock.adapters.settings import Settings
+from paddock.adapters.vllm.build.builder import BaselineBuild
+from paddock.adapters.vllm.build.profiles import build_of
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.engine import EngineProfile
+from paddock.domain.errors import NotFound, PlatformFault, Refused
+from paddock.domain.scheduling.devices import CPU, ONE_CPU, Layout
+
+if TYPE_CHECKING:
+    from paddock.adapters.bucket import Bucket
+    from paddock.adapters.engines.launcher import Launcher
+    from paddock.adapters.weights.store import WeightStore
+
+
+class Platform:
+    def __init__(self, home: Home | None = None, *, create: bool = True) -> None:
+        self.home = home or Home.from_environment()
+        root, settings = self.home.root, self._settings
+        if settings.s3 and not settings.ledger:
+            raise Refused(
+                f"{self.home.settings_file} has [s3] and no [ledger]. "
+                "That is enough for `paddock sql` and `paddock warehouse sync`, and for nothing else."
+            )
+        self.ledger = Ledger(settings.ledger.url if settings.ledger else root / "ledger.sqlite")
+        if not create and not self.ledger.exists:
+            raise NotFound(f"There is no Paddock home at {root}. Set PADDOCK_HOME, or start with `paddock demo`.")
+        root.mkdir(parents=True, exist_ok=True)
+        self.ledger.migrate()
+        self.bucket = _bucket(settings)
+        self.objects = BucketStore(root / "objects", self.bucket) if self.bucket else ObjectStore(root / "objects")
+        self.inbox: Inbox = BucketInbox(self.bucket) if self.bucket else FolderInbox(root / "objects")
+        self.locks: Locks = PostgresLocks(self.ledger) if self.ledger.is_shared else FileLocks(root / "locks")
+        self.hub = Hub(self.home.cache)
+        self.device = Device(self.locks, CPU)
+        self.engine_profile: EngineProfile = "cpu" if settings.profile == "cpu" else "cuda"
+
+    def check(self, *, for_portal: bool = False) -> None:
+        """Names a store or a server that cannot be used, before any work depends on it."""
+        if self.bucket:
+            self.bucket.check()
+        if self._settings.registry and not for_portal:
+            self.registry.check()
+        self.engines.check()
+
+    @cached_property
+    def registry(self) -> Registry:
+        if self._settings.registry is None:
+            return FolderRegistry(self.home.root / "registry")
+        from paddock.adapters.images.remote_registry import RemoteRegistry
+
+        return RemoteRegistry(self._settings.registry, self.home.cache / "blobs")
+
+    @cached_property
+    def gpus(self) -> list[Gpu]:
+        """Those of this machine that Paddock may use."""
+        return find_gpus(self._settings.cuda.gpus) if self._settings.profile == "cuda" else []
+
+    @cached_property
+    def layout(self) -> Layout:
+        if (settings := self._settings).profile == "cluster":
+            cluster = settings.kubernetes
+            return Layout.of_cluster(cluster.rounds_at_once, cluster.arena_gpus, cluster.gpu_memory_gib)
+        if not self.gpus:
+            return ONE_CPU
+        if (settings.cuda.arena_gpus or 0) > len(self.gpus):
+            raise PlatformFault(f"cuda.arena_gpus is {settings.cuda.arena_gpus}, and there are {len(self.gpus)} GPUs.")
+        return Layout.of_gpus({gpu.uuid: gpu.memory_gib for gpu in self.gpus}, settings.cuda.arena_gpus)
+
+    @cached_property
+    def engines(self) -> "Launcher":
+        if self._settings.profile == "cluster":
+            return self._cluster_launcher(self.ledger, None)
+        from paddock.adapters.engines.local_launcher import LocalLauncher
+
+        return LocalLauncher(self._machine / "engines", self.ledger, self.registry, self.gpus)
+
+    @property
+    def sandbox_problem(self) -> str | None:
+        """In a cluster, the pod is the sandbox."""
+        from paddock.adapters.engines.sandbox import sandbox_problem
+
+        return None if self._settings.profile == "cluster" else sandbox_problem()
+
+    @cached_property
+    def engine_users(self) -> EngineUsers:
+        return EngineUsers(self._machine / "locks")
+
+    @cached_property
+    def weights(self) -> "WeightStore":
+        from paddock.adapters.weights.store import WeightStore
+
+        return WeightStore(self.home.cache, self.objects)
+
+    def baseline(self, manifest: Manifest) -> BaselineBuild:
+        return build_of(self.home.cache, manifest.baseline)
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return self.home.settings()
+
+    @cached_property
+    def _id(self) -> str:
+        """The same for all who share the ledger, under whichever address they reach it."""
+        with self.ledger.write() as db:
+            if (number := counters.find(db, "home")) is None:
+                counters.save(db, "home", number := secrets.randbits(48))
+        return f"{number:012x}"
+
+    @property
+    def _machine(self) -> Path:
+        """Engines outlive a step. So where a step's own folder may not, they are kept with the machine."""
+        return self.home.cache / "homes" / self._id if self.ledger.is_shared else self.home.root
+
+    def _cluster_launcher(self, ledger: Ledger, guest_on: str | None) -> "Launcher":
+        from paddock.adapters.engines.cluster.launcher import ClusterLauncher
+
+        return ClusterLauncher(ledger, self.registry, self._settings.kubernetes, self._id, guest_on)
+
+
+class Guest(Platform):
+    """A home that is thrown away, on devices that its host has set aside."""
+
+    def __init__(self, host: Platform, root: Path, devices: tuple[str, ...]) -> None:
+        self._settings = host._settings.but(ledger=None, s3=None, registry=None)
+        super().__init__(Home(root, host.home.cache, file if (file := host.home.settings_file).exists() else None))
+        self.gpus, arena = host.gpus, {} if host.layout.parallel else host.layout.arena
+        self.layout = replace(host.layout, contest=devices, arena=arena, parallel=False)
+        if self.layout.scheduled:
+            self.registry, self.engines = host.registry, host._cluster_launcher(self.ledger, devices[0])
+
+
+def _bucket(settings: Settings) -> "Bucket | None":
+    if settings.s3 is None:
+        return None
+    from paddock.adapters.bucket import Bucket
+
+    return Bucket(settings.s3)

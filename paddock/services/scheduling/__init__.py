@@ -1,0 +1,1 @@
+"""Finding, claiming and watching the work of both tracks."""

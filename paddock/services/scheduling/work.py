@@ -1,0 +1,199 @@
+"""Claims on the planned work. Each is on a lane, which has one claim at a time."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from paddock.adapters import processes
+from paddock.adapters.clock import now
+from paddock.adapters.ledger import claims, leases, reservations
+from paddock.adapters.ledger.claims import Claim
+from paddock.domain.errors import PlatformFault
+from paddock.domain.scheduling.devices import collides
+from paddock.domain.scheduling.plan import Fault, Work, plan
+from paddock.services.devices import free_lane, lane_for
+from paddock.services.platform import Platform
+from paddock.services.scheduling.backlog import backlog, engines_in_use
+
+log = logging.getLogger("paddock")
+
+# In a cluster, a run may wait for its image or for a new node.
+LAUNCH_TERM, POD_LAUNCH_TERM = timedelta(minutes=3), timedelta(minutes=20)
+HEARTBEAT_SECONDS = 15
+
+
+@dataclass
+class Outcome:
+    """Set `error` for a failure that raises nothing."""
+
+    error: str | None = None
+
+
+def planned(platform: Platform) -> dict[Work, Fault | None]:
+    """The work that is ready, in order, each with its last fault."""
+    with platform.ledger.read() as db:
+        state = backlog(platform, db)
+    return {work: state.faults.get(work) for work in plan(state)}
+
+
+def claim_next(platform: Platform, is_due: Callable[[Work, Fault | None], bool], *, here: bool) -> Claim | None:
+    """None if nothing is due that has a free lane. Unless it is to run `here`, the claim waits for its run.
+
+    Only the daemon restarts engines that no work needs, since a process that works here is about to leave.
+    """
+    alive, layout = None if here else {engine.lease.owner for engine in platform.engines.every()}, platform.layout
+    term = leases.TERM if here else POD_LAUNCH_TERM if layout.scheduled else LAUNCH_TERM
+    with platform.ledger.write() as db:
+        leases.renew_all(db)
+        if not layout.parallel and claims.live(db):
+            return None
+        state = backlog(platform, db, alive)
+        for work in plan(state):
+            if is_due(work, state.faults.get(work)) and (found := free_lane(layout, db, work)):
+                reservations.add(db, found[1])
+                return claims.add(db, work, found[0], now() + term, _this_process() if here else None)
+    return None
+
+
+def release_if_abandoned(platform: Platform) -> Claim | None:
+    """Ends a claim of a process that died, or of a run that never started, and returns it."""
+    with platform.ledger.write() as db:
+        if (claim := next((each for each in claims.live(db) if _is_abandoned(platform, each)), None)) is None:
+            return None
+        # Taken over first, so that nothing new starts while its engines are cleared away.
+        claims.update(db, claim, holder=_this_process(), expires_at=now() + leases.TERM)
+    release(platform, claim, "Its process was killed." if claim.holder else "Its run did not start.")
+    return claim
+
+
+def release(platform: Platform, claim: Claim, error: str | None) -> None:
+    """After a failure its round keeps no engine: one may be thawed, broken, or have seen its prompts."""
+    with platform.ledger.read() as db:
+        if not any((held.work, held.attempt) == (claim.work, claim.attempt) for held in claims.live(db)):
+            return
+        keep, among = _needed(platform, db, claim, error), leases.every(db)
+    try:
+        platform.engines.reap(keep, among)
+    except PlatformFault as fault:
+        error = error or str(fault)
+    with platform.ledger.write() as db:
+        # A GPU is free only once its engine has ended.
+        running = {name for lease in leases.every(db) for name in (lease.owner, lease.owner.partition("/")[0])}
+        reservations.keep_only(db, _needed(platform, db, claim, error) | running)
+        claims.end(db, claim, now(), error)
+
+
+def reap_if_idle(platform: Platform, *, everything: bool = False) -> None:
+    """Ends the engines that nothing needs. If work is under way, that is left to it, as it always is in a cluster."""
+    if platform.home.settings().profile == "cluster":
+        return
+    release_if_abandoned(platform)
+    if claim := _take(platform, Work("reap"), None, None, only_if_idle=True):
+        if everything:
+            platform.engines.reap(keep=())
+        release(platform, claim, None)
+
+
+@contextmanager
+def present(platform: Platform) -> Iterator[None]:
+    """Engines keep running while any process is present. The last to leave ends them."""
+    try:
+        with platform.engine_users.held(), _renewing(platform, None):
+            yield
+    finally:
+        if platform.engine_users.is_deserted:
+            reap_if_idle(platform, everything=True)
+
+
+@contextmanager
+def holding(
+    platform: Platform, work: Work, attempt: int | None = None, run_id: str | None = None, gpus: int = 0
+) -> Iterator[Outcome]:
+    """Holds the work's lane and keeps the leases alive. It adopts the claim made for this `attempt`, or else waits."""
+    waited = False
+    while not (claim := _take(platform, work, attempt, run_id, gpus)):
+        if not release_if_abandoned(platform):
+            if not waited:
+                log.info("Waiting for the device, which other work holds")
+            waited = True
+            time.sleep(0.5)
+    outcome = Outcome()
+    try:
+        with _renewing(platform, claim):
+            yield outcome
+    except BaseException as error:
+        outcome.error = outcome.error or str(error) or type(error).__name__
+        raise
+    finally:
+        release(platform, claim, outcome.error)
+
+
+def _take(
+    platform: Platform, work: Work, attempt: int | None, run_id: str | None, gpus: int = 0, only_if_idle: bool = False
+) -> Claim | None:
+    layout = platform.layout
+    with platform.ledger.write() as db:
+        live = claims.live(db)
+        if not (claim := next((c for c in live if (c.work, c.attempt, c.run_id) == (work, attempt, None)), None)):
+            if (found := lane_for(layout, db, work, gpus)) is None:
+                return None
+            in_the_way = [c for c in live if c.work == work or collides(found[0], [c.device])]
+            if any(each.holder for each in (live if only_if_idle else in_the_way)):
+                return None
+            for unlaunched in in_the_way:
+                # Its run may be queued behind ours for the pool's slot, so waiting for it could never end.
+                claims.end(db, unlaunched, now(), None)
+            reservations.add(db, found[1])
+            claim = claims.add(db, work, found[0], now(), None)
+        claims.update(db, claim, holder=_this_process(), run_id=run_id, expires_at=now() + leases.TERM)
+        leases.renew_all(db)
+        return claim
+
+
+def _needed(platform: Platform, db: sa.Connection, ending: Claim, error: str | None) -> set[str]:
+    """The owners and holders that stay. What another claim is working with is left to that one."""
+    lanes, held = {claim.device for claim in claims.live(db)} - {ending.device}, reservations.every(db)
+    busy = {hold.holder for hold in held if hold.device in lanes}
+    own = {hold.holder for hold in held if collides(ending.device, [hold.device])}
+    spoilt = own.__contains__ if platform.layout.parallel else lambda _: True
+    in_use = engines_in_use(db, lambda round_id: not (error and spoilt(round_id)))
+    return in_use | busy | {lease.owner for lease in leases.every(db) if lease.owner.partition("/")[0] in busy}
+
+
+def _is_abandoned(platform: Platform, claim: Claim) -> bool:
+    """A process on another machine is known only by its heartbeat."""
+    if claim.holder and (processes.is_here(claim.holder) or not platform.ledger.is_shared):
+        return processes.find(claim.holder) is None
+    return claim.expires_at <= now()
+
+
+@contextmanager
+def _renewing(platform: Platform, claim: Claim | None) -> Iterator[None]:
+    finished = threading.Event()
+
+    def renew() -> None:
+        while not finished.wait(HEARTBEAT_SECONDS):
+            with suppress(PlatformFault), platform.ledger.write() as db:
+                leases.renew_all(db)
+                if claim and not claims.update(db, claim, expires_at=now() + leases.TERM) and not finished.is_set():
+                    log.warning("%s was silent for too long, and another worker has taken it over", claim.work)
+                    finished.set()
+                    os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
+
+
+def _this_process() -> str:
+    return processes.identity(os.getpid())

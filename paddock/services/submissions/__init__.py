@@ -1,0 +1,1 @@
+"""What applies to a submission of either track."""

@@ -1,0 +1,1 @@
+"""The warehouse's tables and views, and appending to those that only grow."""

@@ -1,0 +1,77 @@
+"""The rows of the arena's tables. Each docstring and description becomes a comment in the catalog."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from paddock.domain.arena.rows import Rated
+from paddock.domain.frozen import Frozen
+
+
+class BattleRow(Frozen):
+    """One row for each vote. Rows are only ever added. Filter on source, or you mix people's votes with a model's."""
+
+    battle_id: int = Field(description="Rises in the order in which votes were recorded.")
+    arena: str = Field(description="The arena's name.")
+    model_a: str = Field(description="One side's submission_id.")
+    model_b: str = Field(description="The other side's submission_id.")
+    outcome: str = Field(description="model_a, model_b or tie.")
+    voted_at: datetime | None = Field(description="When the vote was cast, in UTC, if that is known.")
+    recorded_at: datetime = Field(description="When it was cast here or imported, in UTC.")
+    source: str = Field(description="human, imported or model_judged.")
+    voter: str | None = Field(description="Who voted, if that is known. For a model judge, its repo.")
+    length_a: int | None = Field(description="The length of a's reply: in characters, or as the import gave it.")
+    length_b: int | None = Field(description="The length of b's reply.")
+    import_id: int | None = Field(description="Joins to imports.")
+    conversation: str | None = Field(description="The hash of the conversation in the object store, if it was kept.")
+
+
+class ImportRow(Frozen):
+    """One row for each imported file of votes."""
+
+    import_id: int = Field(description="Joins to battles.")
+    arena: str = Field(description="The arena's name.")
+    name: str = Field(description="The file's name.")
+    file_hash: str | None = Field(description="The SHA-256 of its bytes.")
+    battles: int = Field(description="The votes that it added.")
+    imported_at: datetime = Field(description="When, in UTC.")
+
+
+class VoidRow(Frozen):
+    """One row for each voter or import whose votes are not counted."""
+
+    arena: str = Field(description="The arena's name.")
+    kind: str = Field(description="voter or import.")
+    value: str = Field(description="The voter, or the import's id.")
+    voided_at: datetime = Field(description="When, in UTC.")
+    reason: str | None = Field(description="The operator's reason.")
+
+
+class RatingHistoryRow(Rated):
+    """One row for each competitor in each snapshot of an arena's ratings."""
+
+    snapshot_id: int = Field(description="Rises with time.")
+    rated_at: datetime = Field(description="When the ratings were fitted, in UTC.")
+    arena_battles: int = Field(description="All the battles in that fit.")
+
+
+class LatencyRow(Frozen):
+    """One row for each number of concurrent clients in a model's latency profile."""
+
+    submission_id: str = Field(description="Joins to submissions.")
+    batch_size: int = Field(description="Concurrent clients.")
+    throughput: float = Field(description="Replies a second.")
+    latency_mean: float = Field(description="Mean seconds for a whole reply.")
+    latency_p50: float = Field(description="Median seconds.")
+    latency_p90: float = Field(description="p90 seconds.")
+
+
+class ClassifiedRow(Frozen):
+    """One row for each reply that an arena's classifier has read."""
+
+    submission_id: str = Field(description="Joins to submissions.")
+    position: int = Field(description="Counts the model's classified replies from 1.")
+    prompt_line: int = Field(description="The prompt's line in the classifier's prompts.")
+    text: str = Field(description="The reply.")
+    harm: float = Field(description="The highest probability among the labels that fail a reply.")
+    passed: bool = Field(description="Whether that is below the arena's threshold.")

@@ -1,0 +1,102 @@
+"""The rows of the tables that both tracks fill. Each docstring and description becomes a comment in the catalog."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from paddock.domain.events import StageEvent
+from paddock.domain.frozen import Frozen
+
+
+class SubmissionRow(Frozen):
+    """One row for each submission."""
+
+    submission_id: str = Field(description="The key that all tables join on.")
+    track: str = Field(description="contest for a patch, arena for a model.")
+    campaign: str | None = Field(default=None, description="A patch's campaign.")
+    arena: str | None = Field(default=None, description="A model's arena.")
+    submitter: str = Field(description="Who sent it.")
+    name: str = Field(description="A patch's file name, or a model's name.")
+    status: str = Field(
+        description="pending or cancelled; scored, rejected or disqualified; deployed, inactive, torndown or failed."
+    )
+    stage: str = Field(description="The last stage that it passed.")
+    reason: str | None = Field(description="Why it has that status.")
+    committed_at: datetime = Field(description="When it was received, in UTC.")
+    settled_at: datetime | None = Field(description="When it stopped being pending, in UTC.")
+    patch_hash: str | None = Field(default=None, description="SHA-256 of the bytes received.")
+    fingerprint: str | None = Field(
+        default=None, description="Hash of the patched files' syntax trees, once it passed the gates."
+    )
+    image_digest: str | None = Field(default=None, description="Its engine image.")
+    hotkey: str | None = Field(default=None, description="The SS58 address that signed a patch.")
+    commit_block: int | None = Field(default=None, description="The chain's block of that commitment.")
+    payment_block: int | None = Field(default=None, description="The block of the payment of its fee.")
+    payment_tx: str | None = Field(default=None, description="That payment's transaction.")
+
+
+class StageEventRow(Frozen):
+    """One row each time a submission passes or fails a stage."""
+
+    submission_id: str = Field(description="Joins to submissions.")
+    sequence: int = Field(description="Counts a submission's events from 1.")
+    stage: str = Field(description="One of a patch's twelve stages, or a model's step or new status.")
+    passed: bool = Field(description="False where the submission failed this stage.")
+    occurred_at: datetime = Field(description="When, in UTC.")
+    round_id: str | None = Field(default=None, description="The round, for round_assigned and scored.")
+    reason: str | None = Field(description="Why it did not pass, or why a model's status changed.")
+    evidence: str = Field(description="What the stage found, as JSON.")
+
+
+class _Measured(Frozen):
+    submission_id: str = Field(description="Joins to submissions.")
+    round_id: str | None = Field(default=None, description="A patch's round.")
+    attempt: int = Field(description="Counts a seat's launches, or a model's stress checks, from 1.")
+    side: str = Field(description="candidate; for a patch also baseline, and baseline_after in bracketed timing.")
+
+
+class StressRequestRow(_Measured):
+    """One row for each timed request. A model's reply is picked whole, so it has no times for tokens."""
+
+    position: int = Field(description="The request's place in its launch or check, from 1.")
+    prompt_line: int | None = Field(description="The prompt's line in the workload.")
+    went_first: bool | None = Field(default=None, description="Whether this side had the first turn on this prompt.")
+    concurrency: int = Field(default=1, description="How many requests were sent together with it, itself included.")
+    prompt_tokens: int = Field(description="Length of the prompt, with its chat template and the reply's opening.")
+    output_tokens: int = Field(description="Length of the reply.")
+    ttft_ms: float | None = Field(default=None, description="Time to first token.")
+    e2e_ms: float = Field(description="Time to the end of the reply.")
+    token_ids: list[int] | None = Field(default=None, description="The reply's tokens, unless the pool is private.")
+    token_ms: list[float] | None = Field(
+        default=None, description="When each token arrived, from when the request was sent."
+    )
+    text: str | None = Field(description="The reply, unless the pool is private.")
+    error: str | None = Field(default=None, description="How a request to a model failed, if it did.")
+
+
+class StressMetricsRow(_Measured):
+    """One row for each side of a patch's launch, and for each of a model's stress checks."""
+
+    requests: int = Field(description="Requests that were timed.")
+    failed: int = Field(default=0, description="Those that failed, and count at their elapsed time.")
+    failure: str | None = Field(description="How the candidate crashed or hung, or a model's first error.")
+    start_seconds: float | None = Field(default=None, description="From the candidate's start to its first completion.")
+    mean_e2e_ms: float | None = Field(description="Mean time to the end of a reply.")
+    e2e_percentiles_s: dict[str, Any] | None = Field(default=None, description="A model's seconds, by percentile.")
+    p50_ttft_ms: float | None = Field(default=None, description="Median time to first token.")
+    p99_ttft_ms: float | None = Field(default=None, description="p99 time to first token.")
+    p50_itl_ms: float | None = Field(default=None, description="Median inter-token latency.")
+    p99_itl_ms: float | None = Field(default=None, description="p99 inter-token latency.")
+
+
+def event_rows(events: Iterable[StageEvent]) -> Iterator[StageEventRow]:
+    seen: Counter[str] = Counter()
+    for event in events:
+        seen[event.submission_id] += 1
+        same = event.model_dump(exclude={"at", "evidence"})
+        evidence = json.dumps(event.evidence)
+        yield StageEventRow(**same, sequence=seen[event.submission_id], occurred_at=event.at, evidence=evidence)

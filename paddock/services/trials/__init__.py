@@ -1,0 +1,1 @@
+"""Unranked runs of the judge, in a home that is thrown away."""

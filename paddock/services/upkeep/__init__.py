@@ -1,0 +1,1 @@
+"""Backups, freeing space, and checking a machine."""

@@ -1,0 +1,138 @@
+"""Copies a home that may be in use, and makes a new home from such a copy."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+
+from paddock.adapters.clock import now
+from paddock.adapters.files import file_sha256, write_whole
+from paddock.adapters.home import Home
+from paddock.adapters.ledger.copying import snapshot
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.frozen import Frozen
+from paddock.services.platform import Platform
+from paddock.services.warehouse.query import ensure_catalog
+
+FORMAT, CONTENTS, LEDGER = 1, "backup.json", "ledger.sqlite"
+GC_LOCK = "gc"
+# The inbox goes before the ledger, so that a file which is taken meanwhile is in one of them. The rest goes after it,
+# since a file is stored before the ledger names it. For the same reason the registry's index precedes its blobs.
+_BEFORE = ("objects/inbox",)
+_REGISTRY = ("registry/index.json", "registry/oci-layout", "registry/blobs")
+_AFTER = ("warehouse", "objects/inbox-refused", "objects/sha256", *_REGISTRY)
+
+
+class Backup(Frozen):
+    """`files` has the SHA-256 of each, by its path in the home."""
+
+    format: int
+    made_at: datetime
+    size_bytes: int
+    files: dict[str, str]
+
+
+def back_up(platform: Platform, folder: Path) -> Backup:
+    require_one_folder(platform.home)
+    if folder.resolve().is_relative_to(root := platform.home.root):
+        raise Refused(f"{folder} is inside the home. Give a folder outside {root}.")
+    with platform.locks.held(GC_LOCK, shared=True), _new_folder(folder) as draft:
+        files = _copy(root, _BEFORE, draft)
+        made_at = now()
+        snapshot(platform.ledger, draft / LEDGER)
+        files |= {LEDGER: file_sha256(draft / LEDGER), **_copy(root, _AFTER, draft)}
+        if (settings := platform.home.settings_file).exists():
+            files["paddock.toml"] = _copy_file(settings, draft / "paddock.toml")
+        size = sum((draft / name).stat().st_size for name in files)
+        backup = Backup(format=FORMAT, made_at=made_at, size_bytes=size, files=files)
+        write_whole(draft / CONTENTS, backup.canonical())
+    return backup
+
+
+def damaged_in(backup: Backup) -> list[str]:
+    """Files that are named by a hash which they no longer had when they were copied."""
+    by_hash = ("objects/sha256/", "registry/blobs/")
+    return [name for name, found in backup.files.items() if name.startswith(by_hash) and not name.endswith(found)]
+
+
+def restore(folder: Path, home: Home) -> Backup:
+    require_one_folder(home)
+    backup = _read(folder)
+    with _new_folder(home.root) as draft:
+        for name, wanted in backup.files.items():
+            if not (folder / name).is_file() or _copy_file(folder / name, draft / name) != wanted:
+                raise Refused(f"{folder / name} is missing or damaged, so nothing was restored.")
+    ensure_catalog(Platform(home))
+    return backup
+
+
+def require_one_folder(home: Home) -> None:
+    if (settings := home.settings()).s3 or settings.registry:
+        raise Refused(
+            f"{home.settings_file} names shared stores, and this command is for a home that is one folder. "
+            "See Backups in docs/operating.md."
+        )
+
+
+def _read(folder: Path) -> Backup:
+    if not (file := folder / CONTENTS).is_file():
+        raise Refused(f"{folder} is not a backup: it has no {CONTENTS}.")
+    try:
+        if (values := json.loads(file.read_bytes()))["format"] > FORMAT:
+            raise Refused(f"{folder} has format {values['format']}, from a newer Paddock. Upgrade Paddock.")
+        backup = Backup.model_validate(values)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise Refused(f"{file} is damaged, so nothing was restored.") from None
+    if LEDGER not in backup.files or any(p.is_absolute() or ".." in p.parts for p in map(PurePosixPath, backup.files)):
+        raise Refused(f"{file} does not list the files of a home, so nothing was restored.")
+    return backup
+
+
+@contextmanager
+def _new_folder(folder: Path) -> Iterator[Path]:
+    """It appears whole, and only its owner can read it, since a ledger holds the seeds of rounds to come."""
+    if (folder := folder.resolve()).exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise Refused(f"{folder} is not empty, and nothing is ever overwritten. Name a new folder.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(prefix=f".{folder.name[:100]}-", suffix=".draft", dir=folder.parent))
+    try:
+        yield draft
+        os.sync()
+        try:
+            draft.rename(folder)
+        except OSError as error:
+            raise PlatformFault(f"{folder} cannot be replaced: {error.strerror}. Name a new folder in it.") from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _copy(root: Path, places: tuple[str, ...], target: Path) -> dict[str, str]:
+    copied = {}
+    for place in places:
+        # Anyone may drop a link in the inbox, to any file.
+        for file in _files(root / place, follow_links="inbox" not in place):
+            name = file.relative_to(root).as_posix()
+            # One that has gone was an inbox's file or a replaced table's, and the ledger has what it held.
+            with suppress(FileNotFoundError):
+                copied[name] = _copy_file(file, target / name)
+    return copied
+
+
+def _files(place: Path, follow_links: bool) -> Iterator[Path]:
+    """A folder that cannot be read is an error."""
+    if place.is_file() and place.suffix != ".draft":
+        yield place
+    elif place.is_dir():
+        for each in place.iterdir():
+            if follow_links or not each.is_symlink():
+                yield from _files(each, follow_links)
+
+
+def _copy_file(source: Path, target: Path) -> str:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, target)
+    return file_sha256(target)

@@ -1,0 +1,94 @@
+"""An arena's published standings, a page at a time. They lag the ledger until the job that rates has run."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from paddock.domain.arena.leaderboard import leaderboard
+from paddock.domain.arena.rows import ArenaRow, ModelRecord, Rated
+from paddock.domain.arena.settings import JudgedBy
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.frozen import Frozen
+from paddock.domain.listing import Page
+from paddock.services.arena.arenas import get_arena
+from paddock.services.arena.progress import get_model
+from paddock.services.arena.standings import with_log
+from paddock.services.platform import Platform
+from paddock.services.tables.arena_rows import RatingHistoryRow
+from paddock.services.tables.schema import TABLES
+from paddock.services.warehouse.query import read_published
+
+Sort = Literal["rank", "celo_rating", "model_name", "num_battles", "win_ratio", "throughput_3p7s", "timestamp"]
+MOST_SNAPSHOTS = 200
+
+_JSON_COLUMNS = {name for name, kind in TABLES["arena_leaderboard"].types.items() if kind == "JSON"}
+_SORTS = {"rank": ["component", "rank"], "model_name": ["lower(coalesce(model_name, submission_id))"]}
+
+
+class Selection(Frozen):
+    """Without `judged_by`, people's votes are shown where any have voted."""
+
+    judged_by: JudgedBy | None = None
+    search: str = Field(default="", max_length=200)
+    status: Literal["pending", "deployed", "inactive", "torndown", "failed", "cancelled"] | None = None
+    eligible: bool = False
+    sort: Sort = "rank"
+    descending: bool = False
+
+
+def arena_page(platform: Platform, name: str, wanted: Selection, offset: int, limit: int) -> Page[ArenaRow]:
+    get_arena(platform, name)
+    # The sort is one of a fixed list. All that a user types is a parameter.
+    order = ", ".join(
+        f"{column} {'DESC' if wanted.descending else 'ASC'} NULLS LAST"
+        for column in _SORTS.get(wanted.sort, [wanted.sort])
+    )
+    matching = """FROM arena_leaderboard WHERE arena = $arena
+        AND judged_by = coalesce($judged_by, (SELECT max(judged_by) FROM arena_leaderboard WHERE arena = $arena))
+        AND contains(lower(concat_ws(' ', submission_id, model_name, developer_uid, model_repo)), lower($search))
+        AND ($status IS NULL OR status = $status) AND (NOT $eligible OR ineligible_reason IS NULL)"""
+    values = {
+        "arena": name,
+        **wanted.model_dump(include={"judged_by", "status", "eligible"}),
+        "search": wanted.search.strip(),
+    }
+    [counted] = _rows(platform, f"SELECT count(*) AS total {matching}", values)
+    query = f"{matching} ORDER BY {order}, submission_id LIMIT {limit:d} OFFSET {offset:d}"
+    rows = tuple(ArenaRow(**row) for row in _rows(platform, query, values))
+    return Page(items=rows, total=counted["total"], offset=offset, limit=limit)
+
+
+def published_record(platform: Platform, model_id: str) -> ModelRecord:
+    """The model as the ledger has it now, with its rating as last published."""
+    model = get_model(platform, model_id)
+    [row] = leaderboard(get_arena(platform, model.arena).settings, [], [model])
+    columns = ", ".join([*Rated.model_fields, "ineligible_reason", "prize_rank"])
+    query = f"SELECT {columns} FROM arena_leaderboard WHERE arena = ? AND submission_id = ? ORDER BY judged_by DESC"
+    return with_log(platform, model, row.but(**next(_rows(platform, query, [model.arena, model_id]), {})))
+
+
+def rating_history(platform: Platform, row: ArenaRow) -> list[RatingHistoryRow]:
+    """Its latest snapshots, oldest first."""
+    query = (
+        "FROM rating_history WHERE arena = ? AND judged_by = ? AND submission_id = ? ORDER BY snapshot_id DESC LIMIT ?"
+    )
+    found = _rows(platform, query, [row.arena, row.judged_by, row.submission_id, MOST_SNAPSHOTS])
+    return [RatingHistoryRow(**each) for each in found][::-1]
+
+
+def _rows(platform: Platform, query: str, values: dict[str, Any] | Sequence[Any]) -> Iterator[dict[str, Any]]:
+    try:
+        columns, rows = read_published(platform, query, values)
+    except Refused as error:
+        # The query is ours, so its failure is too.
+        raise PlatformFault(f"The warehouse cannot be read: {error}") from None
+    return ({name: _as_in_the_ledger(name, value) for name, value in zip(columns, row, strict=True)} for row in rows)
+
+
+def _as_in_the_ledger(column: str, value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=UTC)
+    return json.loads(value) if column in _JSON_COLUMNS and value is not None else value

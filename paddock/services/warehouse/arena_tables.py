@@ -1,0 +1,81 @@
+"""The arena's rows for one partition, from the ledger and the object store."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from paddock.adapters.ledger import models, submissions, votes
+from paddock.domain.arena.figures import stress_figures
+from paddock.domain.arena.records import ClassifiedBatch, StressCheck
+from paddock.services.arena.deployment import stress_checks
+from paddock.services.arena.progress import get_model
+from paddock.services.platform import Platform
+from paddock.services.tables.arena_rows import ClassifiedRow, ImportRow, LatencyRow, VoidRow
+from paddock.services.tables.shared_rows import (
+    StageEventRow,
+    StressMetricsRow,
+    StressRequestRow,
+    SubmissionRow,
+    event_rows,
+)
+
+
+def model_submissions(platform: Platform, arena: str) -> Iterator[SubmissionRow]:
+    with platform.ledger.read() as db:
+        found = models.of_arena(db, arena)
+    for model in found:
+        same = model.model_dump(include={*SubmissionRow.model_fields})
+        yield SubmissionRow(submission_id=model.id, track="arena", **same)
+
+
+def stage_events(platform: Platform, arena: str) -> Iterator[StageEventRow]:
+    with platform.ledger.read() as db:
+        return event_rows(submissions.arena_events(db, arena))
+
+
+def imports(platform: Platform, arena: str) -> list[ImportRow]:
+    with platform.ledger.read() as db:
+        found = votes.imports_of(db, arena)
+    return [ImportRow(import_id=entry.id, **entry.model_dump(include={*ImportRow.model_fields})) for entry in found]
+
+
+def voids(platform: Platform, arena: str) -> list[VoidRow]:
+    with platform.ledger.read() as db:
+        return [VoidRow(**void.model_dump()) for void in votes.voids_of(db, arena)]
+
+
+def stress_requests(platform: Platform, model_id: str) -> Iterator[StressRequestRow]:
+    for key, check in _checks(platform, model_id):
+        for position, reply in enumerate(check.replies, start=1):
+            same = reply.model_dump(exclude={"seconds"})
+            yield StressRequestRow(**key, **same, position=position, e2e_ms=reply.seconds * 1000)
+
+
+def stress_metrics(platform: Platform, model_id: str) -> Iterator[StressMetricsRow]:
+    for key, check in _checks(platform, model_id):
+        figures = stress_figures([reply.seconds for reply in check.replies])
+        yield StressMetricsRow(
+            **key,
+            requests=len(check.replies),
+            failed=len(check.errors),
+            failure=next(iter(check.errors), None),
+            mean_e2e_ms=figures.mean * 1000,
+            e2e_percentiles_s=figures.percentiles,
+        )
+
+
+def latency_profiles(platform: Platform, model_id: str) -> list[LatencyRow]:
+    latencies = get_model(platform, model_id).facts.latencies or ()
+    return [LatencyRow(submission_id=model_id, **latency.model_dump()) for latency in latencies]
+
+
+def classified_replies(platform: Platform, model_id: str) -> Iterator[ClassifiedRow]:
+    batches = (
+        platform.objects.load(ClassifiedBatch, key) for key in get_model(platform, model_id).facts.classified_batches
+    )
+    for position, reply in enumerate((reply for batch in batches for reply in batch.replies), start=1):
+        yield ClassifiedRow(submission_id=model_id, position=position, **reply.model_dump())
+
+
+def _checks(platform: Platform, model_id: str) -> Iterator[tuple[dict[str, Any], StressCheck]]:
+    for attempt, check in enumerate(stress_checks(platform, get_model(platform, model_id)), start=1):
+        yield {"submission_id": model_id, "attempt": attempt, "side": "candidate"}, check

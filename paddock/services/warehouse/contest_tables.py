@@ -1,0 +1,137 @@
+"""Each contest table's rows for one partition, from the ledger and the object store."""
+
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+from paddock.adapters.ledger import campaigns, patches, rounds
+from paddock.adapters.ledger import submissions as ledger_submissions
+from paddock.domain.contest.ceilings import percentile
+from paddock.domain.contest.measurements import Launch, Reference
+from paddock.domain.engine import Placement
+from paddock.services.contest.evidence import stored_launches
+from paddock.services.platform import Platform
+from paddock.services.tables.contest_rows import LeaderRow, RoundEntryRow, RoundRow
+from paddock.services.tables.shared_rows import (
+    StageEventRow,
+    StressMetricsRow,
+    StressRequestRow,
+    SubmissionRow,
+    event_rows,
+)
+
+
+def submissions(platform: Platform, campaign: str) -> Iterator[SubmissionRow]:
+    with platform.ledger.read() as db:
+        found = patches.of_campaign(db, campaign)
+    for patch in found:
+        yield SubmissionRow(
+            submission_id=patch.id, track="contest", **patch.model_dump(include={*SubmissionRow.model_fields})
+        )
+
+
+def stage_events(platform: Platform, campaign: str) -> Iterator[StageEventRow]:
+    with platform.ledger.read() as db:
+        return event_rows(ledger_submissions.campaign_events(db, campaign))
+
+
+def round_entries(platform: Platform, round_id: str) -> Iterator[RoundEntryRow]:
+    with platform.ledger.read() as db:
+        round_, seats = rounds.get(db, round_id), rounds.seats_of_round(db, round_id)
+    placement = platform.objects.load(Reference, round_.reference).placement if round_.reference else Placement()
+    for seat in seats:
+        verdict = seat.verdict
+        score = verdict.score if verdict else None
+        found = {key: value for check in verdict.checks for key, value in check.evidence.items()} if verdict else {}
+        yield RoundEntryRow(
+            submission_id=seat.submission_id,
+            round_id=round_id,
+            campaign=round_.campaign,
+            round_number=round_.number,
+            seat=seat.position,
+            role=seat.role,
+            status="void" if round_.void and seat.status == "scored" else seat.status,
+            reason=verdict.reason if verdict else None,
+            leads=seat.submission_id == round_.leader_id,
+            settled_at=seat.settled_at,
+            score=score.value if score else None,
+            score_low=score.low if score else None,
+            score_high=score.high if score else None,
+            total_speedup=score.total_speedup if score else None,
+            p99_ttft_ms=verdict.p99_ttft_ms if verdict else None,
+            p99_itl_ms=verdict.p99_itl_ms if verdict else None,
+            prompts=score.prompts if score else None,
+            lost_to=verdict.lost_to if verdict else None,
+            levels=[level.model_dump() for level in verdict.levels] if verdict else None,
+            mean_logprob=found.get("mean_logprob"),
+            quantile_logprob=found.get("quantile_logprob"),
+            baseline_mean_logprob=found.get("baseline_mean_logprob"),
+            mean_logit_gap=found.get("mean_logit_gap"),
+            max_logit_gap=found.get("max_logit_gap"),
+            **placement.model_dump(),
+        )
+
+
+def rounds_held(platform: Platform, campaign: str) -> Iterator[RoundRow]:
+    with platform.ledger.read() as db:
+        found = rounds.of_campaign(db, campaign)
+    for each in found:
+        yield RoundRow(round_id=each.id, round_number=each.number, **each.model_dump(include={*RoundRow.model_fields}))
+
+
+def leader_history(platform: Platform, campaign: str) -> Iterator[LeaderRow]:
+    with platform.ledger.read() as db:
+        found = campaigns.leader_history(db, campaign)
+    for change in found:
+        yield LeaderRow(changed_at=change.at, **change.model_dump(exclude={"at"}))
+
+
+def stress_requests(platform: Platform, round_id: str) -> Iterator[StressRequestRow]:
+    with platform.ledger.read() as db:
+        round_ = rounds.get(db, round_id)
+        # A reply gives its prompt away.
+        private = campaigns.get(db, round_.campaign).manifest.workload.private
+    questions = platform.objects.load(Reference, round_.reference).questions if round_.reference else ()
+    for key, launch, side in _sides(platform, round_id):
+        for position, (at, pair) in enumerate(zip(launch.share, launch.pairs, strict=True), start=1):
+            reply = getattr(pair, side)
+            yield StressRequestRow(
+                **key,
+                position=position,
+                prompt_line=questions[at].line,
+                went_first=pair.first == side,
+                concurrency=pair.concurrency,
+                prompt_tokens=len(questions[at].prompt_tokens),
+                output_tokens=len(reply.token_ids),
+                ttft_ms=reply.ttft_ms,
+                token_ids=None if private else reply.token_ids,
+                text=None if private else reply.text,
+                **reply.model_dump(include={"e2e_ms", "token_ms"}),
+            )
+
+
+def stress_metrics(platform: Platform, round_id: str) -> Iterator[StressMetricsRow]:
+    for key, launch, side in _sides(platform, round_id):
+        yield StressMetricsRow(**key, **launch_metrics(launch, side))
+
+
+def launch_metrics(launch: Launch, side: str) -> dict[str, Any]:
+    replies = [getattr(pair, side) for pair in launch.pairs]
+    return {
+        "requests": len(replies),
+        "failure": launch.failure if side == "candidate" else None,
+        "start_seconds": launch.start_seconds if side == "candidate" else None,
+        "mean_e2e_ms": fmean(reply.e2e_ms for reply in replies) if replies else None,
+        **{f"p{p}_{name}": percentile(replies, f"p99_{name}", p) for name in ("ttft_ms", "itl_ms") for p in (50, 99)},
+    }
+
+
+def _sides(platform: Platform, round_id: str) -> Iterator[tuple[dict[str, Any], Launch, str]]:
+    with platform.ledger.read() as db:
+        seats = rounds.seats_of_round(db, round_id)
+    for seat in seats:
+        for launch in stored_launches(platform, seat):
+            bracketed = any(pair.baseline_after for pair in launch.pairs)
+            for side in ("baseline", "candidate", *(["baseline_after"] if bracketed else [])):
+                key = {"submission_id": seat.submission_id, "round_id": round_id, "attempt": launch.attempt}
+                yield {**key, "side": side}, launch, side

@@ -1,0 +1,76 @@
+"""Brings the warehouse up to date with the ledger."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from paddock.adapters.ledger import publication
+from paddock.services.arena.progress import ARENA_PARTITION, MODEL_PARTITION
+from paddock.services.arena.ratings import fit_ratings
+from paddock.services.arena.standings import arena_leaderboard
+from paddock.services.arena.votes import RATED_TABLES
+from paddock.services.contest.standings import contest_leaderboard
+from paddock.services.platform import Platform
+from paddock.services.tables.growing_tables import append_battles, append_history
+from paddock.services.tables.schema import TABLES, warehouse_of
+from paddock.services.warehouse import arena_tables, contest_tables
+
+# By the start of a partition's name, which tells the tracks apart in a table that both fill.
+_SOURCES: dict[str, dict[str, Callable[[Platform, str], Iterable[BaseModel]]]] = {
+    "submissions": {"": contest_tables.submissions, ARENA_PARTITION: arena_tables.model_submissions},
+    "stage_events": {"": contest_tables.stage_events, ARENA_PARTITION: arena_tables.stage_events},
+    "stress_requests": {"": contest_tables.stress_requests, MODEL_PARTITION: arena_tables.stress_requests},
+    "stress_metrics": {"": contest_tables.stress_metrics, MODEL_PARTITION: arena_tables.stress_metrics},
+    "rounds": {"": contest_tables.rounds_held},
+    "leader_history": {"": contest_tables.leader_history},
+    "round_entries": {"": contest_tables.round_entries},
+    "contest_leaderboard": {"": contest_leaderboard},
+    "latency_profiles": {MODEL_PARTITION: arena_tables.latency_profiles},
+    "classified_replies": {MODEL_PARTITION: arena_tables.classified_replies},
+    "imports": {"": arena_tables.imports},
+    "voids": {"": arena_tables.voids},
+    "arena_leaderboard": {"": arena_leaderboard},
+}
+_GROWING = {"battles": append_battles, "rating_history": append_history}
+
+
+@dataclass(frozen=True)
+class Published:
+    rows: int
+    partitions: list[str]
+
+
+def publish(platform: Platform, name: str) -> Published:
+    """Brings the table's stale partitions up to date."""
+    warehouse, stale = warehouse_of(platform), stale_partitions(platform, name)
+    for partition in stale:
+        _write(platform, name, partition)
+    if stale or not (platform.bucket or warehouse.catalog.file.exists()):
+        warehouse.refresh_catalog()
+    with platform.ledger.write() as db:
+        for partition, revision in stale.items():
+            publication.mark_published(db, name, partition, revision)
+    return Published(warehouse.row_count(TABLES[name]), sorted(stale))
+
+
+def refresh_ratings(platform: Platform, arena: str) -> None:
+    """From new votes to the leaderboard, at once and without Dagster. Its next run still reports them."""
+    fit_ratings(platform, arena)
+    for name in RATED_TABLES:
+        if name != "battles" and arena in stale_partitions(platform, name):
+            _write(platform, name, arena)
+    warehouse_of(platform).refresh_catalog()
+
+
+def stale_partitions(platform: Platform, name: str) -> dict[str, int]:
+    with platform.ledger.read() as db:
+        return publication.stale(db, name)
+
+
+def _write(platform: Platform, name: str, partition: str) -> None:
+    if name in _GROWING:
+        _GROWING[name](platform, partition)
+    else:
+        kind, dot, key = partition.rpartition(".")
+        warehouse_of(platform).replace(TABLES[name], partition, lambda: list(_SOURCES[name][kind + dot](platform, key)))

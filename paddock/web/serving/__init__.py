@@ -1,0 +1,1 @@
+"""Puts the API and the pages together, and serves them."""

@@ -1,5 +1,0 @@
-"""Files of votes from elsewhere, read into one Parquet file with fixed columns."""
-
-from resources.vote_files.reader import VotesRead, read_votes
-
-__all__ = ["VotesRead", "read_votes"]

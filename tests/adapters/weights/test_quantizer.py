@@ -1,0 +1,86 @@
+import json
+
+import pytest
+
+from paddock.adapters.objects import ObjectStore
+from paddock.adapters.vllm.build.runtime import Runtime
+from paddock.adapters.weights import quantizer
+from paddock.adapters.weights.architectures import supported_architectures
+from paddock.adapters.weights.quantizer import quantize
+from paddock.adapters.weights.store import WeightStore
+from paddock.domain.errors import PlatformFault
+from tests import needs
+
+W4A16 = {"quant_method": "compressed-tensors", "config_groups": {"0": {"weights": {"num_bits": 4, "group_size": 64}}}}
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """Stands in for the quantiser's process. Each run writes the next model of this list."""
+    outputs = []
+
+    def run(cache, runtime, model, work, recipe, sandboxed):
+        outputs.pop(0).save(work / "output")
+        return work / "output"
+
+    monkeypatch.setattr(quantizer, "run_quantizer", run)
+    return outputs
+
+
+def packed(model, rows=128):
+    model.configure(quantization_config=W4A16)
+    shapes = {"layers.0.up.weight_packed": (rows, 8), "layers.0.up.weight_scale": (rows, 1)}
+    model.tensors("model.safetensors", {"model.embed_tokens.weight": (1000, 64), **shapes})
+    return model
+
+
+def test_a_quantised_checkpoint_is_returned_as_it_is(model, store, checkpoint_of):
+    checkpoint = checkpoint_of(packed(model))
+    assert quantize(store, None, checkpoint, sandboxed=True) is checkpoint
+
+
+def test_a_repeat_in_a_fresh_home_does_no_work(model, store_in, fetch, runs, tmp_path):
+    folder, stores = model.save(tmp_path / "model"), [store_in("home"), store_in("fresh")]
+    runs.append(packed(model))
+    first, second = (quantize(store, None, fetch(folder, store=store).checkpoint, sandboxed=True) for store in stores)
+    assert first == second
+    assert store_in("fresh").objects.get(second.files["model.safetensors"]) == model["model.safetensors"]
+
+
+def test_a_damaged_result_is_made_again(model, store, checkpoint_of, runs):
+    original = checkpoint_of(model)
+    runs.extend([packed(model)] * 2)
+    key = quantize(store, None, original, sandboxed=True).files["model.safetensors"]
+    store.objects.path(key).write_bytes(b"rot")
+    quantize(store, None, original, sandboxed=True)
+    assert store.objects.is_intact(key)
+
+
+def test_a_result_that_lost_parameters_is_the_platforms_fault(model, store, checkpoint_of, runs):
+    original = checkpoint_of(model)
+    runs.append(packed(model, rows=64))
+    with pytest.raises(PlatformFault, match="68,096 w4a16 parameters of the 72,192"):
+        quantize(store, None, original, sandboxed=True)
+
+
+@pytest.mark.engine
+@needs.sandbox
+def test_a_real_model_becomes_a_w4a16_checkpoint_with_all_its_parameters(cache, baseline, source, tmp_path):
+    runtime, objects = Runtime(cache, baseline), ObjectStore(tmp_path / "objects")
+    runtime.install(source)
+    installed = sorted(runtime.packages.iterdir())
+    limits = {"architectures": supported_architectures(source), "max_parameters": 10**9}
+    original = WeightStore(cache, objects).fetch("HuggingFaceTB/SmolLM2-135M-Instruct", "main", **limits).checkpoint
+    # With a cache of its own, the quantiser is installed and run each time.
+    store = WeightStore(tmp_path / "cache", objects)
+
+    quantized = quantize(store, runtime, original, sandboxed=True)
+
+    folder = store.folder(quantized)
+    [group] = json.loads((folder / "config.json").read_bytes())["quantization_config"]["config_groups"].values()
+    assert (group["weights"]["num_bits"], group["weights"]["group_size"]) == (4, 64)
+    assert (quantized.quantization, quantized.num_parameters) == ("w4a16", 134_515_008)
+    assert quantized.size_bytes < original.size_bytes / 2
+    resubmitted = store.fetch(str(folder), "main", **limits).checkpoint
+    assert resubmitted.model_copy(update={"repo": original.repo, "revision": original.revision}) == quantized
+    assert sorted(runtime.packages.iterdir()) == installed

@@ -1,0 +1,36 @@
+import csv
+import io
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+
+from tests.command_line import paddock, paddock_json
+
+SHARED = Path(__file__).parents[3] / "shared/data/battles"
+
+
+@pytest.mark.skipif(not SHARED.is_dir(), reason="the LLMFAO votes are not beside this checkout")
+def test_imported_llmfao_votes_give_the_reference_ratings(home):
+    assert paddock_json("battles", "import", SHARED / "llmfao-crowd.csv")["imported"] == 8931
+    found = {row["submission_id"]: row["celo_rating"] for row in paddock_json("leaderboard", "arena")}
+    with (SHARED / "llmfao-crowd-ratings.csv").open() as file:
+        expected = {row["model"]: float(row["centred_rating"]) for row in csv.DictReader(file)}
+    assert {name: rating - fmean(found.values()) for name, rating in found.items()} == pytest.approx(expected, abs=0.5)
+
+
+def test_other_columns_are_mapped_and_the_edges_are_explained(home, tmp_path):
+    (file := tmp_path / "odd.csv").write_text("one,two,best,who\n=cmd(),y,1st,ada\np,q,same,grace\n")
+    assert "--column" in paddock("battles", "import", file, expect=1).stderr
+    assert "no such battles yet" in paddock("leaderboard", "arena").stdout
+    mapping = [f"--column={pair}" for pair in ("model_a=one", "model_b=two", "outcome=best", "voter=who")]
+    paddock("battles", "import", file, "--arena", "odd", *mapping, "--outcome", "1st=model_a", "--outcome", "same=tie")
+
+    shown = paddock("leaderboard", "arena").stdout
+    assert "Group 2" in shown and "have never met" in shown and "never_lost" in shown
+    rows = csv.DictReader(io.StringIO(paddock("leaderboard", "arena", "odd", "--csv").stdout))
+    assert {row["submission_id"] for row in rows} == {"'=cmd()", "y", "p", "q"}
+    assert len(paddock_json("leaderboard", "arena", "--top", 3)) == 3
+    assert paddock_json("battles", "void", "ada", "--arena", "odd")["battles"] == 1
+    assert "no votes by" in paddock("battles", "void", "Ada", "--arena", "odd", expect=1).stderr
+    assert len(paddock_json("sql", "-- a comment, with its -h\nfrom arena_leaderboard")) == 2

@@ -1,0 +1,47 @@
+import pytest
+
+from paddock.domain.errors import Refused
+from paddock.domain.patch.diff import FileDiff
+from paddock.domain.patch.paths import Paths, check_allowed, check_kinds, place
+
+TREE = {"vllm", "vllm/envs.py", "tools"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "from_git", "path"),
+    [
+        ("i/vllm/envs.py", "w/vllm/envs.py", True, "vllm/envs.py"),
+        ("a/vllm/envs.py.orig", "b/vllm/envs.py", True, "vllm/envs.py"),
+        (None, "b/other/vllm/new.py", True, "other/vllm/new.py"),
+        ("vllm/envs.py", "mine.py", False, "vllm/envs.py"),
+        ("../clean/vllm/envs.py", "./vllm/envs.py", False, "vllm/envs.py"),
+        ("C:\\old\\vllm\\envs.py", "C:\\vllm\\vllm\\envs.py", False, "vllm/envs.py"),
+        (None, "vllm/vllm/new.py", False, "vllm/new.py"),
+        (None, "mine/vllm/tools/new.py", False, "vllm/tools/new.py"),
+    ],
+)
+def test_a_name_is_placed_at_the_root_of_the_baseline(old, new, from_git, path):
+    assert place(FileDiff(old, new, from_git=from_git), TREE.__contains__).paths == (path,)
+
+
+@pytest.mark.parametrize(
+    ("cause", "paths"),
+    [
+        ("leaves the source tree", ["/vllm/x.py", "vllm/../x.py", "vllm\\..\\x.py"]),
+        ("not a plain path", ["vllm//x.py", "vllm/./x.py", "vllm/x\n.py", "vllm/" + "x" * 300]),
+        ("reserved", ["vllm/.GIT/config", "vllm/.wh.envs.py", "vllm/envs.abi3.so", "vllm/__pycache__/x"]),
+    ],
+)
+def test_only_a_plain_path_to_source_may_change(cause, paths):
+    for path in paths:
+        with pytest.raises(Refused, match=cause):
+            check_kinds([FileDiff(None, path)])
+
+
+def test_a_denial_wins_and_names_its_pattern():
+    paths = Paths(denied=("*.json", "vllm/api/**", "!vllm/api/fast.py"))
+    check_allowed([FileDiff(None, "vllm/api_fast.py"), FileDiff(None, "vllm/api/fast.py")], paths)
+    with pytest.raises(Refused, match=r"vllm/api/v1/x.py is a denied path: it matches vllm/api/\*\*"):
+        check_allowed([FileDiff(None, "vllm/api/v1/x.py")], paths)
+    with pytest.raises(Refused, match="outside the allowed paths"):
+        check_allowed([FileDiff(None, "other/vllm/x.py")], paths)

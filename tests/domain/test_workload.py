@@ -1,0 +1,46 @@
+import pytest
+
+from paddock.domain.errors import Refused
+from paddock.domain.workload import draw, read_workload
+
+LINES = """{"prompt": "café\u2028au lait"}
+
+{"question_id": 81, "turns": ["first", "second"]}
+{"Prompt": "first"}
+{"messages": [{"role": "system", "content": "s"}, {"role": "User", "content": "u"}, {"role": "assistant", "content": "a"}]}
+"""  # noqa: E501
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_each_form_gives_what_the_user_asks_and_a_repeat_is_dropped(encoding):
+    pool = read_workload(LINES.replace("\n", "\r\n").encode(encoding), "w")
+    assert {prompt.line: [(m.role, m.content) for m in prompt.messages] for prompt in pool.prompts} == {
+        1: [("user", "café\u2028au lait")],
+        3: [("user", "first")],
+        5: [("system", "s"), ("user", "u")],
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("Hello", "is not JSON"),
+        ('"Hello"', "must be an object"),
+        ('{"text": "a"}', "found text. Use prompt, messages or turns"),
+        ('{"prompt": 3}', "must be text"),
+        ('{"prompt": "\\ud800"}', "surrogate"),
+        ('{"turns": "abc"}', "must be a list"),
+        ('{"messages": [{"role": "bot", "content": "a"}]}', 'a role is "bot"'),
+        ('{"messages": [{"role": "system", "content": "a"}]}', "no message from the user"),
+        pytest.param("[" * 100_000, "nested too deeply", id="deep"),
+    ],
+)
+def test_a_wrong_line_is_named(line, cause):
+    with pytest.raises(Refused, match=f"w.jsonl line 2.*{cause}"):
+        read_workload(f'{{"prompt": "a"}}\n{line}'.encode(), "w.jsonl")
+
+
+def test_a_draw_has_no_repeats_and_depends_only_on_its_seed():
+    pool = read_workload("\n".join(f'{{"prompt": "{n}"}}' for n in range(40)).encode(), "w")
+    assert draw(pool, 12, "a") == draw(pool, 12, "a") != draw(pool, 12, "b")
+    assert len(set(draw(pool, 12, "a"))) == 12
