@@ -14,7 +14,7 @@ _PUBLIC_EVIDENCE = {
     *_MEASURED,
     *("patch_hash", "manifest_hash", "next_seed_commitment", "hotkey", "signature", "commit_block", "payment_block"),
     *("payment_tx", "baseline_image", "digest", "seconds", "round", "seat", "role", "confirms", "void_round", "score"),
-    *("stopped_early", "seal", "submitter"),
+    *("stopped_early", "seal", "submitter", "gates_version"),
 }
 
 

@@ -12,6 +12,7 @@ from paddock.adapters.images.layers import write_layer
 from paddock.adapters.ledger import campaigns, patches, submissions
 from paddock.adapters.vllm.build.builder import LIBRARY, tree_of
 from paddock.domain.checks import Check
+from paddock.domain.contest import rejection
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.contest.stages import GATES, STAGES, reached
 from paddock.domain.errors import PlatformFault, Refused
@@ -135,10 +136,14 @@ def _gate(platform: Platform, patch_id: str, stages: Sequence[str]) -> Gated:
         if damage := next((c for c in gates.run(["fetched"]) if c.name == "hash" and not c.passed), None):
             raise DamagedPatch(damage)
         checks, values = gates.run([stage]), {}
-        if stage == "surface_ok" and checks[-1].passed:
+        evidence, reason = evidence_of(checks), checks[-1].reason
+        if reason:
+            evidence["gates_version"] = rejection.GATES_VERSION
+            evidence["seal"] = rejection.seal(campaign.manifest_hash, patch, stage, reason, evidence)
+        elif stage == "surface_ok":
             files = PatchedFiles(files={change.path: change.after for change in gates.changes})
             values = {"fingerprint": gates.fingerprint, "patched_files": platform.objects.save(files)}
-        patch = _advance(platform, patch_id, stage, evidence_of(checks), checks[-1].reason, **values)
+        patch = _advance(platform, patch_id, stage, evidence, reason, **values)
     return Gated(patch, reached(patch.stage, stages[-1]), _recorded_checks(platform, patch_id, stages))
 
 

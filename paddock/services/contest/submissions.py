@@ -12,6 +12,7 @@ from paddock.adapters.files import open_given
 from paddock.adapters.ledger import campaigns, patches, publication, rounds
 from paddock.domain.contest.commitment import Commitment
 from paddock.domain.contest.records import Campaign, Patch, patch_id
+from paddock.domain.contest.rejection import GATES_VERSION
 from paddock.domain.contest.stages import MAX_PATCH_BYTES
 from paddock.domain.contest.status import Submitted
 from paddock.domain.errors import Refused
@@ -89,6 +90,7 @@ def submit(
             "submitter": submitter,
             "manifest_hash": campaign.manifest_hash,
             "baseline_image": campaign.baseline_image,
+            "gates_version": GATES_VERSION,
             "next_seed_commitment": next_seed_commitment(db, campaign.name),
             **{name: value for name, value in signed.items() if value is not None},
         }

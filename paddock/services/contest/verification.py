@@ -8,7 +8,7 @@ from math import isclose
 import sqlalchemy as sa
 
 from paddock.adapters.ledger import campaigns, patches, rounds, submissions
-from paddock.domain.contest import schedule
+from paddock.domain.contest import rejection, schedule
 from paddock.domain.contest.commitment import message
 from paddock.domain.contest.hotkey import is_signed_by
 from paddock.domain.contest.leader import BASELINE, Entry, is_clear_loser
@@ -102,9 +102,18 @@ class _Audit:
     def _rejection(self) -> str:
         if (stage := self.events[-1].stage) not in GATES:
             return "its build failed, and is not run again here"
-        objects, patch = self.platform.objects, self.patch
+        objects, patch, last = self.platform.objects, self.patch, self.events[-1]
+        problem = rejection.misfit(self.campaign.manifest_hash, patch, self.events)
+        _expect(problem is None, str(problem))
+        stored = f"so the gates are not run again. Its hashes and stored evidence fit: {last.reason}"
+        if (version := rejection.gates_version(last)) < rejection.GATES_VERSION:
+            return f"rejected by version {version} of the gates, which have changed since, {stored}"
+        if limit := rejection.limit_reached(last):
+            return f"rejected for {limit}, which differs between machines, {stored}"
         data = objects.get(patch.patch_hash) if stage != "fetched" else None
         report = check_patch(self.platform, self.campaign, Received(patch.name, patch.patch_hash, patch.size, data))
+        if limit := report.checks[-1].evidence.get("limit"):
+            return f"run again, the gates run out of {limit}. Its hashes and stored evidence fit: {last.reason}"
         _expect(not report.ok and report.stage == stage, f"run again, the gates do not reject it at {stage}")
         return f"rejected again: {report.reason}"
 
@@ -221,7 +230,7 @@ def _run(name: str, round_id: str | None, check: Callable[[], str | None]) -> Fi
         return Finding(name=name, round_id=round_id, ok=True, found=str(check()))
     except (_Altered, PlatformFault, NotFound) as problem:
         return Finding(name=name, round_id=round_id, ok=False, found=str(problem))
-    except (ValueError, LookupError, ZeroDivisionError) as problem:
+    except (ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError) as problem:
         # Evidence that was tampered with need not even fit together.
         return Finding(name=name, round_id=round_id, ok=False, found=f"the evidence is malformed: {problem!r:.200}")
 

@@ -3,14 +3,17 @@ import json
 import pytest
 
 from paddock.adapters.ledger import rounds as ledger_rounds
+from paddock.domain.checks import Check
+from paddock.domain.contest import rejection
 from paddock.domain.contest.measurements import Launch
 from paddock.domain.errors import Refused
+from paddock.services.contest.gates import Gates
 from paddock.services.contest.rounds import seats_of
 from paddock.services.contest.standings import patch_status
 from paddock.services.contest.submissions import cancel
 from paddock.services.contest.verification import verify
 from tests.command_line import paddock, paddock_json
-from tests.sample_patches import DENIED, send_and_build
+from tests.sample_patches import DENIED, FASTER, send_and_build
 
 LEADER, WRONG, LOSER, REJECTED = (f"demo-p{number}" for number in range(1, 5))
 
@@ -91,6 +94,72 @@ def test_a_seal_that_the_submitter_kept_shows_a_forgery_in_which_all_else_fits(j
         db.exec_driver_sql("DROP TRIGGER stage_events_no_update")
         db.exec_driver_sql("UPDATE stage_events SET evidence = ? WHERE stage = 'scored'", (json.dumps({"seal": "0"}),))
     assert "your seal" in failed(judged, WRONG, kept)
+
+
+def reject_an_honest_patch(platform, monkeypatch, **evidence):
+    run = Gates.run
+
+    def stricter(gates, stages):
+        failure = Check(name="surface", passed=False, reason="It is refused.", evidence=evidence)
+        return [failure] if "surface_ok" in stages else run(gates, stages)
+
+    with monkeypatch.context() as patcher:
+        patcher.setattr(Gates, "run", stricter)
+        return send_and_build(platform, FASTER)
+
+
+def edit_events(platform, evidence, stages="NOT passed"):
+    with platform.ledger.write() as db:
+        db.exec_driver_sql("DROP TRIGGER IF EXISTS stage_events_no_update")
+        db.exec_driver_sql(f"UPDATE stage_events SET evidence = {evidence} WHERE {stages}")
+
+
+def test_a_rejection_that_todays_gates_do_not_repeat_verifies_only_once_they_have_changed(contest, monkeypatch):
+    patch_id = reject_an_honest_patch(contest, monkeypatch)
+    assert failed(contest, patch_id) == {"gates"}
+    monkeypatch.setattr(rejection, "GATES_VERSION", rejection.GATES_VERSION + 1)
+    found = verify(contest, patch_id)
+    assert found.ok and "have changed since, so the gates are not run again" in found.findings[2].found
+
+
+def test_a_rejection_for_time_is_verified_by_its_evidence(contest, monkeypatch):
+    patch_id = reject_an_honest_patch(contest, monkeypatch, limit="time")
+    seal = patch_status(contest, patch_id).stages[5].evidence["seal"]
+    assert "rejected for time" in paddock("verify", patch_id, "--seal", seal).stdout
+    contest.objects.path(patch_status(contest, patch_id).patch_hash).write_bytes(DENIED)
+    assert failed(contest, patch_id) == {"patch"}
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        "json_remove(evidence, '$.gates_version', '$.seal')",
+        "json_set(evidence, '$.gates_version', 99)",
+        "json_set(evidence, '$.surface.limit', 'time')",
+    ],
+)
+def test_a_false_rejection_cannot_be_passed_off_as_one_that_is_not_repeated(contest, monkeypatch, evidence):
+    patch_id = reject_an_honest_patch(contest, monkeypatch)
+    edit_events(contest, evidence)
+    assert failed(contest, patch_id) == {"gates"}
+
+
+@pytest.mark.parametrize(
+    ("evidence", "stage"),
+    [
+        ("json_set(evidence, '$.surface.passed', json('true'))", "surface_ok"),
+        ("json_remove(evidence, '$.surface')", "surface_ok"),
+        ("json_remove(evidence, '$.applies')", "applied"),
+        ("json_set(evidence, '$.hash.patch_hash', 'another')", "fetched"),
+        ("json_set(evidence, '$.size', 1)", "fetched"),
+    ],
+)
+def test_a_rejection_by_the_first_gates_verifies_until_its_evidence_is_edited(contest, monkeypatch, evidence, stage):
+    patch_id = reject_an_honest_patch(contest, monkeypatch)
+    edit_events(contest, "json_remove(evidence, '$.gates_version', '$.seal')", "true")
+    assert "rejected by version 1 of the gates" in paddock("verify", patch_id).stdout
+    edit_events(contest, evidence, f"stage = '{stage}'")
+    assert failed(contest, patch_id) == {"gates"}
 
 
 def test_a_patch_with_no_verdict_cannot_be_verified(contest, script):
