@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from paddock.domain.contest.stages import DAMAGED
 from paddock.domain.scheduling.plan import ActiveModel, Backlog, Fault, OpenRound, PendingPatch, Work, is_due, plan
 
 
@@ -19,6 +20,12 @@ def planned(*patches, **backlog):
 def test_a_campaigns_patches_are_gated_in_order_of_commitment():
     work = planned("a1 building", "a2 verified", "a3 committed", "b1 committed")
     assert work == ["intake a1", "intake a2", "intake b1"]
+
+
+@pytest.mark.parametrize(("error", "work"), [(DAMAGED, ["intake a1", "intake a2"]), ("No disk.", ["intake a1"])])
+def test_only_a_damaged_patch_is_overtaken(error, work):
+    faults = {Work("intake", "a1"): Fault(1, at(0), error)}
+    assert planned("a1 picked_up", "a2 committed", "a3 committed", faults=faults) == work
 
 
 def test_the_longest_waiting_work_is_first():

@@ -49,8 +49,11 @@ def position(db: sa.Connection, patch_id: str) -> int:
 
 def pending(db: sa.Connection) -> list[Patch]:
     """Within a campaign, in order of commitment: by block where there is one, and otherwise as received."""
-    found = _where(db, submissions.c.status == "pending")
-    return sorted(found, key=lambda patch: (patch.commit_block is None, patch.commit_block))
+    return sorted(_where(db, submissions.c.status == "pending"), key=commitment_order)
+
+
+def commitment_order(patch: Patch) -> tuple[bool, int | None, int]:
+    return patch.commit_block is None, patch.commit_block, patch.number
 
 
 def same_bytes(db: sa.Connection, campaign: str, submitter: str, hotkey: str | None, patch_hash: str) -> Patch | None:

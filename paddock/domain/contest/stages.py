@@ -3,6 +3,7 @@
 from typing import Literal
 
 MAX_PATCH_BYTES = 5_000_000
+DAMAGED = "The stored patch is missing, or is not the one committed. Submit the same file to mend it."
 
 PHASES = {
     "Intake and gates": ("committed", "picked_up", "fetched", "verified", "applied", "surface_ok"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from paddock.domain.contest.records import round_id
-from paddock.domain.contest.stages import reached
+from paddock.domain.contest.stages import DAMAGED, reached
 
 FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(minutes=10)
@@ -91,6 +91,12 @@ def is_due(fault: Fault | None, now: datetime) -> bool:
     return fault is None or now >= fault.at + min(FIRST_RETRY * 2 ** min(fault.failures - 1, 20), LONGEST_RETRY)
 
 
+def is_damaged(patch_id: str, faults: Mapping[Work, Fault]) -> bool:
+    """Whether the patch's last intake found its stored file damaged. Later patches do not wait for such a one."""
+    fault = faults.get(Work("intake", patch_id))
+    return fault is not None and DAMAGED in fault.error
+
+
 def _intake(backlog: Backlog) -> Iterator[tuple[datetime, Work]]:
     # A campaign's patches are gated one by one, because the earliest to pass owns its fingerprint.
     gating = set()
@@ -98,7 +104,8 @@ def _intake(backlog: Backlog) -> Iterator[tuple[datetime, Work]]:
         if not reached(patch.stage, "surface_ok"):
             if patch.campaign in gating:
                 continue
-            gating.add(patch.campaign)
+            if not is_damaged(patch.id, backlog.faults):
+                gating.add(patch.campaign)
         if not reached(patch.stage, "round_queued"):
             yield patch.committed_at, Work("intake", patch.id)
 

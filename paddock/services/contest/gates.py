@@ -8,11 +8,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import sqlalchemy as sa
+
 from paddock.adapters import git
-from paddock.adapters.ledger import patches
+from paddock.adapters.ledger import patches, submissions
 from paddock.domain.checks import Check
-from paddock.domain.contest.records import Campaign
-from paddock.domain.contest.stages import GATES, MAX_PATCH_BYTES, stage_of
+from paddock.domain.contest.records import Campaign, Patch
+from paddock.domain.contest.stages import DAMAGED, GATES, MAX_PATCH_BYTES, stage_of
 from paddock.domain.contest.status import GateReport
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.frozen import sha256
@@ -36,6 +38,7 @@ class Gates:
     platform: Platform
     campaign: Campaign
     received: Received
+    submitted: Patch | None = None
 
     def run(self, stages: Iterable[str]) -> list[Check]:
         """Stops at the first gate that fails."""
@@ -82,7 +85,7 @@ class Gates:
 
     def _hash(self) -> Evidence:
         if self.received.data is None or sha256(self.received.data) != self.received.patch_hash:
-            raise Refused("The stored patch is missing, or is not the one committed. Submit the same file to mend it.")
+            raise Refused(DAMAGED)
         return {"patch_hash": self.received.patch_hash}
 
     def _format(self) -> Evidence:
@@ -114,7 +117,8 @@ class Gates:
 
     def _unique(self) -> Evidence:
         with self.platform.ledger.read() as db:
-            if owner := patches.owner_of(db, self.campaign.name, self.fingerprint):
+            owner = patches.owner_of(db, self.campaign.name, self.fingerprint)
+            if owner and not (self.submitted and _overtook(db, owner, self.submitted)):
                 raise Refused(
                     f"The patch is a duplicate of {owner.id}: "
                     "but for comments, layout and the names of local or private things, its code is the same."
@@ -154,6 +158,12 @@ class Gates:
             tree[file.old] = None
         if file.new is not None:
             tree[file.new] = new
+
+
+def _overtook(db: sa.Connection, owner: Patch, patch: Patch) -> bool:
+    """Whether `owner` passed the gates while `patch` was ahead of it in the queue, as it may if that was damaged."""
+    passed_at = next(event.at for event in submissions.events(db, owner.id) if event.stage == "surface_ok")
+    return patch.committed_at < passed_at and patches.commitment_order(patch) < patches.commitment_order(owner)
 
 
 def check_patch(platform: Platform, campaign: Campaign, received: Received) -> GateReport:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from paddock.adapters.images.layers import write_layer
-from paddock.adapters.ledger import campaigns, patches, submissions
+from paddock.adapters.ledger import campaigns, claims, patches, submissions
 from paddock.adapters.vllm.build.builder import LIBRARY, tree_of
 from paddock.domain.checks import Check
 from paddock.domain.contest import rejection
@@ -18,6 +18,7 @@ from paddock.domain.contest.stages import GATES, STAGES, reached
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.patch.kernels import is_kernel_source
 from paddock.domain.patch.source import PatchedFiles
+from paddock.domain.scheduling.plan import is_damaged
 from paddock.services.contest.gates import Gates
 from paddock.services.contest.kernel_build import COMPILES, build_kernels
 from paddock.services.contest.progress import evidence_of, record
@@ -122,11 +123,13 @@ def _gate(platform: Platform, patch_id: str, stages: Sequence[str]) -> Gated:
     with platform.ledger.read() as db:
         patch = patches.get(db, patch_id)
         campaign = campaigns.get(db, patch.campaign)
-        waiting = [
+        ungated = [
             p for p in patches.pending(db) if p.campaign == patch.campaign and not reached(p.stage, "surface_ok")
         ]
+        faults = claims.faults(db)
+    waiting = [p for p in ungated if p.id == patch.id or not is_damaged(p.id, faults)]
     received = Received(patch.name, patch.patch_hash, patch.size, platform.objects.unchecked(patch.patch_hash))
-    gates = Gates(platform, campaign, received)
+    gates = Gates(platform, campaign, received, patch)
     for stage in stages:
         if not _is_next(patch, stage):
             continue
@@ -154,6 +157,10 @@ def _advance(
         patch = patches.get(db, patch_id)
         if not _is_next(patch, stage):
             return patch
+        if "fingerprint" in values and (owner := patches.owner_of(db, patch.campaign, values["fingerprint"])):
+            if patches.commitment_order(owner) < patches.commitment_order(patch):
+                raise PlatformFault(f"{owner.id} took the fingerprint of {patch_id} while that was being gated.")
+            patches.update(db, owner.id, fingerprint=None)
         patches.update(db, patch_id, **values)
         patch = record(db, patch, stage, evidence, status="rejected" if reason else None, reason=reason)
     if reason:

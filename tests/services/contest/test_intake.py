@@ -5,10 +5,12 @@ import pytest
 from paddock import demo
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.frozen import sha256
+from paddock.domain.scheduling.plan import Work
 from paddock.services.contest import intake, trust
 from paddock.services.contest.campaigns import close_campaign
 from paddock.services.contest.standings import patch_status
 from paddock.services.contest.submissions import cancel
+from paddock.services.scheduling import work
 from tests.sample_patches import DENIED, FASTER, WRONG, new_file, send, send_and_build
 
 
@@ -59,6 +61,20 @@ def test_a_damaged_store_rejects_nobody_and_sending_the_file_again_mends_it(cont
         intake.verify_artifact(contest, patch_id)
     assert patch_status(contest, patch_id).status == "pending"
     assert patch_status(contest, send_and_build(contest, FASTER)).image_digest
+
+
+def test_a_damaged_patch_holds_up_nobody_and_takes_its_fingerprint_back_once_mended(contest):
+    first, copy = send(contest, FASTER), FASTER.replace(b"return\n", b"return  # mine\n")
+    contest.objects.path(sha256(FASTER)).unlink()
+    with pytest.raises(intake.DamagedPatch), work.holding(contest, Work("intake", first)):
+        intake.verify_artifact(contest, first)
+    second = send(contest, copy, "grace")
+    assert Work("intake", second) in work.planned(contest)
+    fingerprint = patch_status(contest, send_and_build(contest, copy, submitter="grace")).fingerprint
+
+    assert patch_status(contest, send_and_build(contest, FASTER)).fingerprint == fingerprint is not None
+    assert [patch_status(contest, each).stage for each in (first, second)] == ["round_queued"] * 2
+    assert f"duplicate of {first}" in patch_status(contest, send_and_build(contest, copy, submitter="eve")).reason
 
 
 def test_a_closed_campaign_judges_what_it_has_and_takes_no_more(contest):
