@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from paddock import demo
 from paddock.adapters.clock import now
-from paddock.adapters.ledger import boards, campaigns, models, patches, publication, rounds
+from paddock.adapters.ledger import boards, campaigns, models, patches, rounds
 from paddock.adapters.ledger.schema import stage_events
 from paddock.domain.arena.board import Board
 from paddock.domain.arena.figures import latency_of
@@ -36,7 +36,6 @@ def fill(platform: Platform, count: int) -> None:
         boards.save(db, board)
         for _ in range(SNAPSHOTS):
             boards.add_snapshot(db, "default", platform.objects.put(board.model_dump_json().encode()))
-        publication.mark_stale(db, ["arena_leaderboard", "rating_history"], "default")
     publish(platform, "arena_leaderboard")
     publish(platform, "rating_history")
 

@@ -61,6 +61,8 @@ NAMES = {
     "paddock.cli.remote_desk.RemoteDesk": "paddock.cli.remote_backend.RemoteBackend",
     "resources.baseline.runtime.HostFiles": "paddock.adapters.engines.launcher.HostFiles",
     "resources.presence.Presence": "paddock.adapters.locking.engine_users.EngineUsers",
+    "services.arena.progress.ARENA_PARTITION": "paddock.adapters.ledger.publication.ARENA_PARTITION",
+    "services.arena.progress.MODEL_PARTITION": "paddock.adapters.ledger.publication.MODEL_PARTITION",
     "services.contest.kits.kit_of": "paddock.services.contest.bundles.bundle_of",
     "services.contest.kits.kit_without_prompts": "paddock.services.contest.bundles.bundle_without_prompts",
     "services.following.Follower": "paddock.services.scheduling.watching.EventWatcher",

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from paddock.adapters.ledger import publication
 from paddock.adapters.ledger.schema import arenas
 from paddock.domain.arena.records import Arena
 from paddock.domain.errors import NotFound
@@ -19,6 +20,7 @@ def save(db: sa.Connection, arena: Arena) -> None:
     values = {**arena.model_dump(), **arena.model_dump(mode="json", include={"settings", "pinned"})}
     if not db.execute(arenas.update().where(arenas.c.name == arena.name).values(values)).rowcount:
         db.execute(arenas.insert().values(values))
+    publication.changed(db, "arenas", arena=arena.name)
 
 
 def find(db: sa.Connection, name: str) -> Arena | None:

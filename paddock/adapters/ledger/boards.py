@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
+from paddock.adapters.ledger import publication
 from paddock.adapters.ledger.schema import boards, reported_standings, snapshots
 from paddock.domain.arena.board import Board
 from paddock.domain.arena.leaderboard import Standing
@@ -18,6 +19,7 @@ def save(db: sa.Connection, board: Board) -> None:
     key = {"arena": board.arena, "judged_by": board.judged_by}
     db.execute(boards.delete().filter_by(**key))
     db.execute(boards.insert().values(**key, board=board.model_dump_json()))
+    publication.changed(db, "boards", arena=board.arena)
 
 
 def add_snapshot(db: sa.Connection, arena: str, stored: str) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from paddock.adapters.ledger import publication
 from paddock.adapters.ledger.schema import campaigns, lead_changes, seeds
 from paddock.domain.contest.records import Campaign, LeadChange
 from paddock.domain.errors import NotFound
@@ -51,6 +52,7 @@ def add_seed(db: sa.Connection, name: str, round_number: int) -> None:
 def change_lead(db: sa.Connection, change: LeadChange) -> None:
     db.execute(lead_changes.insert().values(change.model_dump()))
     update(db, change.campaign, leader_id=change.submission_id)
+    publication.changed(db, "lead_changes", campaign=change.campaign)
 
 
 def leader_history(db: sa.Connection, name: str) -> list[LeadChange]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from paddock.adapters.ledger import publication
 from paddock.adapters.ledger import submissions as shared
 from paddock.adapters.ledger.schema import models, submissions
 from paddock.domain.arena.records import Model
@@ -18,10 +19,12 @@ _MODELS = (
 
 def add(db: sa.Connection, model: Model) -> None:
     shared.add(db, models, "arena", _values(model))
+    publication.changed(db, "models", arena=model.arena, model=model.id)
 
 
 def save(db: sa.Connection, model: Model) -> None:
     shared.update(db, models, model.id, _values(model))
+    publication.changed(db, "models", arena=model.arena, model=model.id)
 
 
 def find(db: sa.Connection, model_id: str) -> Model | None:

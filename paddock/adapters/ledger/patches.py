@@ -4,6 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from paddock.adapters.ledger import publication
 from paddock.adapters.ledger import submissions as shared
 from paddock.adapters.ledger.schema import patches, seats, submissions
 from paddock.domain.contest.records import Patch
@@ -18,10 +19,12 @@ _PLACE = (patches.c.tier, patches.c.behind, patches.c.number)
 
 def add(db: sa.Connection, patch: Patch) -> None:
     shared.add(db, patches, "contest", patch.model_dump())
+    publication.changed(db, "patches", campaign=patch.campaign)
 
 
 def update(db: sa.Connection, patch_id: str, **values: Any) -> None:
     shared.update(db, patches, patch_id, values)
+    publication.changed(db, "patches", campaign=patch_id.rpartition("-p")[0])
 
 
 def get(db: sa.Connection, patch_id: str) -> Patch:

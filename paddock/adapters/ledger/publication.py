@@ -9,6 +9,28 @@ import sqlalchemy as sa
 from paddock.adapters.ledger.schema import warehouse_files as files
 from paddock.adapters.ledger.schema import warehouse_partitions as partitions
 
+# A table that both tracks fill tells their partitions apart by these prefixes.
+ARENA_PARTITION, MODEL_PARTITION = "arena.", "model."
+
+# The edges into the warehouse: for each kind of record, the partitions of the tables that are made from it.
+FEEDS: dict[str, dict[str, tuple[str, ...]]] = {
+    "patches": {"{campaign}": ("submissions", "stage_events", "contest_leaderboard")},
+    "lead_changes": {"{campaign}": ("leader_history", "contest_leaderboard")},
+    "rounds": {"{campaign}": ("rounds", "contest_leaderboard"), "{round}": ("round_entries",)},
+    "seats": {"{campaign}": ("contest_leaderboard",), "{round}": ("round_entries",)},
+    "launches": {"{round}": ("stress_requests", "stress_metrics")},
+    "arenas": {"{arena}": ("arena_leaderboard",)},
+    "models": {
+        "{arena}": ("arena_leaderboard",),
+        ARENA_PARTITION + "{arena}": ("submissions", "stage_events"),
+        MODEL_PARTITION + "{model}": ("stress_requests", "stress_metrics", "latency_profiles", "classified_replies"),
+    },
+    "votes": {"{arena}": ("battles",)},
+    "imports": {"{arena}": ("imports", "battles")},
+    "voids": {"{arena}": ("voids", "battles")},
+    "boards": {"{arena}": ("arena_leaderboard", "rating_history")},
+}
+
 
 @dataclass(frozen=True)
 class TableFile:
@@ -28,6 +50,12 @@ _BUMP = (
     .where(partitions.c.table_name == sa.bindparam("name"), partitions.c.partition == sa.bindparam("part"))
     .values(revision=partitions.c.revision + 1, stale=True)
 )
+
+
+def changed(db: sa.Connection, records: str, **keys: str) -> None:
+    """Marks as stale what is made from these records. The ledger's own writers call it, so no service has to."""
+    for partition, tables in FEEDS[records].items():
+        mark_stale(db, tables, partition.format(**keys))
 
 
 def mark_stale(db: sa.Connection, tables: Sequence[str], partition: str) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from paddock.adapters.ledger import publication
 from paddock.adapters.ledger.schema import launches, rounds, seats
 from paddock.domain.contest.records import Round, Seat
 from paddock.domain.errors import NotFound
@@ -16,6 +17,7 @@ _IDS_IN_A_QUERY = 1000
 def add(db: sa.Connection, round_: Round, seated: Sequence[Seat]) -> None:
     db.execute(rounds.insert().values(round_.model_dump()))
     db.execute(seats.insert(), [seat.model_dump() for seat in seated])
+    _changed(db, "rounds", round_.id)
 
 
 def find(db: sa.Connection, round_id: str) -> Round | None:
@@ -46,6 +48,7 @@ def held(db: sa.Connection, campaign: str) -> int:
 
 def update(db: sa.Connection, round_id: str, **values: Any) -> None:
     db.execute(rounds.update().where(rounds.c.id == round_id).values(values))
+    _changed(db, "rounds", round_id)
 
 
 def seats_of_round(db: sa.Connection, round_id: str) -> list[Seat]:
@@ -79,17 +82,24 @@ def get_seat(db: sa.Connection, round_id: str, patch_id: str) -> Seat:
 def settle_seat(db: sa.Connection, seat: Seat, **values: Any) -> bool:
     """False if it was settled already, and then nothing changes."""
     this = (seats.c.round_id == seat.round_id, seats.c.submission_id == seat.submission_id)
-    return db.execute(seats.update().where(*this, seats.c.status == "pending").values(values)).rowcount == 1
+    if settled := db.execute(seats.update().where(*this, seats.c.status == "pending").values(values)).rowcount == 1:
+        _changed(db, "seats", seat.round_id)
+    return settled
 
 
 def add_launch(db: sa.Connection, seat: Seat, attempt: int, evidence: str) -> None:
     values = {"round_id": seat.round_id, "submission_id": seat.submission_id, "attempt": attempt, "evidence": evidence}
     db.execute(launches.insert().values(values))
+    _changed(db, "launches", seat.round_id)
 
 
 def launch_evidence(db: sa.Connection, seat: Seat) -> list[str]:
     this = (launches.c.round_id == seat.round_id, launches.c.submission_id == seat.submission_id)
     return list(db.scalars(sa.select(launches.c.evidence).where(*this).order_by(launches.c.attempt)))
+
+
+def _changed(db: sa.Connection, records: str, round_id: str) -> None:
+    publication.changed(db, records, round=round_id, campaign=round_id.rpartition("-r")[0])
 
 
 def _seats(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Seat]:

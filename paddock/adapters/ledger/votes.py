@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from paddock.adapters.ledger import publication
 from paddock.adapters.ledger.schema import imports, voids, votes
 from paddock.domain.arena.records import Import, Void, Vote
 
@@ -14,6 +15,8 @@ _ADD = votes.insert()
 def add(db: sa.Connection, by_battle_id: Mapping[int, Vote]) -> None:
     if by_battle_id:
         db.execute(_ADD, [{**dict(vote), "battle_id": number} for number, vote in by_battle_id.items()])
+    for arena in {vote.arena for vote in by_battle_id.values()}:
+        publication.changed(db, "votes", arena=arena)
 
 
 def between(db: sa.Connection, arena: str, after: int, before: int | None, limit: int) -> dict[str, Sequence[Any]]:
@@ -32,6 +35,7 @@ def next_import_id(db: sa.Connection) -> int:
 
 def add_import(db: sa.Connection, entry: Import) -> None:
     db.execute(imports.insert().values(entry.model_dump()))
+    publication.changed(db, "imports", arena=entry.arena)
 
 
 def imports_of(db: sa.Connection, arena: str, after_battle: int = 0) -> list[Import]:
@@ -46,7 +50,9 @@ def voids_of(db: sa.Connection, arena: str) -> list[Void]:
 
 def add_void(db: sa.Connection, void: Void) -> None:
     db.execute(voids.insert().values(void.model_dump()))
+    publication.changed(db, "voids", arena=void.arena)
 
 
 def remove_void(db: sa.Connection, void: Void) -> None:
     db.execute(voids.delete().filter_by(**void.model_dump(include={"arena", "kind", "value"})))
+    publication.changed(db, "voids", arena=void.arena)

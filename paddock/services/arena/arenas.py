@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from paddock.adapters.clock import now
 from paddock.adapters.files import read_given
-from paddock.adapters.ledger import arenas, models, publication
+from paddock.adapters.ledger import arenas, models
 from paddock.domain.arena.capacity import same_tensors
 from paddock.domain.arena.checkpoint import Checkpoint, cpu_cannot_serve
 from paddock.domain.arena.conversation import ChatRequest, from_messages
@@ -64,7 +64,6 @@ def create_arena(platform: Platform, settings: ArenaSettings, pools: list[Pool])
     with platform.ledger.write() as db:
         arena = _replaceable(db, settings) or Arena(name=settings.name, settings=settings, created_at=now())
         arenas.save(db, arena := arena.model_copy(update={"settings": settings, "pinned": pinned}))
-        publication.mark_stale(db, ["arena_leaderboard"], arena.name)
     return arena
 
 

@@ -7,15 +7,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from paddock.adapters.clock import now
-from paddock.adapters.ledger import models, publication, submissions
+from paddock.adapters.ledger import models, submissions
 from paddock.domain.arena.records import Model, ModelStatus
 from paddock.domain.events import StageEvent
 from paddock.services.platform import Platform
 
 log = logging.getLogger("paddock")
-
-ARENA_PARTITION, MODEL_PARTITION = "arena.", "model."
-MEASURED_TABLES = ("stress_requests", "stress_metrics", "latency_profiles", "classified_replies")
 
 
 def get_model(platform: Platform, model_id: str) -> Model:
@@ -26,8 +23,7 @@ def get_model(platform: Platform, model_id: str) -> Model:
 def learn(db: sa.Connection, model_id: str, **facts: Any) -> Model:
     model = models.get(db, model_id)
     model = model.model_copy(update={"facts": model.facts.model_copy(update=facts), "updated_at": now()})
-    _save(db, model)
-    publication.mark_stale(db, MEASURED_TABLES, MODEL_PARTITION + model.id)
+    models.save(db, model)
     return model
 
 
@@ -45,7 +41,7 @@ def record(
         submission_id=model_id, stage=stage, passed=passed, at=at, reason=reason, evidence=dict(evidence or {})
     )
     submissions.add_event(db, event)
-    _save(db, model := model.model_copy(update={"updated_at": at, **({"stage": stage} if passed else {})}))
+    models.save(db, model := model.model_copy(update={"updated_at": at, **({"stage": stage} if passed else {})}))
     # A battle may cause a restart, and its models' names are hidden until the vote.
     log.log(
         logging.DEBUG if stage == "restarted" else logging.INFO,
@@ -63,7 +59,7 @@ def set_status(
     model = record(db, model_id, status, reason, evidence, passed=status != "failed")
     settled_at = model.settled_at or (None if status == "pending" else model.updated_at)
     changes = {"status": status, "reason": reason, "status_since": model.updated_at, "settled_at": settled_at}
-    _save(db, model := model.model_copy(update=changes))
+    models.save(db, model := model.model_copy(update=changes))
     return model
 
 
@@ -72,9 +68,3 @@ def fail(platform: Platform, model_id: str, reason: str, evidence: Mapping[str, 
     with platform.ledger.write() as db:
         model = models.get(db, model_id)
         return set_status(db, model_id, "failed", reason, evidence) if model.status == "pending" else model
-
-
-def _save(db: sa.Connection, model: Model) -> None:
-    models.save(db, model)
-    publication.mark_stale(db, ["submissions", "stage_events"], ARENA_PARTITION + model.arena)
-    publication.mark_stale(db, ["arena_leaderboard"], model.arena)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from threadpoolctl import threadpool_limits
 
 from paddock.adapters.clock import now
-from paddock.adapters.ledger import boards, publication, votes
+from paddock.adapters.ledger import boards, votes
 from paddock.adapters.warehouse.counting import Tally, count_battles, load_tally, save_tally
 from paddock.domain.arena.board import Board, deserves_snapshot
 from paddock.domain.arena.ratings import Anchors, rate
@@ -72,5 +72,4 @@ def _store(platform: Platform, board: Board, previous: Board | None) -> Board:
             last = {"snapshot_at": board.rated_at, "snapshot_battles": board.battles}
             boards.add_snapshot(db, board.arena, platform.objects.put(board.model_dump_json().encode()))
         boards.save(db, board := board.model_copy(update=last))
-        publication.mark_stale(db, ["arena_leaderboard", "rating_history"], board.arena)
     return board

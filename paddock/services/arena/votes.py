@@ -88,7 +88,6 @@ def import_votes(platform: Platform, file: Path, arena: str, reading: Reading) -
             imported_at=now(),
         )
         votes.add_import(db, entry)
-        publication.mark_stale(db, RATED_TABLES[1:], arena)
     return Imported(arena, entry.id, read.imported, read.skipped, 0, read.problems, read.columns, namesake)
 
 
@@ -96,7 +95,6 @@ def record_votes(db: sa.Connection, cast: Sequence[Vote]) -> list[int]:
     """Returns the battles' ids."""
     ids = {}
     for arena, count in Counter(vote.arena for vote in cast).items():
-        publication.mark_stale(db, RATED_TABLES[2:], arena)
         ids[arena] = itertools.count(arenas.reserve_battle_ids(db, arena, count))
     numbered = {next(ids[vote.arena]): vote for vote in cast}
     votes.add(db, numbered)
@@ -128,7 +126,6 @@ def void(platform: Platform, entry: Void, *, undo: bool = False) -> None:
             votes.remove_void(db, entry)
         elif not is_void:
             votes.add_void(db, entry)
-        publication.mark_stale(db, RATED_TABLES, entry.arena)
 
 
 def _counted_imports(db: sa.Connection, arena: str) -> list[Import]:

@@ -106,7 +106,7 @@ def build_image(platform: Platform, patch_id: str) -> Image | None:
 
 def build_checks(platform: Platform, patch_id: str) -> list[Check]:
     """Empty unless the patch changes kernel sources."""
-    return _recorded_checks(platform, patch_id, ["building"])
+    return recorded_checks(platform, patch_id, ["building"])
 
 
 def _start_building(platform: Platform, campaign: Campaign, patch: Patch, files: Mapping[str, str | None]) -> Patch:
@@ -147,7 +147,7 @@ def _gate(platform: Platform, patch_id: str, stages: Sequence[str]) -> Gated:
             files = PatchedFiles(files={change.path: change.after for change in gates.changes})
             values = {"fingerprint": gates.fingerprint, "patched_files": platform.objects.save(files)}
         patch = _advance(platform, patch_id, stage, evidence, reason, **values)
-    return Gated(patch, reached(patch.stage, stages[-1]), _recorded_checks(platform, patch_id, stages))
+    return Gated(patch, reached(patch.stage, stages[-1]), recorded_checks(platform, patch_id, stages))
 
 
 def _advance(
@@ -174,7 +174,7 @@ def _is_next(patch: Patch, stage: str) -> bool:
     return patch.status == "pending" and STAGES.index(stage) == STAGES.index(patch.stage) + 1
 
 
-def _recorded_checks(platform: Platform, patch_id: str, stages: Sequence[str]) -> list[Check]:
+def recorded_checks(platform: Platform, patch_id: str, stages: Sequence[str]) -> list[Check]:
     with platform.ledger.read() as db:
         events = [event for event in submissions.events(db, patch_id) if event.stage in stages]
     checks = []

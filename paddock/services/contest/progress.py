@@ -6,15 +6,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from paddock.adapters.clock import now
-from paddock.adapters.ledger import campaigns, patches, publication, rounds, submissions
+from paddock.adapters.ledger import campaigns, patches, rounds, submissions
 from paddock.domain.checks import Check
 from paddock.domain.contest.leaderboard import place
 from paddock.domain.contest.records import LeadChange, Patch
 from paddock.domain.contest.stages import Status
 from paddock.domain.events import StageEvent
-
-CAMPAIGN_TABLES = ("submissions", "stage_events", "contest_leaderboard")
-ROUND_TABLES = ("round_entries", "stress_requests", "stress_metrics")
 
 
 def record(
@@ -48,7 +45,6 @@ def record(
         change_lead(db, patch.campaign, None, round_id, f"{patch.id} is {status}")
     if status:
         relist(db, patch.id)
-    publication.mark_stale(db, CAMPAIGN_TABLES, patch.campaign)
     return patches.get(db, patch.id)
 
 
@@ -57,7 +53,6 @@ def change_lead(db: sa.Connection, campaign: str, leader_id: str | None, round_i
     if (former := campaigns.get(db, campaign).leader_id) != leader_id:
         change = LeadChange(campaign=campaign, submission_id=leader_id, at=now(), round_id=round_id, reason=reason)
         campaigns.change_lead(db, change)
-        publication.mark_stale(db, ["leader_history"], campaign)
         for patch_id in filter(None, (former, leader_id)):
             relist(db, patch_id)
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from paddock.adapters.clock import now
 from paddock.adapters.engines.engine import Engine
-from paddock.adapters.ledger import campaigns, patches, publication, rounds
+from paddock.adapters.ledger import campaigns, patches, rounds
 from paddock.domain.contest.leader import Decision, decide_confirmation, decide_round
 from paddock.domain.contest.measurements import Draw, Reference
 from paddock.domain.contest.records import Campaign, Patch, Round, Seat, round_id
@@ -16,7 +16,7 @@ from paddock.domain.errors import Refused
 from paddock.domain.workload import Pool, draw, seed_commitment, seed_of_draw
 from paddock.services.contest.engines import baseline_owner, start_referee
 from paddock.services.contest.evidence import entries
-from paddock.services.contest.progress import CAMPAIGN_TABLES, ROUND_TABLES, change_lead, record, relist
+from paddock.services.contest.progress import change_lead, record, relist
 from paddock.services.contest.referee import answer_prompts
 from paddock.services.platform import Platform
 
@@ -148,8 +148,6 @@ def _open(
         record(
             db, patch, "round_assigned", evidence | ({"confirms": confirms.id} if confirms else {}), round_id=round_.id
         )
-    publication.mark_stale(db, ROUND_TABLES, round_.id)
-    publication.mark_stale(db, ["rounds"], campaign.name)
     purpose = f", to confirm {confirms.id}" if confirms else ""
     log.info("%s seats %s%s", round_.id, ", ".join(patch.id for patch in seated), purpose)
     return round_
@@ -158,6 +156,4 @@ def _open(
 def _close(db: sa.Connection, round_: Round, leader_id: str | None, reason: str, void: bool = False) -> None:
     seed = campaigns.seed(db, round_.campaign, round_.number) if round_.seed_commitment else None
     rounds.update(db, round_.id, closed_at=now(), leader_id=leader_id, reason=reason, void=void, seed=seed)
-    publication.mark_stale(db, [*CAMPAIGN_TABLES, "rounds"], round_.campaign)
-    publication.mark_stale(db, ["round_entries"], round_.id)
     log.info("%s is over, and %s", round_.id, reason)

@@ -8,7 +8,7 @@ from functools import cached_property
 from paddock.adapters.clock import now
 from paddock.adapters.engines.engine import Engine
 from paddock.adapters.engines.launcher import FailedStart
-from paddock.adapters.ledger import campaigns, patches, publication, rounds
+from paddock.adapters.ledger import campaigns, patches, rounds
 from paddock.domain.contest import schedule
 from paddock.domain.contest.leader import Entry, beats_baseline, is_clear_loser, name_of
 from paddock.domain.contest.measurements import Forcing, Launch, Reference
@@ -18,7 +18,7 @@ from paddock.domain.contest.verdict import completed, counted, decide, needs_for
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.services.contest.engines import BaselineFailure, candidate_owner, start_referee
 from paddock.services.contest.evidence import seal, stored_launches, stored_turns
-from paddock.services.contest.progress import ROUND_TABLES, evidence_of, record
+from paddock.services.contest.progress import evidence_of, record
 from paddock.services.contest.referee import force_replies
 from paddock.services.contest.rounds import void_round
 from paddock.services.contest.timing import Look, Rig
@@ -98,7 +98,6 @@ class Seating:
                 patch, launches = patches.get(db, self.patch.id), rounds.launch_evidence(db, self.seat)
                 evidence["seal"] = seal(self._campaign, rounds.get(db, round_id), patch, self.seat, launches)
                 record(db, patch, "scored", evidence, status=verdict.status, reason=verdict.reason, round_id=round_id)
-                publication.mark_stale(db, ROUND_TABLES, round_id)
         outcome = verdict.reason or (verdict.score and f"{verdict.score.value:+.1%}")
         log.info("%s is %s: %s", self.patch.id, self.seat.status, outcome)
 
@@ -144,7 +143,6 @@ class Seating:
             log.info("Launch %d of %s failed: %s", launch.attempt, self.patch.id, launch.failure)
         with self._platform.ledger.write() as db:
             rounds.add_launch(db, self.seat, launch.attempt, self._platform.objects.save(launch))
-            publication.mark_stale(db, ROUND_TABLES, self.seat.round_id)
 
     def _next_share(self) -> range | None:
         if not self._is_pending():

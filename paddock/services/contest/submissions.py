@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from paddock.adapters.clock import now
 from paddock.adapters.files import open_given
-from paddock.adapters.ledger import campaigns, patches, publication, rounds
+from paddock.adapters.ledger import campaigns, patches, rounds
 from paddock.domain.contest.commitment import Commitment
 from paddock.domain.contest.records import Campaign, Patch, patch_id
 from paddock.domain.contest.rejection import GATES_VERSION
@@ -20,7 +20,7 @@ from paddock.domain.names import MAX_LABEL, submitter_name
 from paddock.domain.text import printable
 from paddock.domain.workload import seed_commitment
 from paddock.services.contest.commitments import paid_fields, signer
-from paddock.services.contest.progress import ROUND_TABLES, record
+from paddock.services.contest.progress import record
 from paddock.services.platform import Platform
 
 # A file is hashed to its end so that its rejection can name it, but not an endless one.
@@ -114,8 +114,7 @@ def cancel(platform: Platform, submission_id: str) -> Patch:
         if patch.status in ("rejected", "disqualified"):
             raise Refused(f"{patch.id} is {patch.status} already, and that verdict stands.")
         for seat in rounds.seats_of_patch(db, patch.id):
-            if rounds.settle_seat(db, seat, status="cancelled", settled_at=now()):
-                publication.mark_stale(db, ROUND_TABLES, seat.round_id)
+            rounds.settle_seat(db, seat, status="cancelled", settled_at=now())
         return record(db, patch, "cancelled", {}, status="cancelled", reason="It was withdrawn.")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from paddock.adapters.ledger import publication
-from paddock.services.arena.progress import ARENA_PARTITION, MODEL_PARTITION
+from paddock.adapters.ledger.publication import ARENA_PARTITION, MODEL_PARTITION
 from paddock.services.arena.ratings import fit_ratings
 from paddock.services.arena.standings import arena_leaderboard
 from paddock.services.arena.votes import RATED_TABLES
