@@ -38,6 +38,8 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "load": lambda folder: script("load", folder, "--aiperf", peer(folder, "aiperf==0.13.0") / "aiperf"),
     "overhead": lambda folder: script("overhead", folder),
     "intake": lambda _: script("intake"),
+    "surface": lambda folder: script("surface", folder),
+    "gate_limits": lambda folder: script("gate_limits", folder),
     "scale": lambda folder: script("scale", folder),
     "limits": lambda folder: script("limits", folder),
     "faults": lambda _: [sys.executable, "-m", "pytest", "tests/faults"],

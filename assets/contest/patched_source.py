@@ -8,7 +8,7 @@ from paddock.services.contest import intake
 GATES = {
     "applies": "Every hunk applies to the baseline.",
     "syntax": "Each changed Python or JSON file parses.",
-    "surface": "No public name, parameter, flag or route is removed or changed.",
+    "surface": "No flag, environment variable, route or public name is removed.",
     "unique": "No earlier patch of the campaign has the same fingerprint.",
 }
 

@@ -3,6 +3,9 @@
 from typing import Literal
 
 MAX_PATCH_BYTES = 5_000_000
+# With the process that waits for them, the gates stay within 20 s and 1 GB.
+GATE_CPU_SECONDS = 15
+GATE_MEMORY_BYTES = 750_000_000
 DAMAGED = "The stored patch is missing, or is not the one committed. Submit the same file to mend it."
 
 PHASES = {

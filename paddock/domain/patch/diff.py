@@ -16,6 +16,7 @@ _GIT_FIELD = re.compile(
     r"|similarity index|dissimilarity index|index) (.*)"
 )
 _COMMIT = re.compile(r"From [0-9a-f]{40,64} ")
+_COLOURED = re.compile(r"^\x1b\[[\d;:]*m(diff --git|---|@@) ", re.MULTILINE)
 _ONLY_IN = re.compile(r"Only in (.+): (.+\.py)")
 _BINARY = re.compile(r"Binary files (.{1,1000}?) and (.{1,1000}) differ")
 
@@ -62,7 +63,7 @@ def read_patch(data: bytes) -> tuple[FileDiff, ...]:
     text = decode(data, "The patch")
     if not text.strip():
         raise Refused(f"The patch is empty. {HOW_TO_WRITE}")
-    if "\x1b[1mdiff --git" in text:
+    if _COLOURED.search(text):
         raise Refused("The patch holds a terminal's colour codes. Write it with `git diff --no-color`.")
     files = _Reader(text.removesuffix("\n").split("\n")).files()
     if not files:

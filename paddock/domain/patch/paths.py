@@ -23,8 +23,10 @@ _MAX_PATH = 240
 class Paths(Frozen):
     allowed: tuple[str, ...] = Field(default=("vllm/**",), min_length=1)
     denied: tuple[str, ...] = ()
+    # Not written while it is empty, so that the hash of a campaign without it stays the same.
+    public: tuple[str, ...] = Field(default=(), exclude_if=lambda patterns: not patterns)
 
-    @field_validator("allowed", "denied")
+    @field_validator("allowed", "denied", "public")
     @classmethod
     def _can_match(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
         # A denial that matched nothing would leave its path open, and nobody would notice.
@@ -33,12 +35,31 @@ class Paths(Frozen):
                 raise ValueError(f"{pattern!r} can match no path. Write it as in vllm/entrypoints/**")
         return patterns
 
+    @field_validator("public")
+    @classmethod
+    def _in_the_package(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        if any(not pattern.removeprefix("!").startswith("vllm/") for pattern in patterns):
+            raise ValueError("Name modules by their files, as in vllm/v1/core/sched/interface.py or vllm/lora/**")
+        return patterns
+
     @field_validator("allowed")
     @classmethod
     def _inside_what_is_built(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
         if any(not pattern.startswith(("vllm/", "csrc/")) for pattern in patterns):
             raise ValueError("Only the package and its kernels are built, so a pattern must start with vllm/ or csrc/")
         return patterns
+
+
+def place_all(files: Sequence[FileDiff], exists: Exists) -> list[FileDiff]:
+    """Places each file. A patch that was made inside the package, and fits better there, is moved into it."""
+    at_root = [place(file, exists) for file in files]
+    if any(path.startswith(("vllm/", "csrc/")) or _leaves_tree(path) for file in at_root for path in file.paths):
+        return at_root
+    placed = (place(file, lambda path: exists(f"vllm/{path}")) for file in files)
+    inside = [
+        replace(file, old=file.old and f"vllm/{file.old}", new=file.new and f"vllm/{file.new}") for file in placed
+    ]
+    return max(at_root, inside, key=lambda way: sum(_is_in(file.old, exists) for file in way if file.old))
 
 
 def place(file: FileDiff, exists: Exists) -> FileDiff:

@@ -3,8 +3,10 @@
 import ast
 import json
 import re
+import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +14,9 @@ from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen, sha256
 from paddock.domain.patch import c_text
 from paddock.domain.patch.renaming import Alias, Findings, number_private_names, rename
+
+# Python refuses to write a number of more than 4300 decimal digits.
+_TOO_LONG_FOR_DECIMAL = 10**4300
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,8 @@ def fingerprint(changes: Sequence[Change]) -> str:
     if any(found.sees_any_name for found in findings.values()):
         # Such code can see the names in the patch's other files too.
         for change in (change for change in changes if change.meaning.findings):
-            before, after = (text and _spell(parse(text)) for text in (change.before, change.after))
+            with deep_recursion():
+                before, after = (text and _spell(parse(text)) for text in (change.before, change.after))
             if before != after:
                 texts[change.path] = after
     else:
@@ -85,6 +91,17 @@ def parse(source: str) -> ast.Module:
     return tree
 
 
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Room to walk the deepest syntax tree that Python compiles. Each `elif` is one level of it."""
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(30_000)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(usual)
+
+
 def _compile(source: str, flags: int) -> object:
     with warnings.catch_warnings(action="ignore"):
         # From bytes, so that a coding comment has the effect that it will have in the engine.
@@ -93,8 +110,10 @@ def _compile(source: str, flags: int) -> object:
 
 def _meaning(path: str, text: str | None) -> Meaning:
     if text is not None and path.endswith(".py"):
-        findings = rename(tree := parse(text))
-        return Meaning(_spell(tree), findings)
+        tree = parse(text)
+        with deep_recursion():
+            findings = rename(tree)
+            return Meaning(_spell(tree), findings)
     if text is not None and path.endswith(".json"):
         return Meaning(json.dumps(json.loads(text), sort_keys=True))
     if text is not None and path.endswith(c_text.SUFFIXES):
@@ -106,12 +125,14 @@ def _meaning(path: str, text: str | None) -> Meaning:
 def _spell(node: object) -> str:
     """Like `ast.dump`, less docstrings, and less the empty fields that differ between versions of Python."""
     if isinstance(node, ast.Constant):
-        return ascii(node.value)
+        value = node.value
+        return hex(value) if isinstance(value, int) and value >= _TOO_LONG_FOR_DECIMAL else ascii(value)
+    # Lists, since recursion through a generator would use up the C stack.
     if isinstance(node, ast.AST):
-        fields = ((name, _spell(value)) for name, value in ast.iter_fields(node) if value is not None)
+        fields = [(name, _spell(value)) for name, value in ast.iter_fields(node) if value is not None]
         return f"{type(node).__name__}({','.join(f'{name}={text}' for name, text in fields if text != '[]')})"
     if isinstance(node, list):
-        return f"[{','.join(_spell(item) for item in node if not _is_docstring(item))}]"
+        return f"[{','.join([_spell(item) for item in node if not _is_docstring(item)])}]"
     if isinstance(node, Alias):
         return node
     # In a list, None marks an absent default or key, which is not the constant None.

@@ -1,49 +1,84 @@
-"""vLLM's public surface: its names and parameters, its command-line flags and its HTTP routes."""
+"""The surface gate: a patch may not break what vLLM's deprecation policy promises, or what its campaign adds."""
 
 import ast
-import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import griffe
+from pathspec import GitIgnoreSpec
 
 from paddock.domain.errors import Refused
-from paddock.domain.patch.source import Change, parse
+from paddock.domain.patch.entry_points import entry_points
+from paddock.domain.patch.source import Change, deep_recursion, parse
 
 Read = Callable[[str], str | None]
 """The text of a file, or None where there is none."""
 
-_METHODS = frozenset({"get", "post", "put", "patch", "delete", "head", "options", "websocket", "api_route"})
-_MAY_HAVE_ENTRY_POINTS = re.compile(r"""add_argument|add_\w*route|["']/""")
-# Values are how things get tuned, and a return annotation binds no caller.
-_HARMLESS = (griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE, griffe.BreakageKind.RETURN_CHANGED_TYPE)
+# Values and defaults are how things get tuned. An annotation binds no caller, nor a base whose members are kept.
+_HARMLESS = (
+    griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE,
+    griffe.BreakageKind.PARAMETER_CHANGED_DEFAULT,
+    griffe.BreakageKind.RETURN_CHANGED_TYPE,
+    griffe.BreakageKind.CLASS_REMOVED_BASE,
+)
 _SHOWN = 5
 
 
-def check_surface(changes: Sequence[Change], baseline: Read) -> None:
-    modules = [change for change in changes if _module_name(change.path)]
-    before = {change.path: change.before for change in modules}
-    after = {change.path: change.after for change in modules}
-
-    def patched(path: str) -> str | None:
-        return after[path] if path in after else baseline(path)
-
-    breaks = [
-        f"{path} hides the module {hidden}"
-        for path in after
-        if path.endswith("/__init__.py")
-        and before[path] is None
-        and patched(hidden := path.removesuffix("/__init__.py") + ".py") is not None
-    ]
-    # Compared across all changed files, so that a flag or a route may move between them.
-    if entry_points := _entry_points(before.values()):
-        breaks += [f"{entry} was removed" for entry in sorted(entry_points - _entry_points(after.values()))]
-    breaks += dict.fromkeys(_broken_names(before, _Modules(before.get), _Modules(patched)))
-    if breaks:
+def check_surface(changes: Sequence[Change], baseline: Read, public: Sequence[str] = ()) -> None:
+    if breaks := Surface(baseline, public).breaks(changes):
         more = f"; and {len(breaks) - _SHOWN} more" if len(breaks) > _SHOWN else ""
         raise Refused(f"The public surface changed: {'; '.join(breaks[:_SHOWN])}{more}.")
+
+
+class Surface:
+    """A baseline's public surface. `public` holds the patterns of further modules whose public names must stay."""
+
+    def __init__(self, baseline: Read, public: Sequence[str] = ()) -> None:
+        self._baseline, self._public = baseline, GitIgnoreSpec.from_lines(public)
+        self._old = _Modules(baseline)
+        self._exports = self._old.exports()
+        for definition in self._exports.values():
+            _ = definition.all_members
+        # Only a change to a module that was read for an export, or for what it inherits, can break one.
+        self._export_modules = set(self._old.found)
+
+    def breaks(self, changes: Sequence[Change]) -> list[str]:
+        modules = [change for change in changes if _module_name(change.path)]
+        after = {change.path: change.after for change in modules}
+
+        def patched(path: str) -> str | None:
+            return after[path] if path in after else self._baseline(path)
+
+        # A package is imported in place of a module of its name, which would get round a denied path.
+        breaks = [
+            f"{change.path} hides the module {hidden}"
+            for change in modules
+            if change.path.endswith("/__init__.py")
+            and change.before is None
+            and patched(hidden := change.path.removesuffix("/__init__.py") + ".py") is not None
+        ]
+        breaks += [f"{entry} was removed" for entry in _lost_entry_points(modules)]
+        new = _Modules(patched)
+        try:
+            if not self._export_modules.isdisjoint(map(_module_name, after)):
+                breaks += _broken_exports(self._exports, new.exports())
+            for name in filter(None, map(_module_name, self._public.match_files(after))):
+                breaks += _broken_names(name, self._old, new)
+        except (griffe.CyclicAliasError, RecursionError):
+            breaks.append("a public name is imported in a circle, and defined nowhere")
+        return list(dict.fromkeys(breaks))
+
+
+def _lost_entry_points(modules: Sequence[Change]) -> list[str]:
+    """A flag may move to another file. That another command already had one of its name does not excuse its loss."""
+    lost, gained = set[str](), set[str]()
+    for change in modules:
+        before, after = entry_points(change.before), entry_points(change.after)
+        lost |= before - after
+        gained |= after - before
+    return sorted(lost - gained)
 
 
 class _Modules(griffe.ModulesCollection):
@@ -55,7 +90,7 @@ class _Modules(griffe.ModulesCollection):
     def __init__(self, read: Read) -> None:
         super().__init__()
         self._read = read
-        self._found: dict[str, griffe.Module | None] = {}
+        self.found: dict[str, griffe.Module | None] = {}
 
     def get_member(self, key: str | Sequence[str]) -> griffe.Object | griffe.Alias:
         name, _, own = (key if isinstance(key, str) else ".".join(key)).rpartition(".")
@@ -66,12 +101,37 @@ class _Modules(griffe.ModulesCollection):
     __getitem__ = get_member
 
     def find(self, name: str) -> griffe.Module | None:
-        if name not in self._found:
+        if name not in self.found:
             stem = name.replace(".", "/")
             paths = (path for path in (f"{stem}/__init__.py", f"{stem}.py") if _module_name(path) == name)
             modules = (self._visit(name, path, source) for path in paths if (source := self._read(path)) is not None)
-            self._found[name] = next(modules, None)
-        return self._found[name]
+            self.found[name] = next(modules, None)
+        return self.found[name]
+
+    def exports(self) -> dict[str, griffe.Object]:
+        """The definition of each name in `vllm.__all__` that can be imported."""
+        if (package := self.find("vllm")) is None:
+            return {}
+        # vLLM imports most names on first use, by a table of ".module:name". Type checkers see other imports.
+        paths = {name: f"vllm.{name}" for name, member in package.members.items() if member.runtime}
+        for table in ast.walk(parse(self._read("vllm/__init__.py") or "")):
+            for entry in zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ():
+                match entry:
+                    case ast.Constant(value=str(name)), ast.Constant(value=str(target)) if ":" in target:
+                        paths[name] = "vllm" * target.startswith(".") + target.replace(":", ".")
+        found = {name: self._definition(paths[name]) for name in map(str, package.exports or ()) if name in paths}
+        return {name: definition for name, definition in found.items() if definition is not None}
+
+    def _definition(self, path: str) -> griffe.Object | None:
+        """Follows imports, and `Name = Class` or `name = Class(...)` to the class."""
+        try:
+            found = self.get_member(path)
+            found = found.final_target if isinstance(found, griffe.Alias) else found
+        except (KeyError, griffe.AliasResolutionError):
+            return None
+        if isinstance(found, griffe.Attribute) and isinstance(found.value, griffe.ExprName | griffe.ExprCall):
+            return self._definition(found.value.canonical_path) or found
+        return found
 
     def _visit(self, name: str, path: str, source: str) -> griffe.Module:
         *packages, own = name.split(".")
@@ -80,7 +140,7 @@ class _Modules(griffe.ModulesCollection):
             parent = griffe.Module(package, filepath=Path(package, "__init__.py"), parent=parent)
         source = source.removeprefix("\ufeff")
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings(action="ignore"), deep_recursion():
                 return griffe.visit(own, Path(path), source, parent=parent, modules_collection=self)
         except Exception as error:
             # griffe trips over some valid code. A retry would too, and hold up every later patch.
@@ -93,23 +153,36 @@ def _module_name(path: str) -> str | None:
     return ".".join(parts) if path.endswith(".py") and all(part and "." not in part for part in parts) else None
 
 
-def _broken_names(paths: Iterable[str], old: _Modules, new: _Modules) -> Iterator[str]:
-    for name in filter(None, map(_module_name, paths)):
-        if any(part.startswith("_") for part in name.split(".")) or (before := old.find(name)) is None:
-            continue
-        if (after := new.find(name)) is None:
-            yield f"the module {name} was removed"
-            continue
-        try:
-            _restore(before, after)
-            breakages = [found for found in griffe.find_breaking_changes(before, after) if found.kind not in _HARMLESS]
-        except (griffe.CyclicAliasError, RecursionError):
-            yield f"a name in {name} is imported in a circle, and defined nowhere"
-            continue
-        for breakage in breakages:
-            values = (breakage.old_value, breakage.new_value)
-            parameter = next((f"({value.name})" for value in values if isinstance(value, griffe.Parameter)), "")
-            yield f"{breakage.obj.path}{parameter}: {breakage.kind.value.lower()}"
+def _broken_exports(old: dict[str, griffe.Object], new: dict[str, griffe.Object]) -> Iterator[str]:
+    for name, definition in old.items():
+        if name not in new:
+            yield f"the export vllm.{name} was removed"
+        else:
+            yield from _breakages(_exporting(name, definition), _exporting(name, new[name]))
+
+
+def _exporting(name: str, definition: griffe.Object) -> griffe.Module:
+    """A module that holds this one definition, as griffe compares only members."""
+    module, definition.public = griffe.Module("vllm"), True
+    module.members[name] = definition
+    return module
+
+
+def _broken_names(name: str, old: _Modules, new: _Modules) -> Iterator[str]:
+    if any(part.startswith("_") for part in name.split(".")) or (before := old.find(name)) is None:
+        return
+    if (after := new.find(name)) is None:
+        yield f"the module {name} was removed"
+    else:
+        yield from _breakages(before, after)
+
+
+def _breakages(before: griffe.Module, after: griffe.Module) -> Iterator[str]:
+    _restore(before, after)
+    for breakage in (found for found in griffe.find_breaking_changes(before, after) if found.kind not in _HARMLESS):
+        values = (breakage.old_value, breakage.new_value)
+        parameter = next((f"({value.name})" for value in values if isinstance(value, griffe.Parameter)), "")
+        yield f"{breakage.obj.path}{parameter}: {breakage.kind.value.lower()}"
 
 
 def _restore(before: griffe.Object, after: griffe.Object) -> None:
@@ -122,32 +195,3 @@ def _restore(before: griffe.Object, after: griffe.Object) -> None:
                 new = after.members[name] = new.final_target
         if isinstance(old, griffe.Class) and isinstance(new, griffe.Class):
             _restore(old, new)
-
-
-def _entry_points(sources: Iterable[str | None]) -> set[str]:
-    found = set()
-    for source in (source for source in sources if source and _MAY_HAVE_ENTRY_POINTS.search(source)):
-        for node in ast.walk(parse(source)):
-            decorators: list[ast.expr] = []
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                decorators = node.decorator_list
-            elif isinstance(node, ast.Call):
-                # A decorator may be called by hand, as in `app.post("/path")(handler)`.
-                decorators = [node.func]
-                if _method(node) == "add_argument":
-                    found |= {f"the flag {text}" for text in _texts(node) if text.startswith("-")}
-                elif _method(node) in ("add_api_route", "add_route"):
-                    found |= {f"the route {text}" for text in _texts(node)}
-            for call in decorators:
-                if isinstance(call, ast.Call) and _method(call) in _METHODS:
-                    found |= {f"the route {_method(call).upper()} {text}" for text in _texts(call)}
-    return found
-
-
-def _method(call: ast.Call) -> str:
-    return call.func.attr if isinstance(call.func, ast.Attribute) else ""
-
-
-def _texts(call: ast.Call) -> list[str]:
-    values = [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "path")]
-    return [value.value for value in values if isinstance(value, ast.Constant) and isinstance(value.value, str)]

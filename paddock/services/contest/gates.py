@@ -1,78 +1,103 @@
 """The gates. Intake and `paddock check` run this same code."""
 
-import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import groupby
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 
 import sqlalchemy as sa
 
-from paddock.adapters import git
 from paddock.adapters.ledger import patches, submissions
+from paddock.adapters.limited_process import run_limited
 from paddock.domain.checks import Check
 from paddock.domain.contest.records import Campaign, Patch
-from paddock.domain.contest.stages import DAMAGED, GATES, MAX_PATCH_BYTES, stage_of
+from paddock.domain.contest.stages import DAMAGED, GATE_CPU_SECONDS, GATE_MEMORY_BYTES, GATES, MAX_PATCH_BYTES, stage_of
 from paddock.domain.contest.status import GateReport
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.frozen import sha256
-from paddock.domain.patch.diff import HOW_TO_WRITE, FileDiff, read_patch
-from paddock.domain.patch.kernels import check_not_generated
-from paddock.domain.patch.paths import check_allowed, check_kinds, place
-from paddock.domain.patch.source import Change, check_syntax, fingerprint
-from paddock.domain.patch.surface import check_surface
-from paddock.domain.text import decode, printable
+from paddock.domain.patch.diff import HOW_TO_WRITE
+from paddock.domain.patch.source import Change
+from paddock.services.contest.code_gates import CodeGates, Evidence, failed
 from paddock.services.contest.promotion import baseline_source
 from paddock.services.contest.submissions import Received
 from paddock.services.platform import Platform
 
-Evidence = dict[str, Any]
+_CODE_GATES = (*GATES["verified"], *GATES["applied"], *GATES["surface_ok"])
 
 
 @dataclass
 class Gates:
-    """Each gate is a method that returns its evidence, or raises `Refused`. It relies on those before it."""
+    """One patch at the gates. Its bytes are parsed only in a child process, whose results are kept here."""
 
     platform: Platform
     campaign: Campaign
     received: Received
     submitted: Patch | None = None
+    _found: list[Check] = field(default_factory=list, init=False)
+    _changes: list[Change] = field(default_factory=list, init=False)
 
     def run(self, stages: Iterable[str]) -> list[Check]:
         """Stops at the first gate that fails."""
-        checks = []
-        for name in (name for stage in stages for name in GATES[stage]):
-            gate: Callable[[], Evidence] = getattr(self, f"_{name}")
+        gates, checks = [gate for stage in stages for gate in GATES[stage]], []
+        # One child serves `applied` and `surface_ok`, even if they are asked for one by one.
+        wanted = GATES["verified"] if set(gates) <= {*GATES["fetched"], *GATES["verified"]} else _CODE_GATES
+        for gate in gates:
             try:
-                checks.append(Check(name=name, passed=True, evidence=gate()))
+                checks.append(self._check(gate, wanted))
             except Refused as refusal:
-                return [*checks, Check(name=name, passed=False, reason=printable(str(refusal))[:2000])]
+                checks.append(failed(gate, refusal))
+            if not checks[-1].passed:
+                break
         return checks
 
-    @cached_property
+    @property
     def changes(self) -> list[Change]:
-        before: dict[str, str | None] = {}
-        after: dict[str, str | None] = {}
-        for path in dict.fromkeys(path for file in self._files for path in file.paths):
-            if (self._tree / path).is_dir():
-                raise Refused(f"{path} does not apply: in the baseline it is a folder.")
-            before[path] = after[path] = self._read(path)
-        # A series from `git format-patch` may change one file several times.
-        for _, files in groupby(self._files, key=lambda file: file.commit):
-            parent = dict(after)
-            for file in files:
-                self._apply(file, after, parent)
-        for path in (path for path, text in after.items() if text is not None):
-            for folder in map(str, Path(path).parents):
-                if after.get(folder) is not None or (self._tree / folder).is_file():
-                    raise Refused(f"{path} does not apply: {folder} is a file, and cannot be a folder too.")
-        return [Change(path, before[path], after[path]) for path in sorted(after) if before[path] != after[path]]
+        self._evidence("applies")
+        return self._changes
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
-        return fingerprint(self.changes)
+        return str(self._evidence("unique")["fingerprint"])
+
+    def _check(self, gate: str, wanted: tuple[str, ...]) -> Check:
+        if gate in GATES["fetched"]:
+            return Check(name=gate, passed=True, evidence=self._size() if gate == "size" else self._hash())
+        check = self._from_child(gate, wanted)
+        if gate == "unique" and check.passed:
+            self._require_unique()
+        return check
+
+    def _evidence(self, gate: str) -> Evidence:
+        if not (check := self._from_child(gate, _CODE_GATES)).passed:
+            raise Refused(str(check.reason))
+        return check.evidence
+
+    def _from_child(self, gate: str, wanted: tuple[str, ...]) -> Check:
+        """A gate that the child did not reach fails for the cause that stopped it."""
+        at = _CODE_GATES.index(gate)
+        if at >= len(self._found) and all(check.passed for check in self._found):
+            self._run_child(wanted)
+        return self._found[min(at, len(self._found) - 1)].but(name=gate)
+
+    def _run_child(self, gates: tuple[str, ...]) -> None:
+        try:
+            tree = baseline_source(self.platform, self.campaign.manifest)
+        except Refused as refusal:
+            raise PlatformFault(str(refusal)) from None
+        work = partial(CodeGates(self.received.data or b"", tree, self.campaign.manifest.paths).run, gates)
+        outcome = run_limited(work, GATE_CPU_SECONDS, GATE_MEMORY_BYTES)
+        self._found = [item for item in outcome.items if isinstance(item, Check)]
+        self._changes = next((item for item in outcome.items if isinstance(item, list)), [])
+        if outcome.limit and len(self._found) < len(gates):
+            amounts = {
+                "time": f"{GATE_CPU_SECONDS} s of CPU time",
+                "memory": f"{GATE_MEMORY_BYTES / 1e6:g} MB of memory",
+            }
+            reason = (
+                f"Checking the patch takes more than the limit of {amounts[outcome.limit]}. "
+                "Make it smaller, or simplify its longest or most deeply nested code."
+            )
+            self._found.append(failed(gates[len(self._found)], reason, limit=outcome.limit))
 
     def _size(self) -> Evidence:
         if self.received.size == 0:
@@ -88,34 +113,7 @@ class Gates:
             raise Refused(DAMAGED)
         return {"patch_hash": self.received.patch_hash}
 
-    def _format(self) -> Evidence:
-        return {"files": len(self._files), "hunks": sum(len(file.hunks) for file in self._files)}
-
-    def _file_kinds(self) -> Evidence:
-        check_kinds(self._files)
-        return {"new": sum(f.old is None for f in self._files), "deleted": sum(f.new is None for f in self._files)}
-
-    def _paths(self) -> Evidence:
-        check_allowed(self._files, self.campaign.manifest.paths)
-        paths = sorted({path for file in self._files for path in file.paths})
-        check_not_generated(paths)
-        return {"paths": paths}
-
-    def _applies(self) -> Evidence:
-        if not self.changes:
-            raise Refused("The patch applies, but leaves every file as it was.")
-        signs = [line[0] for file in self._files for hunk in file.hunks for line in hunk.lines]
-        return {"lines_added": signs.count("+"), "lines_removed": signs.count("-")}
-
-    def _syntax(self) -> Evidence:
-        check_syntax(self.changes)
-        return {"files_parsed": sum(c.after is not None and c.path.endswith((".py", ".json")) for c in self.changes)}
-
-    def _surface(self) -> Evidence:
-        check_surface(self.changes, self._read)
-        return {"modules_compared": sum(change.path.endswith(".py") for change in self.changes)}
-
-    def _unique(self) -> Evidence:
+    def _require_unique(self) -> None:
         with self.platform.ledger.read() as db:
             owner = patches.owner_of(db, self.campaign.name, self.fingerprint)
             if owner and not (self.submitted and _overtook(db, owner, self.submitted)):
@@ -123,41 +121,6 @@ class Gates:
                     f"The patch is a duplicate of {owner.id}: "
                     "but for comments, layout and the names of local or private things, its code is the same."
                 )
-        return {"fingerprint": self.fingerprint}
-
-    @cached_property
-    def _tree(self) -> Path:
-        try:
-            return baseline_source(self.platform, self.campaign.manifest)
-        except Refused as refusal:
-            raise PlatformFault(str(refusal)) from None
-
-    @cached_property
-    def _files(self) -> list[FileDiff]:
-        return [place(file, self._exists) for file in read_patch(self.received.data or b"")]
-
-    def _exists(self, path: str) -> bool:
-        return os.path.lexists(self._tree / path)
-
-    def _read(self, path: str) -> str | None:
-        file = self._tree / path
-        return decode(file.read_bytes(), path) if self._exists(path) and file.is_file() else None
-
-    @staticmethod
-    def _apply(file: FileDiff, tree: dict[str, str | None], parent: dict[str, str | None]) -> None:
-        # git copies a file as it was before the commit, even if that commit changes it too.
-        old = "" if file.old is None else (parent if file.copied else tree)[file.old]
-        if old is None:
-            raise Refused(f"{file.old} does not apply: the baseline has no such file.")
-        if file.new is not None and file.new != file.old and tree[file.new] is not None:
-            raise Refused(f"{file.new} does not apply: the patch creates it, but it exists already.")
-        new = git.apply_hunks(file.path, old, file.hunks)
-        if file.new is None and new:
-            raise Refused(f"{file.old} does not apply: the patch deletes it, but not all of its lines.")
-        if file.old is not None and not file.copied:
-            tree[file.old] = None
-        if file.new is not None:
-            tree[file.new] = new
 
 
 def _overtook(db: sa.Connection, owner: Patch, patch: Patch) -> bool:
@@ -169,13 +132,15 @@ def _overtook(db: sa.Connection, owner: Patch, patch: Patch) -> bool:
 def check_patch(platform: Platform, campaign: Campaign, received: Received) -> GateReport:
     """Stores nothing."""
     gates = Gates(platform, campaign, received)
-    checks = gates.run(GATES)
-    stage = stage_of(checks[-1].name)
+    checks, fingerprint = gates.run(GATES), None
+    if (stage := stage_of(checks[-1].name)) == "surface_ok":
+        with suppress(Refused):
+            fingerprint = gates.fingerprint
     return GateReport(
         ok=checks[-1].passed,
         stage=stage,
         reason=checks[-1].reason,
         patch_hash=received.patch_hash,
-        fingerprint=gates.fingerprint if stage == "surface_ok" else None,
+        fingerprint=fingerprint,
         checks=tuple(checks),
     )

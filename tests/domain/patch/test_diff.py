@@ -57,3 +57,9 @@ def test_a_side_is_absent_only_where_the_file_is(text, old, new):
 def test_a_damaged_patch_is_refused_with_the_place(text, cause):
     with pytest.raises(Refused, match=cause):
         read_patch(text.encode())
+
+
+@pytest.mark.parametrize("start", ["\x1b[1mdiff --git", "\x1b[38;2;255;136;0mdiff --git", "\x1b[1m---"])
+def test_a_patch_in_any_colours_is_refused_with_the_way_out(start):
+    with pytest.raises(Refused, match="--no-color"):
+        read_patch(f"{start} a/x.py b/x.py\x1b[m\n".encode())

@@ -45,3 +45,14 @@ def test_a_denial_wins_and_names_its_pattern():
         check_allowed([FileDiff(None, "vllm/api/v1/x.py")], paths)
     with pytest.raises(Refused, match="outside the allowed paths"):
         check_allowed([FileDiff(None, "other/vllm/x.py")], paths)
+
+
+def test_a_campaign_that_lists_no_public_module_is_stored_as_it_was_before_that_setting():
+    stored = b'{"allowed":["vllm/**"],"denied":[]}'
+    assert Paths().canonical() == Paths.model_validate_json(stored).as_stored() == stored
+    assert b"vllm/lora/**" in Paths(public=("vllm/lora/**",)).canonical()
+
+
+def test_a_public_module_given_by_its_dotted_name_is_refused():
+    with pytest.raises(ValueError, match="by their files"):
+        Paths(public=("vllm.lora.request",))

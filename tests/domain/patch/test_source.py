@@ -30,6 +30,8 @@ def test_patched_code_is_never_run(tmp_path):
         ("x.py", "def f(a):\n  return 'x', 16", 'def f( a, ):\n\t"Doc."\n\treturn (u"x", 0x10)  # why', True),
         ("x.json", '{"a": 1, "b": 2}', '{\n"b":2,"a":1}', True),
         ("x.py", "x = 1", "x = 1.0", False),
+        pytest.param("x.py", f"0x{'f' * 6000}.real", f"0o{'7' * 8000}.real", True, id="one long number"),
+        pytest.param("x.py", f"x = 0x{'f' * 6000}", f"x = 0x{'f' * 5999}e", False, id="two long numbers"),
         ("x.py", "x = 'a'", "x = a", False),
         ("x.py", "def f(*, a): pass", "def f(*, a=None): pass", False),
         ("x.py", "if a:\n b\n c", "if a:\n b\nc", False),

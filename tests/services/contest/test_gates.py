@@ -10,17 +10,22 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.gate_limits import CODE, elifs
 from paddock import demo
 from paddock.domain.contest.stages import GATES
 from paddock.domain.patch.paths import Paths
 from paddock.services.contest.campaigns import choose_campaign
 from paddock.services.contest.gates import Gates, check_patch
 from paddock.services.contest.intake import patch_source, verify_artifact
+from paddock.services.contest.standings import patch_status
 from paddock.services.contest.submissions import receive, submit
+from paddock.services.contest.verification import verify
+from tests.sample_patches import new_file, send_and_build
 
 MATH, LOGGER, DENIED = "vllm/utils/math_utils.py", "vllm/logger.py", "vllm/sampling_params.py"
 FLAGS, ROUTES = "vllm/engine/arg_utils.py", "vllm/entrypoints/serve/tokenize/api_router.py"
 CRLF, WORKER = "vllm/config/fault_tolerance.py", "vllm/v1/worker/cpu_worker.py"
+ENVS, EXPORTS = "vllm/envs.py", "vllm/__init__.py"
 STAGED = "git add -A && git diff --cached"
 COMMIT = "git add -A && git commit -qm 'Go faster' -m '- a reason'"
 TUNE = f"echo '_TUNED = \"é\"' >> {MATH} && echo 'x = 1' > vllm/new.py"
@@ -32,6 +37,12 @@ def rules(demo_template):
 
 
 @pytest.fixture
+def listing(rules):
+    """The rules, with two internal modules listed as public."""
+    return rules.but(manifest=rules.manifest.but(paths=Paths(public=(MATH, WORKER))))
+
+
+@pytest.fixture
 def check(demo_template, rules):
     return lambda data, rules=rules: check_patch(demo_template, rules, receive(BytesIO(data), "my.patch"))
 
@@ -40,7 +51,7 @@ def check(demo_template, rules):
 def sh(demo_template, rules, tmp_path):
     """Runs commands in vllm/, a checkout of a few of the baseline's files. clean/ is a copy of it."""
     source = demo_template.baseline(rules.manifest).source()
-    for path in (MATH, LOGGER, DENIED, FLAGS, ROUTES, CRLF, WORKER, "setup.py"):
+    for path in (MATH, LOGGER, DENIED, FLAGS, ROUTES, CRLF, WORKER, ENVS, EXPORTS, "setup.py"):
         for copy in (tmp_path / "clean" / path, tmp_path / "vllm" / path):
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source / path, copy)
@@ -76,6 +87,8 @@ def test_a_patch_saved_on_windows_is_judged_like_the_clean_one(sh, check):
         f"diff -u ../clean/{MATH} {MATH}; diff -u /dev/null vllm/new.py",
         f"cp ../clean/{MATH} {MATH}.orig && diff -u {MATH}.orig $PWD/{MATH}; diff -uN vllm/none.py vllm/new.py",
         "cd .. && diff -ruN -x .git clean vllm",
+        "cd vllm && git diff --cached --relative",
+        "cd vllm && diff -ruN ../../clean/vllm/utils utils; diff -u /dev/null new.py",
         f"touch -d @0 ../clean/{MATH} && cd .. && TZ=EST5 diff -ruN -x .git clean vllm",
     ],
 )
@@ -126,13 +139,14 @@ def test_a_file_that_is_no_patch_is_rejected_under_its_hash(check, data, stage, 
         ("echo x=1 >> setup.py && git diff", "paths", "setup.py is outside the allowed paths"),
         (f"echo a=1 >> {MATH} && {COMMIT} && sed -i '1d;$d' {MATH} && git diff", "applies", f"{MATH}: hunk 2 (@@ -"),
         (f"{TUNE} && {COMMIT} && echo y=1 >> vllm/new.py && git diff", "applies", "the baseline has no such file"),
-        (f"echo x=1 > vllm/envs.py && {STAGED}", "applies", "it exists already"),
+        (f"echo x=1 > vllm/outputs.py && {STAGED}", "applies", "it exists already"),
         (f"echo x=1 > vllm/v1/core && {STAGED}", "applies", "it is a folder"),
-        (f"mkdir vllm/envs.py && echo x > vllm/envs.py/x && {STAGED}", "applies", "cannot be a folder too"),
+        (f"mkdir vllm/outputs.py && echo x > vllm/outputs.py/x && {STAGED}", "applies", "cannot be a folder too"),
         (f"{TUNE} && {STAGED} && git diff --cached -R", "applies", "leaves every file as it was"),
         (f"sed -i '1i def (' {MATH} && git diff", "syntax", f"{MATH} line 1 is not valid Python"),
-        (f"sed -i 's/def cdiv/def _cdiv/' {MATH} && git diff", "surface", "math_utils.cdiv: public object was removed"),
-        (f"sed -i 's/def cdiv(a/def cdiv(z/' {MATH} && git diff", "surface", "cdiv(a): parameter was removed"),
+        (f"sed -i '/^    .VLLM_API_KEY.:/d' {ENVS} && git diff", "surface", "variable VLLM_API_KEY was removed"),
+        (f"sed -i '/^    .LLM.:/d' {EXPORTS} && git diff", "surface", "the export vllm.LLM was removed"),
+        (f"sed -i '/^    seed: int/d' {FLAGS} && git diff", "surface", "EngineArgs.seed: public object was removed"),
         (f"sed -i '/add_argument(.--seed/d' {FLAGS} && git diff", "surface", "the flag --seed was removed"),
         (
             f"mkdir {DENIED[:-3]} && touch {DENIED[:-3]}/__init__.py && {STAGED}",
@@ -154,16 +168,23 @@ def test_a_removed_route_is_rejected_even_where_its_path_is_allowed(sh, check, r
     assert report.reason == "The public surface changed: the route POST /detokenize was removed."
 
 
-def test_a_function_may_move_if_its_old_name_still_imports(sh, check):
+def test_internal_signatures_may_change_unless_the_campaign_lists_their_module(sh, check, rules, listing):
+    data = sh(f"sed -i 's/def cdiv(a/def cdiv(z/;s/def round_up/def ceil_to/' {MATH}", "git diff")
+    passed, rejected = check(data), check(data, listing)
+    assert passed.ok and "cdiv(a): parameter was removed" in rejected.reason
+    assert rejected.fingerprint == passed.fingerprint
+
+
+def test_a_function_may_move_if_its_old_name_still_imports(sh, check, listing):
     move = f"cp {MATH} vllm/fast.py && sed -i 's/def cdiv/def _slow/;$a from vllm.fast import cdiv' {MATH}"
-    assert check(sh(move, STAGED)).reason is None
+    assert check(sh(move, STAGED), listing).reason is None
 
 
-def test_an_override_may_give_way_to_the_method_that_it_inherits(sh, check, tmp_path):
+def test_an_override_may_give_way_to_the_method_that_it_inherits(sh, check, listing, tmp_path):
     tree = ast.parse((tmp_path / "vllm" / WORKER).read_bytes())
     method = next(node for node in ast.walk(tree) if getattr(node, "name", None) == "determine_available_memory")
     start = min(node.lineno for node in [method, *method.decorator_list])
-    assert check(sh(f"sed -i {start},{method.end_lineno}d {WORKER}", "git diff")).reason is None
+    assert check(sh(f"sed -i {start},{method.end_lineno}d {WORKER}", "git diff"), listing).reason is None
 
 
 def test_the_bundled_patches_meet_the_gates_as_they_say(check):
@@ -185,3 +206,33 @@ def test_a_fingerprint_is_owned_by_a_submission_and_not_by_a_check(sh, contest, 
     verify_artifact(contest, patch.id)
     patch_source(contest, patch.id)
     assert f"duplicate of {patch.id}" in check_patch(contest, campaign, copy).reason
+
+
+@pytest.mark.parametrize(
+    "code", [CODE["150 elifs"], elifs(900), f"def f(a=0x{'f' * 10**5}): pass\n"], ids=["150", "900", "hexadecimal"]
+)
+def test_long_valid_code_passes_even_in_a_module_that_vllm_exports_from(sh, check, tmp_path, code):
+    with (tmp_path / "vllm" / FLAGS).open("a") as file:
+        file.write(code)
+    assert check(sh("git diff")).reason is None
+
+
+def test_code_too_deep_for_pythons_parser_is_not_said_to_lack_memory(check):
+    report = check(new_file("vllm/new.py", f"x = {'-' * 10**4}1\n"))
+    assert "nested too deeply" in report.reason and report.checks[-1].evidence == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "value", "limit", "cause"),
+    [
+        ("100,000 keyword arguments", "GATE_CPU_SECONDS", 2, "time", "2 s of CPU time"),
+        ("19 nested try/finally", "GATE_MEMORY_BYTES", 250_000_000, "memory", "250 MB of memory"),
+    ],
+)
+def test_a_patch_past_a_limit_is_rejected_for_it_and_verifies(contest, monkeypatch, name, setting, value, limit, cause):
+    monkeypatch.setattr(f"paddock.services.contest.gates.{setting}", value)
+    patch_id = send_and_build(contest, new_file("vllm/new.py", CODE[name]))
+    status, verified = patch_status(contest, patch_id), verify(contest, patch_id)
+    assert status.status == "rejected" and cause in status.reason
+    assert [stage.stage for stage in status.stages if stage.state == "failed"] == ["applied"]
+    assert verified.ok and f"rejected for {limit}" in verified.findings[2].found

@@ -1,0 +1,77 @@
+"""The command-line flags, environment variables and HTTP routes that a module of vLLM declares."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from paddock.domain.patch.source import parse
+
+_METHODS = frozenset({"get", "post", "put", "patch", "delete", "head", "options", "websocket"})
+_ADDERS = frozenset({"api_route", "add_api_route", "add_route", "Mount"})
+_MAY_DECLARE = re.compile(r"""add_argument|FrontendArgs|environment_variables|["']/""")
+
+
+def entry_points(source: str | None) -> set[str]:
+    """Each is named as in a message: "the flag --seed"."""
+    if not source or not _MAY_DECLARE.search(source):
+        return set()
+    nodes = list(ast.walk(parse(source)))
+    return {
+        *(f"the flag {flag}" for node in nodes for flag in _flags(node)),
+        *(f"the route {route}" for node in nodes for route in _routes(node)),
+        *(f"the environment variable {name}" for name in _variables(nodes)),
+    }
+
+
+def _flags(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Call) and _called(node) == "add_argument":
+        return _texts(node, "-")
+    # The server makes a flag of each field of these classes.
+    if isinstance(node, ast.ClassDef) and node.name.endswith("FrontendArgs"):
+        fields = (ast.unparse(field.target) for field in node.body if isinstance(field, ast.AnnAssign))
+        return [f"--{name.replace('_', '-')}" for name in fields if not name.startswith("_")]
+    return []
+
+
+def _routes(node: ast.AST) -> Iterator[str]:
+    calls: list[ast.expr] = getattr(node, "decorator_list", [])
+    if isinstance(node, ast.Call):
+        # A decorator may be called by hand, as in `app.post("/path")(handler)`.
+        calls = [node] if _called(node) in _ADDERS else [node.func]
+    for call in calls:
+        if isinstance(call, ast.Call):
+            yield from (f"{method.upper()} {path}" for path in _texts(call, "/") for method in _methods(call))
+
+
+def _methods(call: ast.Call) -> list[str]:
+    if (called := _called(call)) not in _ADDERS:
+        return [called] if called in _METHODS else []
+    given = (node for keyword in call.keywords if keyword.arg == "methods" for node in ast.walk(keyword.value))
+    return [str(node.value) for node in given if isinstance(node, ast.Constant)] or ["get"]
+
+
+def _variables(nodes: list[ast.AST]) -> set[str]:
+    """The keys of the table in vllm/envs.py. One whose name no call or lookup is given is no longer read."""
+    listed, read = set(), set()
+    for node in nodes:
+        match node:
+            case (
+                ast.AnnAssign(target=ast.Name(id="environment_variables"), value=ast.Dict(keys=keys))
+                | ast.Assign(targets=[ast.Name(id="environment_variables")], value=ast.Dict(keys=keys))
+            ):
+                listed |= {str(key.value) for key in keys if isinstance(key, ast.Constant)}
+            case ast.Call():
+                read.update(_texts(node, ""))
+            case ast.Subscript(slice=ast.Constant(value=str(name))) | ast.Compare(left=ast.Constant(value=str(name))):
+                read.add(name)
+    return listed & read
+
+
+def _called(call: ast.Call) -> str:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
+def _texts(call: ast.Call, start: str) -> list[str]:
+    values = [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "path")]
+    constants = (value.value for value in values if isinstance(value, ast.Constant))
+    return [text for text in constants if isinstance(text, str) and text.startswith(start)]
