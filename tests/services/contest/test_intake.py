@@ -73,7 +73,7 @@ def test_a_damaged_patch_holds_up_nobody_and_takes_its_fingerprint_back_once_men
     fingerprint = patch_status(contest, send_and_build(contest, copy, submitter="grace")).fingerprint
 
     assert patch_status(contest, send_and_build(contest, FASTER)).fingerprint == fingerprint is not None
-    assert [patch_status(contest, each).stage for each in (first, second)] == ["round_queued"] * 2
+    assert states(contest, first) == states(contest, second) == ["passed"] * 10 + ["waiting"] * 2
     assert f"duplicate of {first}" in patch_status(contest, send_and_build(contest, copy, submitter="eve")).reason
 
 
