@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from paddock.cli.options import ArenaName, Json, login
+from paddock.cli.options import ArenaName, Encoding, Json, login
 from paddock.cli.output import print_json, say
 
 app = typer.Typer(help="Import votes, cast one, or void some.", no_args_is_help=True)
@@ -36,6 +36,7 @@ def import_(
     skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Import the rest.")] = False,
     date_order: Annotated[DateOrder | None, typer.Option(help="For dates such as 01/02/2030.")] = None,
     model_judged: Annotated[bool, typer.Option("--model-judged", help="A model cast these votes.")] = False,
+    encoding: Encoding = None,
     json: Json = False,
 ) -> None:
     """Add votes from elsewhere, and rate them."""
@@ -48,8 +49,9 @@ def import_(
     columns = dict(_split(pair, "--column", "FIELD=NAME", str.partition) for pair in column or [])
     outcomes = dict(_split(pair, "--outcome", "VALUE=OUTCOME", str.rpartition) for pair in outcome or [])
     order: Any = date_order and date_order.value
+    reading = Reading(columns, outcomes, skip_bad_rows, order, model_judged, encoding)
     with between_measurements(platform := Platform()):
-        done = import_votes(platform, file, arena, Reading(columns, outcomes, skip_bad_rows, order, model_judged))
+        done = import_votes(platform, file, arena, reading)
         refresh_ratings(platform, arena)
     for names in alike_names(platform, arena)[:5] if done.imported else ():
         log.warning("These differ only in letter case, and are rated apart: %s", ", ".join(names))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from paddock.cli.options import Json
+from paddock.cli.options import Encoding, Json
 from paddock.cli.output import print_json, say
 
 app = typer.Typer()
@@ -29,12 +29,12 @@ def hotkey(file: File, json: Json = False) -> None:
 
 
 @payments.command("import")
-def import_(file: File, json: Json = False) -> None:
-    """Import CSV with the columns tx, block, amount and hotkey."""
+def import_(file: File, encoding: Encoding = None, json: Json = False) -> None:
+    """Import a table with the columns tx, block, amount and hotkey."""
     from paddock.services.contest.commitments import import_payments, read_payments_file
     from paddock.services.platform import Platform
 
-    found = read_payments_file(file)
+    found = read_payments_file(file, encoding)
     new = import_payments(Platform(), found)
     if json:
         print_json({"imported": new, "skipped": len(found) - new})

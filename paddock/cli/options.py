@@ -14,6 +14,9 @@ CampaignName = Annotated[
 Workload = Annotated[
     Path | None, typer.Option(metavar="FILE", help="JSON Lines of prompt, messages or turns, to use instead.")
 ]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Such as cp1251. UTF-8, UTF-16 and Windows-1252 need no naming.")
+]
 ArenaName = Annotated[str, typer.Option("--arena", metavar="NAME")]
 NewName = Annotated[str | None, typer.Option("--name", metavar="NAME", help="Replaces the name in the file.")]
 Id = Annotated[str, typer.Argument(metavar="ID")]

@@ -1,38 +1,35 @@
 """Text as people save it, and text that is safe to show."""
 
-import codecs
 import re
+from collections.abc import Sequence
+from unicodedata import normalize
 
 from paddock.domain.errors import Refused
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_FOREIGN_WORD = re.compile(rb"[\xc0-\xff]{4,}")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def encoding_of(start: bytes) -> str:
-    """The Unicode encoding of a file, from its first bytes."""
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    head = start[:8]
-    if len(head) == 8 and not any(head[1::2]) and all(head[::2]):
-        return "utf-16-le"
-    if len(head) == 8 and not any(head[::2]) and all(head[1::2]):
-        return "utf-16-be"
-    return "utf-8-sig"
+def encoding_of(data: bytes) -> str:
+    """The encoding that these bytes read well in. If there is none it is UTF-8, whose decoder names the bad byte."""
+    is_wide = b"\0" in data[:256]
+    # The library rates some valid UTF-8 below its garbled reading as Windows-1252.
+    if not is_wide and (data.isascii() or not data.decode(errors="ignore").isascii()):
+        return "utf_8"
+    from charset_normalizer import from_bytes
+
+    # It looks at a few places only, and would miss a Cyrillic name among many Latin ones.
+    sample = data if is_wide else b" ".join(_FOREIGN_WORD.findall(data)) or data
+    match = from_bytes(sample, cp_isolation=_WIDE if is_wide else ["cp1252"], preemptive_behaviour=False).best()
+    return match.encoding if match else "utf_8"
 
 
 def decode(data: bytes, what: str) -> str:
     """Unicode text with no byte order mark, and with `\\n` at the end of each line."""
     encoding = encoding_of(data)
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
         raise Refused(f"{what} is not UTF-8 or UTF-16 text (line {line}). Save it as UTF-8.") from None
@@ -44,3 +41,18 @@ def decode(data: bytes, what: str) -> str:
 def printable(text: str) -> str:
     """The text with terminal escapes and other control characters spelled out."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def fold(word: str) -> str:
+    """A word's letters and digits, in lower case: `Model A` and `model_a` are one word."""
+    return "".join(filter(str.isalnum, normalize("NFC", word).lower()))
+
+
+def quoted(value: str) -> str:
+    """A user's value as a message shows it: in quotes, on one line, and cut short."""
+    cut = value if len(value) <= 80 else f"{value[:77]}..."
+    return '"' + printable(cut).replace("\n", "\\n") + '"'
+
+
+def listed(values: Sequence[str]) -> str:
+    return ", ".join(map(quoted, values[:12])) + (", ..." if len(values) > 12 else "")

@@ -10,10 +10,14 @@ def test_text_reads_the_same_however_it_was_saved(encoding, end):
     assert decode(f"first{end}café{end}".encode(encoding), "x") == "first\ncafé\n"
 
 
-@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
-def test_another_encoding_is_refused_with_its_line(mark):
+def test_windows_1252_is_read():
+    assert decode("first\nun été".encode("cp1252"), "x") == "first\nun été"
+
+
+@pytest.mark.parametrize("data", [b"first\n" + "Яндекс".encode("cp1251"), b"\xef\xbb\xbffirst\n\xe9t\xe9"])
+def test_another_encoding_is_refused_with_its_line(data):
     with pytest.raises(Refused, match=r"x is not UTF-8 or UTF-16 text \(line 2\)"):
-        decode(mark + "first\nété".encode("cp1252"), "x")
+        decode(data, "x")
 
 
 def test_control_characters_are_spelled_out():

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from paddock.adapters.table_files.table import Table
 from paddock.adapters.vote_files.columns import ONE_HOT, by_field
 from paddock.adapters.vote_files.outcomes import decided_rows
-from paddock.adapters.vote_files.staging import Staged, Workbench
-from paddock.adapters.vote_files.wording import fold, quoted
+from paddock.domain.text import fold, quoted
 
 # A length is whole, so 1,234 and 1.234 both group thousands. Only 1.000 could be either.
 _WHOLE = r"""
@@ -23,11 +23,11 @@ _WHOLE = r"""
 _MODEL_SOURCES = ("modeljudged", "modeljudge", "model", "llm", "llmjudge", "ai")
 
 
-def check_rows(bench: Workbench, staged: Staged, outcomes: Mapping[str, str]) -> None:
+def check_rows(table: Table, outcomes: Mapping[str, str]) -> None:
     """Writes the view `checked`: each staged row as a vote, and in `fault` the first thing wrong with it."""
-    rows, parameters = decided_rows(bench, staged.chosen, outcomes)
-    bench.db.execute(_WHOLE)
-    fields = by_field(staged.chosen)
+    rows, parameters = decided_rows(table, outcomes)
+    table.db.execute(_WHOLE)
+    fields = by_field(table.chosen)
     size_a, size_b = (f"whole({field})" if field in fields else "NULL::INTEGER" for field in ("length_a", "length_b"))
     query = f"""
         SELECT a AS model_a, b AS model_b, decided AS outcome, moment AS voted_at, nullif(tidy(voter), '') AS voter,
@@ -47,25 +47,25 @@ def check_rows(bench: Workbench, staged: Staged, outcomes: Mapping[str, str]) ->
         FROM (SELECT *, instant(voted_at) AS moment, {size_a} AS size_a, {size_b} AS size_b FROM {rows})
     """
     # Files that were joined repeat their header.
-    header = [fold(staged.chosen.get(slot, "")) for slot in ("model_a", "model_b", "outcome")]
-    bench.write("checked", query, {**parameters, "header": header})
+    header = [fold(table.chosen.get(slot, "")) for slot in ("model_a", "model_b", "outcome")]
+    table.write("checked", query, {**parameters, "header": header})
 
 
-def count_problems(bench: Workbench) -> int:
-    return int(bench.db.execute("SELECT count(*) FROM checked WHERE fault <> 'no vote'").fetchall()[0][0])
+def count_problems(table: Table) -> int:
+    return int(table.db.execute("SELECT count(*) FROM checked WHERE fault <> 'no vote'").fetchall()[0][0])
 
 
-def first_problems(bench: Workbench, staged: Staged, file: str, limit: int) -> list[tuple[str, str]]:
+def first_problems(table: Table, limit: int) -> list[tuple[str, str]]:
     """The first bad rows: a sentence that says what is wrong, and the option that could help, if there is one."""
     query = "SELECT file_row_number, fault FROM checked WHERE fault <> 'no vote' ORDER BY 1 LIMIT ?"
-    faults = dict(bench.db.execute(query, [limit]).fetchall())
-    places = staged.locate(faults)
+    faults = dict(table.db.execute(query, [limit]).fetchall())
+    places = table.locate(faults)
     problems = []
     for number, fault in faults.items():
-        found = bench.db.execute("FROM staged WHERE file_row_number = ?", [number])
+        found = table.db.execute("FROM staged WHERE file_row_number = ?", [number])
         cells = dict(zip((column[0] for column in found.description), found.fetchall()[0], strict=True))
-        cause, option = (places[number].flaw, "") if fault == "malformed" else _explain(fault, cells, staged.chosen)
-        problems.append((f"{file} {places[number].label}: {cause}", option))
+        cause, option = (places[number].flaw, "") if fault == "malformed" else _explain(fault, cells, table.chosen)
+        problems.append((f"{table.file} {places[number].label}: {cause}", option))
     return problems
 
 

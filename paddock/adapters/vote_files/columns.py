@@ -1,10 +1,10 @@
 """Which of a file's columns serves for which field."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
-from paddock.adapters.vote_files.wording import fold, listed, quoted
+from paddock.adapters.table_files.table import Columns
 from paddock.domain.errors import Refused
+from paddock.domain.text import fold, listed, quoted
 
 FIELDS = ("model_a", "model_b", "outcome", "voted_at", "voter", "length_a", "length_b")
 ONE_HOT = ("winner_a", "winner_b", "winner_tie")
@@ -35,26 +35,36 @@ _SINGLES = {
 }
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """The file's name as messages give it, and the columns that the user named. An empty name leaves a field out."""
+class VoteColumns(Columns):
+    """The columns of a table of votes. An empty name in `named` leaves a field out."""
 
-    file: str
-    named: Mapping[str, str]
+    never_nested = ("model_a", "model_b", "reply_a", "reply_b")
 
-    def __post_init__(self) -> None:
-        for field, name in self.named.items():
+    def __init__(self, file: str, named: Mapping[str, str]) -> None:
+        self.file, self.named = file, named
+        for field, name in named.items():
             if field not in FIELDS:
                 raise Refused(f"--column: {quoted(field)} is not a field. Use one of {', '.join(FIELDS)}.")
             if not name and field in FIELDS[:3]:
                 raise Refused(f"--column {field}= names no column, and every vote needs {field}. Add the name.")
 
-    def likeness(self, names: Sequence[str]) -> int:
-        """How many of the two sides and the outcome these names hold."""
-        return 3 - len(_lacking(self._match(names)))
+    def likeness(self, names: Sequence[str]) -> float:
+        return 1 - len(_lacking(self._match(names))) / 3
+
+    def shortest_row(self, positions: Mapping[str, int]) -> int | None:
+        # A lost cell shows only if it shifts the outcome.
+        last = positions.get("outcome", max(positions.get(slot, 0) for slot in ONE_HOT))
+        return last + 1 if last > max(positions["model_a"], positions["model_b"]) else None
+
+    def select(self, cells: Mapping[str, str]) -> dict[str, str]:
+        texts = {slot: cells.get(slot, "''") for slot in SLOTS}
+        for side in "ab":
+            characters = f"length(trim(replace({texts.pop(f'reply_{side}')}, chr(13) || chr(10), chr(10))))"
+            if f"reply_{side}" in cells:
+                texts[f"length_{side}"] = f"coalesce(nullif({characters}, 0)::VARCHAR, '')"
+        return texts
 
     def choose(self, names: Sequence[str]) -> dict[str, str]:
-        """The file's column for each slot that it can fill."""
         chosen = self._match(names)
         has = f"Its columns are {listed(names)}." if names else "It has no columns."
         for field, name in self.named.items():

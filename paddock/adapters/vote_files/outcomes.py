@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from paddock.adapters.vote_files.staging import Workbench
-from paddock.adapters.vote_files.wording import fold, quoted
+from paddock.adapters.table_files.table import Table
 from paddock.domain.errors import Refused
+from paddock.domain.text import fold, quoted
 
 OUTCOMES = ("model_a", "model_b", "tie")
 _SIDE_WORDS = [
@@ -32,26 +32,24 @@ def check_outcomes(outcomes: Mapping[str, str]) -> None:
             raise Refused(f"--outcome: {quoted(value)} cannot mean {quoted(outcome)}. Use model_a, model_b or tie.")
 
 
-def decided_rows(
-    bench: Workbench, chosen: Mapping[str, str], outcomes: Mapping[str, str]
-) -> tuple[str, dict[str, object]]:
+def decided_rows(table: Table, outcomes: Mapping[str, str]) -> tuple[str, dict[str, object]]:
     """SQL and its parameters for the staged rows, with `number`, the sides `a` and `b`, and `decided`.
 
     `decided` is an outcome, `ambiguous`, or null.
     """
-    if "outcome" not in chosen:
-        bench.db.execute(r"""
+    if "outcome" not in table.chosen:
+        table.db.execute(r"""
             CREATE MACRO flag(x) AS CASE WHEN regexp_full_match(lower(tidy(x)), '1([.,]0+)?|true|yes') THEN '1'
                 WHEN regexp_full_match(lower(tidy(x)), '0([.,]0+)?|false|no|') THEN '0' END
         """)
         return f"(SELECT *, {_ONE_HOT} AS decided FROM {_ROWS})", {}
     # A side's own heading, as in `model_x`, stands for that side.
-    pairs = [*_SIDE_WORDS, (fold(chosen["model_a"]), fold(chosen["model_b"]))]
+    pairs = [*_SIDE_WORDS, (fold(table.chosen["model_a"]), fold(table.chosen["model_b"]))]
     meanings = dict.fromkeys(map(fold, _TIE_WORDS), "tie")
     meanings |= {word: side for pair in pairs for word, side in zip(pair, OUTCOMES, strict=False) if word}
     parameters: dict[str, object] = {"words": list(meanings), "meanings": list(meanings.values())}
     rows = f"(SELECT *, $meanings[list_position($words, word)] AS meant FROM {_ROWS})"
-    as_word, as_name = _settle(bench, rows, parameters, pairs)
+    as_word, as_name = _settle(table, rows, parameters, pairs)
     query = f"""(
         SELECT *, coalesce(
             $given[coalesce(list_position($values, said), list_position($lowered, lower(said)))],
@@ -67,19 +65,19 @@ def decided_rows(
 
 
 def _settle(
-    bench: Workbench, rows: str, parameters: Mapping[str, object], pairs: list[tuple[str, str]]
+    table: Table, rows: str, parameters: Mapping[str, object], pairs: list[tuple[str, str]]
 ) -> tuple[list[str], bool]:
     """For a model named like an outcome: the words that the other rows use as words, and whether they use names."""
     clash = """
         SELECT 1 FROM staged WHERE list_contains($words, fold(model_a)) OR list_contains($words, fold(model_b)) LIMIT 1
     """
-    if not bench.db.execute(clash, {"words": parameters["words"]}).fetchall():
+    if not table.db.execute(clash, {"words": parameters["words"]}).fetchall():
         return [], False
     plain = f"""
         SELECT DISTINCT CASE WHEN named IS NULL THEN word END FROM {rows}
         WHERE (named IS NULL) <> (meant IS NULL) AND said <> '' AND coalesce(meant, '') <> 'tie'
     """
-    used = {word for (word,) in bench.db.execute(plain, parameters).fetchall()}
+    used = {word for (word,) in table.db.execute(plain, parameters).fetchall()}
     if None in used:
         return [], used == {None}
     words = [word for pair in pairs if used.intersection(pair) for word in pair]

@@ -1,23 +1,17 @@
 """From a user's file to checked votes."""
 
 import hashlib
-import tempfile
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 
 import duckdb
 
+from paddock.adapters.table_files.reader import read_table
 from paddock.adapters.vote_files.checks import check_rows, count_problems, first_problems
-from paddock.adapters.vote_files.columns import Wanted, by_field
-from paddock.adapters.vote_files.delimited import stage_delimited
-from paddock.adapters.vote_files.json_forms import is_json, stage_json
+from paddock.adapters.vote_files.columns import VoteColumns, by_field
 from paddock.adapters.vote_files.outcomes import check_outcomes
-from paddock.adapters.vote_files.parquet import is_parquet, stage_parquet
-from paddock.adapters.vote_files.plain_text import copy_as_utf8
-from paddock.adapters.vote_files.staging import Staged, Workbench
 from paddock.adapters.vote_files.times import DateOrder, define_instant
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.text import printable
@@ -59,41 +53,30 @@ def read_votes(
     outcomes: Mapping[str, str] = _NONE,
     skip_bad: bool = False,
     date_order: DateOrder | None = None,
+    encoding: str | None = None,
 ) -> VotesRead:
     """Writes the votes in a CSV, TSV, JSON, JSON Lines or Parquet file to `target`, whole or not at all."""
-    wanted = Wanted(printable(source.name or str(source)), columns)
+    wanted = VoteColumns(file := printable(source.name or str(source)), columns)
     check_outcomes(outcomes)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            tempfile.TemporaryDirectory(prefix=".reading-", dir=target.parent.resolve()) as folder,
-            closing(Workbench(Path(folder))) as bench,
-        ):
-            staged = _stage(bench, source, wanted)
-            define_instant(bench, staged, wanted.file, date_order)
-            check_rows(bench, staged, outcomes)
-            skipped = count_problems(bench)
-            problems = first_problems(bench, staged, wanted.file, _PROBLEMS_SHOWN if skip_bad else 1) if skipped else []
+        with read_table(source, file, wanted, encoding=encoding, scratch=target.parent.resolve()) as table:
+            define_instant(table, date_order)
+            check_rows(table, outcomes)
+            skipped = count_problems(table)
+            problems = first_problems(table, _PROBLEMS_SHOWN if skip_bad else 1) if skipped else []
             if problems and not skip_bad:
                 raise _refusal(*problems[0], skipped)
-            votes = bench.write("votes", _VOTES, {})
-            imported, low, high = bench.db.execute(_SUMS).fetchall()[0]
+            votes = table.write("votes", _VOTES)
+            imported, low, high = table.db.execute(_SUMS).fetchall()[0]
             votes.replace(target)
     except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
         raise PlatformFault(
-            f"{wanted.file} could not be imported: {error}. Check the free space and permissions of {target.parent}."
+            f"{file} could not be imported: {error}. Check the free space and permissions of {target.parent}."
         ) from error
     digest = hashlib.sha256(f"{imported} {low or 0} {high or 0}".encode()).hexdigest()
     shown = tuple(problem for problem, _ in problems)
-    return VotesRead(imported, skipped, shown, by_field(staged.chosen) if staged.chosen else {}, digest)
-
-
-def _stage(bench: Workbench, source: Path, wanted: Wanted) -> Staged:
-    if is_parquet(source):
-        return stage_parquet(bench, source, wanted)
-    text = bench.folder / "source.txt"
-    copy_as_utf8(source, text, wanted.file)
-    return stage_json(bench, text, wanted) if is_json(text) else stage_delimited(bench, text, wanted)
+    return VotesRead(imported, skipped, shown, by_field(table.chosen) if table.chosen else {}, digest)
 
 
 def _refusal(problem: str, option: str, count: int) -> Refused:

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from paddock.adapters.vote_files.staging import Staged, Workbench
-from paddock.adapters.vote_files.wording import quoted
+from paddock.adapters.table_files.table import Table
 from paddock.domain.errors import Refused
+from paddock.domain.text import quoted
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -34,14 +34,13 @@ _COUNTED = """
 """
 
 
-def define_instant(bench: Workbench, staged: Staged, file: str, order: DateOrder | None) -> None:
+def define_instant(table: Table, order: DateOrder | None) -> None:
     """Defines `instant(text)`: the time in UTC, or null if the text is not one."""
-    bench.db.execute(_COUNTED)
+    table.db.execute(_COUNTED)
     # Most files hold only plain times, and planning the query for the other spellings takes longer than reading them.
-    odd = rf"SELECT 1 FROM staged WHERE NOT regexp_full_match(voted_at, '|{_ISO}|\d+(\.\d+)?') LIMIT 1"
-    if spelled := bench.db.execute(odd).fetchall():
-        _define_spelled(bench, order or _settle_order(bench, staged, file))
-    bench.db.execute(f"""
+    if spelled := table.has(rf"staged WHERE NOT regexp_full_match(voted_at, '|{_ISO}|\d+(\.\d+)?')"):
+        _define_spelled(table, order or _settle_order(table))
+    table.db.execute(f"""
         CREATE MACRO instant(text) AS CASE
             WHEN text = '' THEN NULL
             WHEN regexp_full_match(text, '{_ISO}') THEN try_cast(text AS TIMESTAMP)
@@ -51,9 +50,9 @@ def define_instant(bench: Workbench, staged: Staged, file: str, order: DateOrder
     """)
 
 
-def _settle_order(bench: Workbench, staged: Staged, file: str) -> DateOrder:
+def _settle_order(table: Table) -> DateOrder:
     """The order that the file's own dates prove. If none of them depends on the order, either will do."""
-    found = bench.db.execute(
+    found = table.db.execute(
         rf"""
         SELECT CASE WHEN one > 12 THEN 'dmy' WHEN two > 12 THEN 'mdy' ELSE 'either' END,
             min(file_row_number), arg_min(voted_at, file_row_number)
@@ -72,9 +71,9 @@ def _settle_order(bench: Workbench, staged: Staged, file: str) -> DateOrder:
     first = {order: (number, text) for order, number, text in found}
     if ("dmy" in first) != ("mdy" in first) or not first:
         return "mdy" if "mdy" in first else "dmy"
-    places = staged.locate([number for number, _ in first.values()])
+    places = table.locate([number for number, _ in first.values()])
     where = {order: places[number].label for order, (number, _) in first.items()}
-    column = quoted(staged.chosen["voted_at"])[1:-1]
+    file, column = table.file, quoted(table.chosen["voted_at"])[1:-1]
     if "dmy" in first:
         raise Refused(
             f"{file} {where['dmy']}: {column} is {quoted(first['dmy'][1])}, with the day first, but {where['mdy']} has "
@@ -86,10 +85,10 @@ def _settle_order(bench: Workbench, staged: Staged, file: str) -> DateOrder:
     )
 
 
-def _define_spelled(bench: Workbench, order: DateOrder) -> None:
+def _define_spelled(table: Table, order: DateOrder) -> None:
     day_month = "%d %m" if order == "dmy" else "%m %d"
     zones = " ".join(f"WHEN '{name}' THEN {hours}" for name, hours in _ZONES.items())
-    bench.db.execute(rf"""
+    table.db.execute(rf"""
         SET VARIABLE places = (SELECT list(lower(name)) FROM pg_timezone_names());
         CREATE MACRO spaced(day) AS
             trim(regexp_replace(regexp_replace(replace(day, 'sept ', 'sep '), '(\d)(st|nd|rd|th)( of)?\b', '\1'),

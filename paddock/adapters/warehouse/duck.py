@@ -41,5 +41,10 @@ def literal(text: str | Path) -> str:
 
 
 def read_parquet(files: Iterable[Path]) -> str:
-    """Exactly these files: DuckDB would take `[` in a path for a pattern, and `a=b` for a column."""
-    return f"read_parquet([{', '.join(literal(glob.escape(str(file))) for file in files)}], hive_partitioning = false)"
+    return scan("parquet", files)
+
+
+def scan(form: str, files: Path | Iterable[Path], *options: str) -> str:
+    """SQL that reads exactly these files: DuckDB would take `[` in a path for a pattern, and `a=b` for a column."""
+    paths = [literal(glob.escape(str(file))) for file in ([files] if isinstance(files, Path) else files)]
+    return f"read_{form}([{', '.join(paths)}], {', '.join(['hive_partitioning = false', *options])})"

@@ -33,6 +33,7 @@ class Reading:
     skip_bad: bool = False
     date_order: Literal["dmy", "mdy"] | None = None
     model_judged: bool = False
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)

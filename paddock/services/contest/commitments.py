@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from paddock.adapters.files import read_given
 from paddock.adapters.ledger import patches, payments
 from paddock.domain.contest.commitment import Commitment, check_payment, check_signature
-from paddock.domain.contest.payments import MAX_PAYMENTS_BYTES, Payment, read_payments
+from paddock.domain.contest.payments import MAX_PAYMENTS_BYTES, Payment
 from paddock.domain.contest.records import Campaign
 from paddock.domain.errors import Refused
 from paddock.domain.settings_file import validate
@@ -51,8 +51,10 @@ def paid_fields(db: sa.Connection, campaign: Campaign, commitment: Commitment) -
     return {**signed, "payment_block": payment.block if payment else None}
 
 
-def read_payments_file(file: Path) -> list[Payment]:
-    return read_payments(read_given(file, MAX_PAYMENTS_BYTES), str(file))
+def read_payments_file(file: Path, encoding: str | None = None) -> list[Payment]:
+    from paddock.adapters.payment_files import read_payments
+
+    return read_payments(read_given(file, MAX_PAYMENTS_BYTES), str(file), encoding)
 
 
 def import_payments(platform: Platform, found: Sequence[Payment]) -> int:

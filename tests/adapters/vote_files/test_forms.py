@@ -52,6 +52,7 @@ SAVED = {
     "array": json.dumps(OBJECTS, indent=2),
     "wrapped array": json.dumps({"models": [{"name": "NA"}], "votes": OBJECTS, "count": 3}, indent=1),
     "wrapped array on one line": json.dumps({"votes": OBJECTS}),
+    "commas after the last items": json.dumps({"votes": OBJECTS}).replace("}]", "},],"),
     "indented objects": "\n".join(json.dumps(vote, indent=2) for vote in OBJECTS),
     "lines": LINES,
     "lines below a remark": "// exported in spring\n" + LINES,
@@ -75,6 +76,28 @@ def test_the_same_votes_saved_any_way_give_the_same_rows_and_digest(read, form):
     assert (result.imported, result.skipped, result.problems) == (3, 0, ())
     assert result.digest == digest_of(full, full, "Café 7B\tnull\ttie\t\t\t\t\t0")
     assert list(read.target.parent.iterdir()) == [read.target]
+
+
+@pytest.mark.parametrize("name", ["Café 7B", "€5", "Müller\u2019s “best”", "ação", "ÉÀ", "°C ±2", "Größe\u00a0XL"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("rows_before", [0, 3000])
+def test_one_accented_name_is_read_right_in_each_usual_encoding(read, name, encoding, rows_before):
+    read(("model_a,model_b,winner\n" + "x,y,tie\n" * rows_before + f"{name},y,tie\n").encode(encoding))
+    assert read.column("model_a")[-1] == name.replace("\u00a0", " ")
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Яндекс", "cp1251"), ("Ελλάδα", "cp1253"), ("通义千问", "gbk")])
+@pytest.mark.parametrize("rows_before", [0, 150_000])
+def test_another_encoding_is_refused_until_it_is_named(read, name, encoding, rows_before):
+    content = ("model_a,model_b,winner\n" + "x,y,tie\n" * rows_before + f"{name},y,tie\n").encode(encoding)
+    assert read.refusal(content).startswith(f"votes.csv line {rows_before + 2}: this is not UTF-8 text. Save the file")
+    read(content, encoding=encoding)
+    assert read.column("model_a")[-1] == name
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "base64"])
+def test_an_unknown_encoding_is_refused(read, encoding):
+    assert read.refusal(CLEAN, encoding=encoding).startswith(f'--encoding: "{encoding}" is unknown')
 
 
 def test_the_digest_ignores_order_but_counts_repeats(read):
@@ -143,7 +166,7 @@ def test_paths_are_names_and_never_globs_or_partitions(tmp_path, form):
         ("model_a,model_b,winner,Winner\nx,y,a,b\n", 'line 1: two columns are named "winner"'),
         ('[\n{"model_a": "x"},\n{"model_a" "y"}]', "line 3: the JSON is not valid"),
         (json.dumps(OBJECTS)[:-1], "line 1: the JSON stops short"),
-        (json.dumps({"old": OBJECTS, "new": OBJECTS}), 'has votes under each of "old", "new"'),
+        (json.dumps({"old": OBJECTS, "new": OBJECTS}), 'has rows under each of "old", "new"'),
         ('{"rows": [{"p": 1, "q": 2}]}', 'has no column for model_a or model_b or outcome. Its columns are "p", "q"'),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
