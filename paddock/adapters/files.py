@@ -45,6 +45,12 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         shutil.copyfile(source, target)
 
 
+def place(source: Path, target: Path) -> None:
+    """Gives a large file a second name, as a hard link if it can, so that the disk holds one copy."""
+    with replacing(target) as draft:
+        link_or_copy(source, draft)
+
+
 def open_given(path: Path) -> BinaryIO:
     try:
         return path.open("rb")

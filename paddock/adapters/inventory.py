@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from paddock.adapters.files import file_sha256
+from paddock.adapters.processes import this_boot
 
 
 class Entry(NamedTuple):
@@ -28,14 +29,14 @@ class Inventory(BaseModel):
         for file in _files_of(result):
             found = file.stat()
             files[str(file.relative_to(result.parent))] = Entry(found.st_size, found.st_mtime_ns, file_sha256(file))
-        return cls(boot=_this_boot(), files=files)
+        return cls(boot=this_boot(), files=files)
 
     def check(self, result: Path) -> tuple[list[Path], "Inventory"]:
         """The files that are missing or changed, and the inventory to keep if there are none.
 
         Size and time vouch for a file, but not across a boot: a power cut can keep both and lose the content.
         """
-        damaged, files, boot, parent = [], dict(self.files), _this_boot(), str(result.parent)
+        damaged, files, boot, parent = [], dict(self.files), this_boot(), str(result.parent)
         for name, entry in self.files.items():
             try:
                 found = os.stat(f"{parent}/{name}")  # noqa: PTH116 (a Path for each would double the time)
@@ -55,7 +56,3 @@ def _files_of(result: Path) -> Iterator[Path]:
         is_note = file.name.startswith(".") and file.suffix in (".done", ".lock", ".draft")
         if not is_note and file.is_file() and ".cache" not in file.parts[len(result.parts) :]:
             yield file
-
-
-def _this_boot() -> str:
-    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()

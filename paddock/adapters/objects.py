@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from paddock.adapters.files import file_sha256, link_or_copy, replacing, write_whole
+from paddock.adapters.files import file_sha256, place, replacing, write_whole
 from paddock.domain.errors import PlatformFault
 from paddock.domain.frozen import Frozen, sha256
 
@@ -46,8 +46,7 @@ class ObjectStore:
         """Takes no more room. `source` is never written to again, and has just been found to match `key`."""
         target = self.path(key)
         if not (target.exists() and (target.samefile(source) or self._has_good_copy(key))):
-            with replacing(target) as draft:
-                link_or_copy(source, draft)
+            place(source, target)
         self._touch(key)
 
     def unchecked(self, key: str) -> bytes | None:

@@ -62,7 +62,10 @@ def find(known_as: str | None) -> psutil.Process | None:
         return None
 
 
+def this_boot() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
 @cache
 def _this_machine() -> str:
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return f"{boot}:{Path('/proc/self/ns/pid').stat().st_ino}"
+    return f"{this_boot()}:{Path('/proc/self/ns/pid').stat().st_ino}"

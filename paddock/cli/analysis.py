@@ -3,15 +3,14 @@
 import logging
 import shlex
 from collections.abc import Sequence
-from enum import StrEnum
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from paddock.cli.backend import backend
 from paddock.cli.options import Csv, Json
-from paddock.cli.output import print_csv, print_json, print_json_rows, print_table, say
+from paddock.cli.output import print_csv, print_json_rows, print_table, report, say
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -27,11 +26,7 @@ Top = Annotated[
     int | None,
     typer.Option(min=1, max=10**9, metavar="N", help=f"Default: {SHOWN_PLACES} rows, or all with --csv and --json."),
 ]
-
-
-class Judge(StrEnum):
-    people = "people"
-    model = "model"
+Judge = Literal["people", "model"]
 
 
 @leaderboard.command()
@@ -118,10 +113,11 @@ def sync(json: Json = False) -> None:
     from paddock.services.warehouse.query import sync_warehouse
 
     catalog, fetched = sync_warehouse(Home.from_environment())
-    if json:
-        print_json({"catalog": catalog, "fetched_files": fetched})
-    else:
-        say(f"Fetched {fetched} file{'s' * (fetched != 1)}. Open it with: duckdb -readonly {shlex.quote(str(catalog))}")
+    report(
+        json,
+        {"catalog": catalog, "fetched_files": fetched},
+        f"Fetched {fetched} file{'s' * (fetched != 1)}. Open it with: duckdb -readonly {shlex.quote(str(catalog))}",
+    )
 
 
 def _say_if_cut(found: int, limit: int | None) -> None:

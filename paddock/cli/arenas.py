@@ -7,7 +7,7 @@ import typer
 
 from paddock import demo
 from paddock.cli.options import Json, NewName
-from paddock.cli.output import print_json, print_table, say
+from paddock.cli.output import print_json, print_table, report
 
 app = typer.Typer(help="Open and list arenas.", no_args_is_help=True)
 
@@ -28,10 +28,11 @@ def create(
     with between_measurements(platform := Platform()):
         arena = create_arena(platform, settings, pools)
     ensure_catalog(platform)
-    if json:
-        print_json(arena.model_dump(include={"name", "settings", "created_at"}))
-    else:
-        say(f"The arena {arena.name} is open. Enter a model with `paddock submit FILE --arena {arena.name}`.")
+    report(
+        json,
+        arena.model_dump(include={"name", "settings", "created_at"}),
+        f"The arena {arena.name} is open. Enter a model with `paddock submit FILE --arena {arena.name}`.",
+    )
 
 
 @app.command("list")

@@ -1,28 +1,19 @@
 """`paddock battles`."""
 
 import logging
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from paddock.cli.options import ArenaName, Encoding, Json, login
-from paddock.cli.output import print_json, say
+from paddock.cli.output import print_json, report, say
 
 app = typer.Typer(help="Import votes, cast one, or void some.", no_args_is_help=True)
 log = logging.getLogger("paddock")
 
-
-class DateOrder(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
-
-
-class Choice(StrEnum):
-    a = "a"
-    b = "b"
-    tie = "tie"
+DateOrder = Literal["dmy", "mdy"]
+Choice = Literal["a", "b", "tie"]
 
 
 @app.command("import")
@@ -48,8 +39,7 @@ def import_(
 
     columns = dict(_split(pair, "--column", "FIELD=NAME", str.partition) for pair in column or [])
     outcomes = dict(_split(pair, "--outcome", "VALUE=OUTCOME", str.rpartition) for pair in outcome or [])
-    order: Any = date_order and date_order.value
-    reading = Reading(columns, outcomes, skip_bad_rows, order, model_judged, encoding)
+    reading = Reading(columns, outcomes, skip_bad_rows, date_order, model_judged, encoding)
     with between_measurements(platform := Platform()):
         done = import_votes(platform, file, arena, reading)
         refresh_ratings(platform, arena)
@@ -103,10 +93,11 @@ def void(
             raise NotFound(f'The arena {arena} has no votes by the {kind} "{entry.value}". Letter case matters.')
         votes.void(platform, entry, undo=undo)
         refresh_ratings(platform, arena)
-    if json:
-        print_json({"arena": arena, kind: entry.value, "voided": not undo, "battles": battles})
-    else:
-        say(f"The {battles:,} votes of {kind} {entry.value} in {arena} {'count again' if undo else 'no longer count'}.")
+    report(
+        json,
+        {"arena": arena, kind: entry.value, "voided": not undo, "battles": battles},
+        f"The {battles:,} votes of {kind} {entry.value} in {arena} {'count again' if undo else 'no longer count'}.",
+    )
 
 
 @app.command()
@@ -123,16 +114,8 @@ def new(
     with work.present(platform):
         pair = next_pair(platform, arena)
         battle = when_free(platform, pair, lambda: new_battle(platform, pair, request))
-    if json:
-        print_json(battle)
-    else:
-        say(
-            f"a: {battle.reply_a}",
-            "",
-            f"b: {battle.reply_b}",
-            "",
-            f"Vote with `paddock battles vote {battle.id} a|b|tie`.",
-        )
+    how_to_vote = f"Vote with `paddock battles vote {battle.id} a|b|tie`."
+    report(json, battle, f"a: {battle.reply_a}", "", f"b: {battle.reply_b}", "", how_to_vote)
 
 
 @app.command()
@@ -146,12 +129,9 @@ def vote(
     from paddock.services.arena import battles
     from paddock.services.platform import Platform
 
-    outcome: Any = "tie" if choice is Choice.tie else f"model_{choice}"
+    outcome: Any = "tie" if choice == "tie" else f"model_{choice}"
     revealed = battles.vote(Platform(create=False), battle, outcome, login() if voter is None else voter)
-    if json:
-        print_json(revealed)
-    else:
-        say(f"Your vote is recorded. a was {revealed.model_a}, and b was {revealed.model_b}.")
+    report(json, revealed, f"Your vote is recorded. a was {revealed.model_a}, and b was {revealed.model_b}.")
 
 
 def _split(pair: str, option: str, form: str, partition: Any) -> tuple[str, str]:

@@ -5,24 +5,19 @@ import json as json_text
 import logging
 import math
 import os
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from paddock.cli.options import Json, Workload
+from paddock.domain.bench.endpoint import Api, read_endpoint
 from paddock.domain.errors import Refused
 
 app = typer.Typer()
 
 KEY = "OPENAI_API_KEY"
 MAX_REQUESTS, MAX_CONCURRENCY, CLIENTS_AT_A_RATE = 1_000_000, 50_000, 1000
-
-
-class Api(StrEnum):
-    chat = "chat"
-    completions = "completions"
 
 
 def _positive(value: float | None) -> float | None:
@@ -71,7 +66,6 @@ def bench(
     from paddock import demo
     from paddock.cli.bench_text import print_outcome, write_rows
     from paddock.cli.output import print_json
-    from paddock.domain.bench.endpoint import read_endpoint
     from paddock.domain.bench.load import Load
     from paddock.domain.bench.report import Limits
     from paddock.services import bench as service
@@ -84,7 +78,7 @@ def bench(
     clients = concurrency or (CLIENTS_AT_A_RATE if rate else 1)
     load = Load(model, requests, max_tokens, clients, rate, warm_up, seed, timeout, fields)
     limits = Limits(ttft_ms=max_ttft_ms, itl_ms=max_itl_ms, e2e_ms=max_e2e_ms)
-    endpoint = read_endpoint(url, api.value if api else None)
+    endpoint = read_endpoint(url, api)
     prompts = service.read_prompts(workload or demo.CAMPAIGN.with_name("prompts.jsonl"))
     if rows and workload and rows.exists() and rows.samefile(workload):
         raise typer.BadParameter("It would overwrite the workload.", param_hint="--rows")

@@ -10,7 +10,7 @@ import typer
 from paddock import demo
 from paddock.cli.backend import allow_remote, backend
 from paddock.cli.options import Json, NewName, Workload
-from paddock.cli.output import print_json, print_table, say
+from paddock.cli.output import print_json, print_table, report
 
 if TYPE_CHECKING:
     from paddock.domain.contest.records import Campaign
@@ -133,10 +133,7 @@ def close(name: Name, json: Json = False) -> None:
     from paddock.services.platform import Platform
 
     campaign = close_campaign(Platform(create=False), name)
-    if json:
-        print_json(_described(campaign))
-    else:
-        say(f"The campaign {campaign.name} is closed.")
+    report(json, _described(campaign), f"The campaign {campaign.name} is closed.")
 
 
 @app.command()
@@ -146,18 +143,20 @@ def source(name: Name, folder: Annotated[Path, typer.Argument(metavar="DIR")], j
     from paddock.services.contest.bundles import check_out_source
 
     check_out_source(Home.from_environment().cache, backend().bundle(name), folder)
-    if json:
-        print_json({"name": name, "path": folder.resolve()})
-    else:
-        say(f"The baseline of {name} is in {folder}. Edit it, then: git add -A && git diff --cached > my.patch")
+    report(
+        json,
+        {"name": name, "path": folder.resolve()},
+        f"The baseline of {name} is in {folder}. Edit it, then: git add -A && git diff --cached > my.patch",
+    )
 
 
 def _print_opened(campaign: "Campaign", json: bool) -> None:
-    if json:
-        print_json(_described(campaign))
-    else:
-        say(f"The campaign {campaign.name} is open, with the manifest hash {campaign.manifest_hash}.")
-        say(f"Get its source with `paddock campaign source {campaign.name} DIR`.")
+    report(
+        json,
+        _described(campaign),
+        f"The campaign {campaign.name} is open, with the manifest hash {campaign.manifest_hash}.",
+        f"Get its source with `paddock campaign source {campaign.name} DIR`.",
+    )
 
 
 def _described(campaign: "Campaign") -> dict[str, Any]:

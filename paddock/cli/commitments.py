@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from paddock.cli.options import Encoding, Json
-from paddock.cli.output import print_json, say
+from paddock.cli.output import report
 
 app = typer.Typer()
 payments = typer.Typer(help="The operator's records of fees paid.", no_args_is_help=True)
@@ -22,10 +22,11 @@ def hotkey(file: File, json: Json = False) -> None:
 
     is_new = not file.exists()
     key = create_hotkey(file) if is_new else load_hotkey(file)
-    if json:
-        print_json({"hotkey": key.address, "path": file.resolve(), "new": is_new})
-    else:
-        say(f"Made the hotkey {key.address}. Keep {file} secret." if is_new else key.address)
+    report(
+        json,
+        {"hotkey": key.address, "path": file.resolve(), "new": is_new},
+        f"Made the hotkey {key.address}. Keep {file} secret." if is_new else key.address,
+    )
 
 
 @payments.command("import")
@@ -36,7 +37,8 @@ def import_(file: File, encoding: Encoding = None, json: Json = False) -> None:
 
     found = read_payments_file(file, encoding)
     new = import_payments(Platform(), found)
-    if json:
-        print_json({"imported": new, "skipped": len(found) - new})
-    else:
-        say(f"Imported {new} payment{'s' * (new != 1)}, and skipped {len(found) - new} known already.")
+    report(
+        json,
+        {"imported": new, "skipped": len(found) - new},
+        f"Imported {new} payment{'s' * (new != 1)}, and skipped {len(found) - new} known already.",
+    )

@@ -1,41 +1,32 @@
 """`paddock keys`."""
 
 import logging
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from paddock.cli.options import Id, Json
-from paddock.cli.output import print_json, print_table, say
+from paddock.cli.output import print_json, print_table, report
 
 app = typer.Typer(help="Issue and revoke the portal's keys.", no_args_is_help=True)
-
-
-class Role(StrEnum):
-    submitter = "submitter"
-    app = "app"
-    operator = "operator"
+log = logging.getLogger("paddock")
+Role = Literal["submitter", "app", "operator"]
 
 
 @app.command()
 def issue(
     name: Annotated[str, typer.Argument(metavar="NAME", help="Who it is for. It owns the submissions of this name.")],
-    role: Annotated[Role, typer.Option(help="A submitter submits and chats. An app chats and votes.")] = Role.submitter,
+    role: Annotated[Role, typer.Option(help="A submitter submits and chats. An app chats and votes.")] = "submitter",
     json: Json = False,
 ) -> None:
     """Make a key. It is shown once, and stored only as a hash."""
     from paddock.services.keys import issue_key
     from paddock.services.platform import Platform
 
-    key, secret = issue_key(Platform(), name, role.value)
-    if json:
-        print_json({**dict(key), "key": secret})
-    else:
-        logging.getLogger("paddock").info(
-            "This is the %s key of %s, with the id %s. It is not shown again", role, key.name, key.id
-        )
-        say(secret)
+    key, secret = issue_key(Platform(), name, role)
+    if not json:
+        log.info("This is the %s key of %s, with the id %s. It is not shown again", role, key.name, key.id)
+    report(json, {**dict(key), "key": secret}, secret)
 
 
 @app.command("list")
@@ -58,7 +49,4 @@ def revoke(key_id: Id, json: Json = False) -> None:
     from paddock.services.platform import Platform
 
     key = revoke_key(Platform(create=False), key_id)
-    if json:
-        print_json(key)
-    else:
-        say(f"The key {key.id} of {key.name} is revoked.")
+    report(json, key, f"The key {key.id} of {key.name} is revoked.")

@@ -34,13 +34,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(operation.app)
-app.add_typer(submissions.app)
-app.add_typer(commitments.app)
-app.add_typer(models.app)
-app.add_typer(analysis.app)
-app.add_typer(bench.app)
-app.add_typer(upkeep.app)
+for commands in (operation, submissions, commitments, models, analysis, bench, upkeep):
+    app.add_typer(commands.app)
 app.add_typer(campaigns.app, name="campaign")
 app.add_typer(arenas.app, name="arena")
 app.add_typer(battles.app, name="battles")

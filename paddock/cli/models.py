@@ -8,7 +8,7 @@ import typer
 
 from paddock.cli.backend import backend
 from paddock.cli.options import Id, Json
-from paddock.cli.output import print_json, say
+from paddock.cli.output import report
 
 if TYPE_CHECKING:
     from paddock.domain.portal.access import Change
@@ -36,10 +36,7 @@ def chat(
         for line in _typed(user_name) if message is None else [message]:
             reply = ask(request_for(setting, [*said, line]))
             said += [line, reply.model_output]
-            if json:
-                print_json(reply)
-            else:
-                say(f"{bot_name}: {reply.model_output}" if message is None else reply.model_output)
+            report(json, reply, f"{bot_name}: {reply.model_output}" if message is None else reply.model_output)
             sys.stdout.flush()
 
 
@@ -69,10 +66,11 @@ def resubmit(model_id: Id, json: Json = False) -> None:
 
 def ask_for(change: "Change", submission_id: str, reason: str | None, json: bool) -> None:
     changed = (place := backend()).change(submission_id, change, reason)
-    if json:
-        print_json(changed)
-    else:
-        say(f"{changed.id} is {changed.status}." + f" {place.who_works} deploys it." * (changed.status == "pending"))
+    report(
+        json,
+        changed,
+        f"{changed.id} is {changed.status}." + f" {place.who_works} deploys it." * (changed.status == "pending"),
+    )
 
 
 def _typed(name: str) -> Iterator[str]:

@@ -5,14 +5,13 @@ import shutil
 import sys
 import time
 from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from paddock.cli.options import Json, Workload
-from paddock.cli.output import print_json, print_table, say
+from paddock.cli.output import print_json, print_table, report, say
 
 if TYPE_CHECKING:
     from paddock.web.serving.server import Served
@@ -24,21 +23,15 @@ log = logging.getLogger("paddock")
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The portal's. 0 takes a free one.")]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The portal's. 0.0.0.0 opens it to other machines.")]
 _KEYS = "To submit or vote, get a key: paddock keys issue NAME --role submitter|app|operator"
-
-
-class Track(StrEnum):
-    contest = "contest"
-    arena = "arena"
+Track = Literal["contest", "arena"]
 
 
 @app.command()
-def demo(
-    track: Annotated[Track, typer.Argument()] = Track.contest, workload: Workload = None, json: Json = False
-) -> None:
+def demo(track: Annotated[Track, typer.Argument()] = "contest", workload: Workload = None, json: Json = False) -> None:
     """Run a whole small competition, from nothing."""
-    if track is Track.arena and workload:
+    if track == "arena" and workload:
         raise typer.BadParameter("--workload is for the contest.")
-    steps = _arena_demo(json) if track is Track.arena else _contest_demo(workload, json)
+    steps = _arena_demo(json) if track == "arena" else _contest_demo(workload, json)
     if not json:
         command, width = "paddock" if shutil.which("paddock") == sys.argv[0] else sys.argv[0], max(map(len, steps))
         say("", "Try next:", *(f"  {command} {step:{width}}  # {purpose}" for step, purpose in steps.items()))
@@ -63,16 +56,15 @@ def up(
         log.info("Starting Dagster")
         with serving(platform, dagster_port) as server:
             inbox = platform.inbox.location
-            if json:
-                print_json({"portal_url": web.url, "dagster_url": server.url, "inbox": inbox, "log": server.log})
-            else:
-                say(
-                    f"Portal: {web.url}",
-                    f"Dagster UI: {server.url}",
-                    f"Inbox: {inbox}",
-                    _KEYS,
-                    "Ctrl-C stops everything.",
-                )
+            report(
+                json,
+                {"portal_url": web.url, "dagster_url": server.url, "inbox": inbox, "log": server.log},
+                f"Portal: {web.url}",
+                f"Dagster UI: {server.url}",
+                f"Inbox: {inbox}",
+                _KEYS,
+                "Ctrl-C stops everything.",
+            )
             sys.stdout.flush()
             while True:
                 server.raise_if_ended()
@@ -91,10 +83,7 @@ def portal(port: Port = 8000, host: Host = "127.0.0.1", json: Json = False) -> N
 
     with suppress(KeyboardInterrupt), serving_portal(Platform(), host, port) as web:
         _warn_if_open(web)
-        if json:
-            print_json({"portal_url": web.url})
-        else:
-            say(f"Portal: {web.url}", _KEYS)
+        report(json, {"portal_url": web.url}, f"Portal: {web.url}", _KEYS)
         sys.stdout.flush()
         while True:
             web.raise_if_ended()
@@ -110,13 +99,12 @@ def run(json: Json = False) -> None:
 
     done = work_off(platform := Platform(create=False))
     waiting = waiting_for_room(platform)
-    if json:
-        print_json(
-            {"runs": [{"job": work.job, "partition": work.partition or None} for work in done], "waiting": waiting}
-        )
-    else:
-        say(f"Finished {len(done)} run{'s' * (len(done) != 1)}.")
-        say(f"Waiting for room on the device: {', '.join(waiting)}." if waiting else "Nothing is pending.")
+    report(
+        json,
+        {"runs": [{"job": work.job, "partition": work.partition or None} for work in done], "waiting": waiting},
+        f"Finished {len(done)} run{'s' * (len(done) != 1)}.",
+        f"Waiting for room on the device: {', '.join(waiting)}." if waiting else "Nothing is pending.",
+    )
 
 
 @app.command()

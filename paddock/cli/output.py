@@ -26,6 +26,14 @@ def print_json(result: Any) -> None:
     print(json.dumps(_plain(result), indent=2))
 
 
+def report(as_json: bool, result: Any, *lines: str) -> None:
+    """Prints a command's result as JSON, or else the lines that say it in words."""
+    if as_json:
+        print_json(result)
+    else:
+        say(*lines)
+
+
 def print_json_rows(columns: Sequence[str], rows: Rows) -> None:
     """A list of objects, written as the rows arrive."""
     names, opening = _distinct(columns), "["

@@ -1,4 +1,4 @@
-"""A submitter's commands, at a portal. `LocalDesk` has the same methods."""
+"""A submitter's commands, at a portal. `LocalBackend` has the same methods."""
 
 import logging
 import tempfile

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from paddock.cli.backend import backend
+from paddock.cli.models import ask_for
 from paddock.cli.options import CampaignName, Id, Json, Workload, login
-from paddock.cli.output import print_json, say
+from paddock.cli.output import print_json, report
 
 if TYPE_CHECKING:
     from paddock.domain.arena.rows import ModelRecord
@@ -26,12 +27,12 @@ def check(patch: PatchFile, campaign: CampaignName = None, json: Json = False) -
     from paddock.services.contest.submissions import receive_file
 
     received = receive_file(patch)
-    report = backend().check(campaign, received)
+    gates = backend().check(campaign, received)
     if json:
-        print_json(report)
+        print_json(gates)
     else:
-        print_report(received.name, report)
-    raise typer.Exit(0 if report.ok else 1)
+        print_report(received.name, gates)
+    raise typer.Exit(0 if gates.ok else 1)
 
 
 @app.command("try")
@@ -86,13 +87,12 @@ def submit(
         place.wait(entry.id)
         _print_status(result := place.status(entry.id), json)
         raise typer.Exit(0 if result.status in ("scored", "deployed") else 1)
-    if json:
-        print_json(entry)
-    else:
-        say(
-            f"Submitted as {entry.id}." if entry.new else f"You sent these bytes before, as {entry.id}: {entry.status}."
-        )
-        say(f"Follow it with `paddock status {entry.id}`. {place.who_works} does the work.")
+    report(
+        json,
+        entry,
+        f"Submitted as {entry.id}." if entry.new else f"You sent these bytes before, as {entry.id}: {entry.status}.",
+        f"Follow it with `paddock status {entry.id}`. {place.who_works} does the work.",
+    )
 
 
 @app.command()
@@ -117,8 +117,6 @@ def verify(
 @app.command()
 def cancel(submission_id: Id, json: Json = False) -> None:
     """Withdraw a submission."""
-    from paddock.cli.models import ask_for
-
     ask_for("cancel", submission_id, None, json)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from paddock.cli.options import Json
-from paddock.cli.output import print_json, say
+from paddock.cli.output import report
 
 if TYPE_CHECKING:
     from paddock.services.upkeep.backups import Backup
@@ -21,7 +21,7 @@ def backup(folder: Annotated[Path, typer.Argument(help="A new one.")], json: Jso
     from paddock.services.platform import Platform
     from paddock.services.upkeep.backups import back_up
 
-    _report("Backed up", back_up(Platform(create=False), folder), folder, json)
+    _report_copy("Backed up", back_up(Platform(create=False), folder), folder, json)
 
 
 @app.command()
@@ -30,7 +30,7 @@ def restore(folder: Annotated[Path, typer.Argument(help="One that `backup` made.
     from paddock.adapters.home import Home
     from paddock.services.upkeep import backups
 
-    _report("Restored", backups.restore(folder, home := Home.from_environment()), home.root, json)
+    _report_copy("Restored", backups.restore(folder, home := Home.from_environment()), home.root, json)
 
 
 @app.command()
@@ -42,21 +42,16 @@ def gc(
     from paddock.services.upkeep.garbage import collect
 
     freed = collect(Platform(create=False), dry_run=dry_run)
-    if json:
-        print_json({"dry_run": dry_run, **freed.model_dump()})
-    else:
-        counts = f"objects: {freed.objects}, drafts: {freed.drafts}"
-        say(f"{'Would free' if dry_run else 'Freed'} {freed.size_bytes / 1e6:.1f} MB ({counts}).")
+    amount = f"{freed.size_bytes / 1e6:.1f} MB (objects: {freed.objects}, drafts: {freed.drafts})"
+    report(json, {"dry_run": dry_run, **freed.model_dump()}, f"{'Would free' if dry_run else 'Freed'} {amount}.")
 
 
-def _report(verb: str, made: "Backup", folder: Path, json: bool) -> None:
+def _report_copy(verb: str, made: "Backup", folder: Path, json: bool) -> None:
     from paddock.services.upkeep.backups import damaged_in
 
     for name in (damaged := damaged_in(made)):
         logging.getLogger("paddock").warning("Warning: %s was already damaged in the home that was backed up", name)
-    if json:
-        counts = {"files": len(made.files), "size_bytes": made.size_bytes}
-        print_json({"folder": folder, "made_at": made.made_at, **counts, "damaged": damaged})
-    else:
-        size = f"{len(made.files)} files, {made.size_bytes / 1e6:.1f} MB"
-        say(f"{verb} the home as of {made.made_at:%Y-%m-%d %H:%M} UTC to {folder}: {size}.")
+    counts = {"files": len(made.files), "size_bytes": made.size_bytes, "damaged": damaged}
+    size = f"{len(made.files)} files, {made.size_bytes / 1e6:.1f} MB"
+    said = f"{verb} the home as of {made.made_at:%Y-%m-%d %H:%M} UTC to {folder}: {size}."
+    report(json, {"folder": folder, "made_at": made.made_at, **counts}, said)

@@ -21,7 +21,7 @@ def deliver(platform: Platform) -> int:
         return 0
     sent, ends = 0, time.monotonic() + MOST_SECONDS
     with suppress(Taken), platform.locks.held("webhook", wait=False):
-        for kind, seen in _marks(platform).items():
+        for kind, seen in _last_sent(platform).items():
             with platform.ledger.read() as db:
                 rows = monitoring.after(db, kind, seen, AT_ONCE)
             for row in (row for row in rows if time.monotonic() < ends):
@@ -32,7 +32,7 @@ def deliver(platform: Platform) -> int:
     return sent
 
 
-def _marks(platform: Platform) -> dict[str, int]:
+def _last_sent(platform: Platform) -> dict[str, int]:
     found = {}
     with platform.ledger.write() as db:
         for kind in monitoring.KINDS:

@@ -56,7 +56,7 @@ def test_a_damaged_result_is_made_again(step, damage):
 
 def test_all_is_read_after_a_boot(step, monkeypatch):
     overwrite_unseen(step())
-    monkeypatch.setattr(inventory, "_this_boot", lambda: "the next")
+    monkeypatch.setattr(inventory, "this_boot", lambda: "the next")
     assert (step().read_text(), step.times) == ("whole", 2)
 
 

@@ -33,7 +33,7 @@ def world(contest, script):
 
     def battle():
         said = battles.Conversation(request=says("Hi"), reply_a="a", reply_b="b")
-        return battles.offer(
+        return battles.open_battle(
             contest, get_arena(contest, "small"), "people", [get_model(contest, m) for m in models], said
         ).id
 

@@ -1,6 +1,5 @@
 """The JSON documents of an image, as OCI and Docker's schema 2 define them."""
 
-import json
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
@@ -39,7 +38,3 @@ class ImageManifest(Document):
     media_type: str = MANIFEST
     config: Descriptor
     layers: list[Descriptor]
-
-
-def encode(document: dict[str, Any]) -> bytes:
-    return json.dumps(document, sort_keys=True, separators=(",", ":")).encode()

@@ -9,9 +9,10 @@ from filelock import FileLock
 
 from paddock.adapters.files import write_whole
 from paddock.adapters.images.blobs import Blob, is_intact
-from paddock.adapters.images.documents import MANIFEST, Descriptor, encode
+from paddock.adapters.images.documents import MANIFEST, Descriptor
 from paddock.adapters.images.registry import Registry
 from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.frozen import canonical
 
 _TAG = "org.opencontainers.image.ref.name"
 
@@ -57,8 +58,8 @@ class FolderRegistry(Registry):
         with FileLock(self.root / ".lock"):
             manifests = [entry for entry in self._listed() if _tag_of(entry) != tag]
             manifests.append(Descriptor.of(manifest, MANIFEST, {_TAG: tag}).plain())
-            write_whole(self.root / "oci-layout", encode({"imageLayoutVersion": "1.0.0"}))
-            write_whole(self.root / "index.json", encode({"schemaVersion": 2, "manifests": manifests}))
+            write_whole(self.root / "oci-layout", canonical({"imageLayoutVersion": "1.0.0"}))
+            write_whole(self.root / "index.json", canonical({"schemaVersion": 2, "manifests": manifests}))
 
     def _read_manifest(self, digest: str) -> bytes:
         return self._verified(digest).read_bytes()

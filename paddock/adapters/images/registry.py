@@ -12,9 +12,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from paddock.adapters.images.blobs import Blob, file_chunks
-from paddock.adapters.images.documents import CONFIG, LAYER, Descriptor, ImageManifest, encode
+from paddock.adapters.images.documents import CONFIG, LAYER, Descriptor, ImageManifest
 from paddock.adapters.images.layers import TREE, layer_chunks, unpack_layer
 from paddock.domain.errors import PlatformFault
+from paddock.domain.frozen import canonical
 
 _APPENDED = "dev.paddock.layer.appended"
 _TITLE = "org.opencontainers.image.title"
@@ -96,7 +97,7 @@ class Registry(ABC):
         return Descriptor.of(self._push_blob(Blob.of(chunks)), LAYER, annotations)
 
     def _push_image(self, config: dict[str, Any], layers: list[Descriptor], tag: str) -> str:
-        stored = Descriptor.of(self._push_blob(Blob.holding(encode(config))), CONFIG)
+        stored = Descriptor.of(self._push_blob(Blob.holding(canonical(config))), CONFIG)
         return self._push_manifest(ImageManifest(config=stored, layers=layers), tag)
 
     def _push_blob(self, blob: Blob) -> Blob:
@@ -107,7 +108,7 @@ class Registry(ABC):
     def _push_manifest(self, manifest: ImageManifest, tag: str) -> str:
         if not re.fullmatch(r"\w[\w.-]{0,127}", tag, re.ASCII):
             raise PlatformFault(f'"{tag}" cannot be an image\'s tag. Use at most 128 letters, digits, "_", "." or "-".')
-        blob = Blob.holding(encode(manifest.plain()))
+        blob = Blob.holding(canonical(manifest.plain()))
         self._store_manifest(blob, tag)
         return blob.digest
 

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from paddock.adapters.files import file_sha256
+from paddock.adapters.files import file_sha256, place
 from paddock.adapters.hub import Hub, HubFile
 from paddock.adapters.objects import ObjectStore
-from paddock.adapters.weights.links import place
 from paddock.adapters.weights.origin import Origin
 from paddock.domain.errors import PlatformFault
 

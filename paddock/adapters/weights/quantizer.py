@@ -8,11 +8,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from paddock.adapters.files import file_sha256, write_whole
+from paddock.adapters.files import file_sha256, place, write_whole
 from paddock.adapters.objects import ObjectStore
 from paddock.adapters.vllm.build.runtime import Runtime
 from paddock.adapters.weights.config import CONFIG, Config
-from paddock.adapters.weights.links import place
 from paddock.adapters.weights.origin import FolderOrigin
 from paddock.adapters.weights.quantizer_process import method_digest, run_quantizer
 from paddock.adapters.weights.recipe import choose_recipe

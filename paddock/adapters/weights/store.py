@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paddock.adapters.cache import once
+from paddock.adapters.files import place
 from paddock.adapters.hub import Hub
 from paddock.adapters.objects import ObjectStore
 from paddock.adapters.weights.architectures import Architectures
 from paddock.adapters.weights.config import CONFIG, Config
 from paddock.adapters.weights.hub_origin import HubOrigin
-from paddock.adapters.weights.links import place
 from paddock.adapters.weights.origin import FolderOrigin, Origin
 from paddock.adapters.weights.scheme import SCHEME_FILES, read_scheme
 from paddock.adapters.weights.shards import read_shards

@@ -1,11 +1,10 @@
 """A model's files, by content, and what the platform needs to know of them."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Literal
 
-from paddock.domain.frozen import Frozen, sha256
+from paddock.domain.frozen import Frozen, canonical, sha256
 
 Kind = Literal["generate", "classify"]
 
@@ -31,7 +30,7 @@ class Checkpoint(Frozen):
 
 
 def digest_of(files: Mapping[str, str]) -> str:
-    return sha256(json.dumps(dict(files), sort_keys=True, separators=(",", ":")).encode())
+    return sha256(canonical(dict(files)))
 
 
 def cpu_cannot_serve(checkpoint_or_scheme: Checkpoint | str | None) -> str | None:

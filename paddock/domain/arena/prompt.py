@@ -5,6 +5,7 @@ Only users' text is ever cut, never a template, so a cut message keeps its sende
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -103,15 +104,10 @@ def defused(request: ChatRequest, special_tokens: Sequence[str]) -> ChatRequest:
 
     names = {name: plain(text) for name, text in fields.items()}
     history = tuple(
-        turn.model_copy(
-            update={
-                "sender": names["bot_name" if request.is_bot(turn) else "user_name"],
-                "message": plain(turn.message),
-            }
-        )
+        turn.but(sender=names["bot_name" if request.is_bot(turn) else "user_name"], message=plain(turn.message))
         for turn in request.chat_history
     )
-    return request.model_copy(update={**names, "chat_history": history})
+    return request.but(**names, chat_history=history)
 
 
 def _whole(request: ChatRequest) -> _Draft:
@@ -156,7 +152,4 @@ def _fit_newest(draft: _Draft, limit: int, size: Callable[[_Draft], int]) -> _Dr
 
 def _most(low: int, high: int, fits: Callable[[int], bool]) -> int:
     """`low`, or a number that was seen to fit. So it holds even where less text makes more tokens."""
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if fits(middle) else (low, middle - 1)
-    return low
+    return low + bisect_left(range(low + 1, high + 1), True, key=lambda number: not fits(number))

@@ -71,17 +71,15 @@ def new_battle(
     with sharing(platform, [each for model in pair for each in model.facts.served]):
         replies = closed_loop(answer, pair, 2)
     said = Conversation(request=request, reply_a=replies[0], reply_b=replies[1])
-    return offer(platform, get_arena(platform, pair[0].arena), "people", pair, said)
+    return open_battle(platform, get_arena(platform, pair[0].arena), "people", pair, said)
 
 
 def pairs(platform: Platform, arena: Arena, rivals: Sequence[Model], judged_by: JudgedBy) -> Iterator[list[Model]]:
     """The pair that teaches most, with its sides shuffled, and then the next, as if that one had met."""
     with platform.ledger.read() as db:
         in_flight = open_battles.in_flight(db, arena.name, now()) if judged_by == "people" else Counter()
-        met, fit = (
-            open_battles.met(db, arena.name, judged_by) + in_flight,
-            boards.of_arena(db, arena.name).get(judged_by),
-        )
+        met = open_battles.met(db, arena.name, judged_by) + in_flight
+        fit = boards.of_arena(db, arena.name).get(judged_by)
     ratings = {row.name: row.celo_rating for row in fit.rows if row.component == 1} if fit else {}
     by_id = {model.id: model for model in rivals}
     while True:
@@ -90,7 +88,9 @@ def pairs(platform: Platform, arena: Arena, rivals: Sequence[Model], judged_by: 
         yield [by_id[name] for name in pair]
 
 
-def offer(platform: Platform, arena: Arena, judged_by: JudgedBy, pair: Sequence[Model], said: Conversation) -> Battle:
+def open_battle(
+    platform: Platform, arena: Arena, judged_by: JudgedBy, pair: Sequence[Model], said: Conversation
+) -> Battle:
     entry = OpenBattle(
         id=secrets.token_hex(12),
         arena=arena.name,
@@ -123,10 +123,8 @@ def cast(platform: Platform, ballots: Sequence[Ballot]) -> list[Revealed | Refus
         found = open_battles.find_all(db, {ballot.battle for ballot in ballots})
         for at, ballot in enumerate(ballots):
             try:
-                accepted[ballot.battle] = (
-                    at,
-                    _vote(platform, ballot, found.get(ballot.battle), ballot.battle in accepted),
-                )
+                checked = _vote(platform, ballot, found.get(ballot.battle), ballot.battle in accepted)
+                accepted[ballot.battle] = at, checked
             except Refused as refusal:
                 results[at] = refusal
         ids = record_votes(db, [each for _, each in accepted.values()])

@@ -93,7 +93,7 @@ def _judge(platform: Platform, arena: Arena, rivals: Sequence[Model], broken: di
                 a, b = judge.scores(request, [reply_a, reply_b])
             outcome: Outcome = "tie" if reply_a == reply_b or a == b else "model_a" if a > b else "model_b"
             said = battles.Conversation(request=request, reply_a=reply_a, reply_b=reply_b)
-            battle = battles.offer(platform, arena, "model", pair, said)
+            battle = battles.open_battle(platform, arena, "model", pair, said)
             battles.vote(platform, battle.id, outcome, checkpoint.repo[-MAX_LABEL:])
             judged += 1
     log.info("%s judged %d battles in %s", checkpoint.repo, judged, arena.name)

@@ -11,10 +11,11 @@ import pytest
 from paddock.adapters.files import file_sha256
 from paddock.adapters.images.blobs import Blob
 from paddock.adapters.images.connection import Connection
-from paddock.adapters.images.documents import CONFIG, INDEX, LAYER, MANIFEST, Descriptor, encode
+from paddock.adapters.images.documents import CONFIG, INDEX, LAYER, MANIFEST, Descriptor
 from paddock.adapters.images.layers import layer_chunks, write_layer
 from paddock.adapters.images.repository import Repository
 from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.frozen import canonical
 from tests.servers.registry import PASSWORD, USER
 from tests.servers.running import program
 
@@ -55,7 +56,9 @@ def publish(server, types=DOCKER, architectures=("amd64",)):
         platform = {"os": "linux", "architecture": architecture}
         history = [{"created_by": "ADD"}, {"created_by": "ENV", "empty_layer": True}, {"created_by": "RUN"}]
         rootfs = {"type": "layers", "diff_ids": [Blob.holding(tar).digest for tar in tars]}
-        config = put_blob(encode({**platform, "config": SETTINGS, "history": history, "rootfs": rootfs}), config_type)
+        config = put_blob(
+            canonical({**platform, "config": SETTINGS, "history": history, "rootfs": rootfs}), config_type
+        )
         layers = [put_blob(gzip.compress(tar), layer_type) for tar in tars]
         listed.append({**put_manifest(manifest_type, config=config, layers=layers), "platform": platform})
     return SimpleNamespace(

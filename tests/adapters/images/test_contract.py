@@ -8,10 +8,10 @@ import pytest
 
 from paddock.adapters.files import file_sha256
 from paddock.adapters.images.blobs import Blob
-from paddock.adapters.images.documents import encode
 from paddock.adapters.images.folder_registry import FolderRegistry
 from paddock.adapters.images.layers import write_layer
 from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.frozen import canonical
 from tests.servers.registry import PASSWORD, USER
 from tests.servers.running import program
 
@@ -185,7 +185,7 @@ def test_a_folders_unmarked_layers_after_the_first_count_as_appended(base_layer,
     marked = registry.append(registry.push_base(base_layer, {}, "base"), patch_layer, "patched")
     manifest = json.loads((blobs / marked.removeprefix("sha256:")).read_bytes())
     del manifest["layers"][1]["annotations"]
-    unmarked = Blob.holding(encode(manifest))
+    unmarked = Blob.holding(canonical(manifest))
     unmarked.save(blobs / unmarked.digest.removeprefix("sha256:"), "the test")
     write_layer({"vllm/new.py": b"4"}, last := tmp_path / "last.tar")
     layers = registry.verify(registry.append(unmarked.digest, last, "last"))

@@ -166,7 +166,7 @@ def test_a_battle_takes_one_vote_and_keeps_its_conversation_only_if_the_arena_do
     arena = open_arena(platform, keep_conversations=keep)
     pair = [get_model(platform, deployed(platform)) for _ in range(2)]
     said = battles.Conversation(request=says("a secret"), reply_a="short", reply_b="much longer")
-    battle = battles.offer(platform, arena, "people", pair, said)
+    battle = battles.open_battle(platform, arena, "people", pair, said)
     assert "someone" not in battle.model_dump_json()
 
     assert battles.vote(platform, battle.id, "model_b", "grace").model_b == pair[1].id
@@ -183,7 +183,7 @@ def test_a_battle_takes_one_vote_and_keeps_its_conversation_only_if_the_arena_do
 def test_an_unanswered_battle_expires(platform):
     arena = open_arena(platform, battle_expiry_s=1e-6)
     pair = [get_model(platform, deployed(platform)) for _ in range(2)]
-    battle = battles.offer(
+    battle = battles.open_battle(
         platform, arena, "people", pair, battles.Conversation(request=says("Hi"), reply_a="", reply_b="")
     )
     with pytest.raises(Refused, match="expired"):
