@@ -33,7 +33,7 @@ Answer = TypeVar("Answer", bound=BaseModel)
 
 
 class Client:
-    """Raises `Refused` or `NotFound` for a mistake, `Busy` where waiting helps, and `PlatformFault` otherwise."""
+    """A portal's API. A mistake raises `Refused` or `NotFound`, a wait `Busy`, and all else `PlatformFault`."""
 
     def __init__(self, url: str, key: str | None = None, *, timeout_s: float = 330) -> None:
         key = (key or "").strip()
@@ -68,7 +68,7 @@ class Client:
         return self._ask(CampaignStatus, "GET", ["campaigns", name])
 
     def rounds(self, campaign: str) -> Iterator[RoundStatus]:
-        """Newest first."""
+        """A campaign's rounds, newest first."""
         return self._each(RoundStatus, ["campaigns", campaign, "rounds"])
 
     def contest_leaderboard(self, campaign: str) -> Iterator[ContestRow]:

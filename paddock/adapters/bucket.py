@@ -38,7 +38,7 @@ class Listed:
 
 
 class Bucket:
-    """Names count from the prefix. Throttling is waited out, and an expired token is looked up again."""
+    """An S3 client for names below the prefix. It waits out throttling, and renews an expired token."""
 
     def __init__(self, settings: S3Settings) -> None:
         self._settings, self._client, self._connecting = settings, None, threading.Lock()
@@ -56,7 +56,7 @@ class Bucket:
         return self._call(name, lambda s3: bytes(s3.get_object(**self._at(name))["Body"].read()))
 
     def download(self, name: str, target: Path) -> bool:
-        """False if there is no such object."""
+        """Saves an object as `target`. Returns False if there is no such object."""
 
         def fetch(s3: Any) -> bool:
             body = s3.get_object(**self._at(name))["Body"]
@@ -127,6 +127,6 @@ class Bucket:
 
 
 def _code(error: BaseException) -> str:
-    """A transfer wraps the server's answer in an error of its own."""
+    """The server's error code, also where a transfer has wrapped it in an error of its own."""
     answer = error if isinstance(error, ClientError) else error.__context__
     return str(answer.response["Error"].get("Code")) if isinstance(answer, ClientError) else type(error).__name__

@@ -19,7 +19,7 @@ def is_done(result: Path) -> bool:
 
 
 def is_sound(result: Path) -> bool:
-    """It is done, and has all its files as they were made."""
+    """Whether the result is finished, and all its files are as they were made."""
     return _damage(result) == []
 
 
@@ -55,7 +55,7 @@ def once(result: Path, make: Callable[[], object], *, checked: bool = True) -> P
 
 
 def _damage(result: Path) -> list[Path] | None:
-    """None if it is not done, or if its inventory is what is damaged."""
+    """The result's damaged files, or None if it is unfinished or its inventory cannot be read."""
     marker = _beside(result, "done")
     try:
         kept = Inventory.model_validate_json(data) if (data := marker.read_bytes()) else None

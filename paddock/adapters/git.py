@@ -16,7 +16,7 @@ _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_A
 
 
 def apply_hunks(path: str, text: str, hunks: Sequence[Hunk]) -> str:
-    """git sees one scratch file and none of the patch's own headers, so it cannot read a path otherwise than we did."""
+    """The text with the hunks applied. git sees none of the patch's headers, so it cannot misread a path."""
     if not hunks:
         return text
     lines = ["--- a/file", "+++ b/file", *(line for hunk in hunks for line in (hunk.header, *hunk.lines))]

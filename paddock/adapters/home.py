@@ -18,7 +18,7 @@ _PASSWORD = re.compile(r"(:(?!//)(?=\S*@)|password=)(?:\S*(?=@)|[^\s&']*)")
 
 @dataclass(frozen=True)
 class Home:
-    """`root` holds all state. `cache` holds what can be rebuilt, and homes may share it.
+    """Paddock's folders. `root` holds all state. `cache` holds what can be rebuilt, and homes may share it.
 
     `settings_from` replaces `paddock.toml` in the root, for a worker whose root starts empty.
     """
@@ -36,7 +36,7 @@ class Home:
         return cls(Path(root).expanduser().resolve(), Path(cache).expanduser().resolve(), named)
 
     def environment(self) -> dict[str, str]:
-        """For a child process that is to find the same home from any folder."""
+        """The variables with which a child process finds the same home from any folder."""
         return {
             "PADDOCK_HOME": str(self.root),
             "PADDOCK_CACHE": str(self.cache),

@@ -16,7 +16,7 @@ def load_hotkey(file: Path) -> Hotkey:
 
 
 def create_hotkey(file: Path) -> Hotkey:
-    """Only its owner can read the file. One that exists is never replaced."""
+    """Writes a new key to a file that only its owner can read. An existing file is never replaced."""
     key = Hotkey.from_seed(seed := secrets.token_bytes(32))
     with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as new:
         json.dump({"secretSeed": f"0x{seed.hex()}", "ss58Address": key.address}, new)

@@ -40,7 +40,7 @@ class Weights:
         return bool(in_config) or (self.folder / "chat_template.jinja").exists()
 
     def count_tokens(self, texts: list[str]) -> list[int]:
-        """Empty where the model has no tokenizer.json."""
+        """Each text's number of tokens, or an empty list if the model has no tokenizer.json."""
         from tokenizers import Tokenizer
 
         if not (file := self.folder / "tokenizer.json").exists():
@@ -73,7 +73,7 @@ class Hub:
             return str(self._api().model_info(repo, revision=revision).sha)
 
     def files(self, repo: str, commit: str) -> list[HubFile]:
-        """Those at the top of the repository."""
+        """The files at the top of the repository."""
         from huggingface_hub import RepoFile
 
         with _explained(repo, commit):
@@ -157,7 +157,7 @@ def _explained(repo: str, revision: str) -> Iterator[None]:
 
 
 def _status(error: BaseException | None) -> int | None:
-    """The client wraps a failed download's status in another error."""
+    """The HTTP status behind an error, also where the hub's client has wrapped it in another."""
     while error is not None:
         if status := getattr(getattr(error, "response", None), "status_code", None):
             return int(status)

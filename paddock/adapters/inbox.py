@@ -21,7 +21,7 @@ LARGEST_DOWNLOAD = 100_000_000
 
 @dataclass(frozen=True, order=True)
 class Dropped:
-    """It is `settled` once nobody is writing to it."""
+    """A file in the inbox. It is `settled` once nobody is writing to it."""
 
     at: float
     name: str
@@ -48,7 +48,7 @@ class Inbox(ABC):
 
     @abstractmethod
     def set_aside(self, files: Sequence[Dropped], reason: str) -> str:
-        """Keeps them with the reason, and says where."""
+        """Moves refused files out of the inbox with the reason, and returns where they went."""
 
 
 class FolderInbox(Inbox):
@@ -96,7 +96,7 @@ class BucketInbox(Inbox):
         self._bucket, self.location = bucket, bucket.url(self._PREFIX)
 
     def listing(self) -> list[Dropped]:
-        """An object appears whole. A name that ends with a slash is how a console shows an empty folder."""
+        """The objects in the inbox. A name that ends with a slash is only a console's empty folder."""
         found = (each for each in self._bucket.listing(self._PREFIX) if not each.name.endswith("/"))
         return [Dropped(f.modified.timestamp(), f.name.removeprefix(self._PREFIX), size=f.size) for f in found]
 

@@ -18,7 +18,7 @@ class Entry(NamedTuple):
 
 
 class Inventory(BaseModel):
-    """The files are named from the result's parent. `boot` is the one in which they were last read."""
+    """A result's files, named from its parent folder. `boot` is the boot in which they were last read."""
 
     boot: str
     files: dict[str, Entry]
@@ -51,7 +51,7 @@ class Inventory(BaseModel):
 
 
 def _files_of(result: Path) -> Iterator[Path]:
-    """Without the locks and notes of nested steps, and of the hub's client."""
+    """A result's files, without the locks and notes of nested steps and of the hub's client."""
     for file in [result] if result.is_file() else result.rglob("*"):
         is_note = file.name.startswith(".") and file.suffix in (".done", ".lock", ".draft")
         if not is_note and file.is_file() and ".cache" not in file.parts[len(result.parts) :]:

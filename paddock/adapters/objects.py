@@ -17,7 +17,7 @@ Model = TypeVar("Model", bound=Frozen)
 
 
 class ObjectStore:
-    """In a folder."""
+    """The object store in a folder."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -27,11 +27,11 @@ class ObjectStore:
         return self.root / _name(key)
 
     def locate(self, key: str) -> str:
-        """For people."""
+        """An object's path or URL, for a message."""
         return str(self.path(key))
 
     def put(self, data: bytes) -> str:
-        """Storing the same bytes again mends a damaged copy."""
+        """Stores the bytes, and returns their key. Storing them again mends a damaged copy."""
         if not self.is_intact(key := sha256(data)):
             write_whole(self.path(key), data)
         return key
@@ -43,7 +43,7 @@ class ObjectStore:
         return key
 
     def adopt(self, source: Path, key: str) -> None:
-        """Takes no more room. `source` is never written to again, and has just been found to match `key`."""
+        """Stores a file as a hard link. `source` must have just matched `key`, and never be written to again."""
         target = self.path(key)
         if not (target.exists() and (target.samefile(source) or self._has_good_copy(key))):
             place(source, target)
@@ -77,7 +77,7 @@ class ObjectStore:
         return self.path(key).is_file() and file_sha256(self.path(key)) == key
 
     def _touch(self, key: str) -> None:
-        """`paddock gc` spares what was lately wanted."""
+        """Updates an object's time, since `paddock gc` spares what was used lately."""
         with suppress(OSError):
             os.utime(self.path(key))
 
@@ -86,7 +86,7 @@ class ObjectStore:
 
 
 class BucketStore(ObjectStore):
-    """On S3. `root` holds copies of the objects that were needed as files, and may be emptied."""
+    """The object store on S3. `root` holds copies of the objects that were needed as files, and may be emptied."""
 
     def __init__(self, root: Path, bucket: "Bucket") -> None:
         super().__init__(root)
@@ -112,7 +112,7 @@ class BucketStore(ObjectStore):
         return self._bucket.get(_in_bucket(key))
 
     def is_intact(self, key: str) -> bool:
-        """A copy here says nothing of the bucket's, so that one is read."""
+        """Whether the bucket's copy matches its key. It is downloaded, since a local copy proves nothing."""
         return self._bucket.download(_in_bucket(key), self.path(key)) and self._has_good_copy(key)
 
 

@@ -41,13 +41,13 @@ def run_tool(
 
 
 def identity(pid: int) -> str:
-    """An id is reused sooner or later. With the boot and the tick at which the process started, it is not."""
+    """A name for a process that is never reused: its id, its start time and the machine's boot."""
     started = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()
     return f"{pid}:{started}:{_this_machine()}"
 
 
 def is_here(known_as: str) -> bool:
-    """False for a process of another machine, or of another container on this one. `find` cannot see those."""
+    """Whether the identity is from this machine and container. `find` cannot see any other."""
     return known_as.endswith(f":{_this_machine()}")
 
 

@@ -13,7 +13,7 @@ KubernetesName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
 
 
 class PortalSettings(Frozen):
-    """`hosts` are the names, other than the loopback's, under which a portal on the loopback is reached."""
+    """The section [portal]. `hosts` are further names under which a portal on the loopback is reached."""
 
     hosts: tuple[str, ...] = ()
     anonymous_voting: bool = False
@@ -45,14 +45,14 @@ class S3Settings(Frozen):
 
 
 class RegistrySettings(Frozen):
-    """`repository` is HOST[:PORT]/NAME."""
+    """The section [registry]. `repository` is HOST[:PORT]/NAME."""
 
     repository: str = Field(pattern=r"^[A-Za-z0-9.-]+(:[0-9]+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)+$")
     plain_http: bool = False
 
 
 class CudaSettings(Frozen):
-    """`gpus` are indexes or UUIDs, as `nvidia-smi` shows them. The last `arena_gpus` of them serve models."""
+    """The section [cuda]. `gpus` are `nvidia-smi`'s indexes or UUIDs, and the last `arena_gpus` serve models."""
 
     gpus: tuple[str | NonNegativeInt, ...] | None = Field(default=None, min_length=1)
     arena_gpus: NonNegativeInt | None = None
@@ -66,7 +66,7 @@ class Toleration(Frozen):
 
 
 class KubernetesSettings(Frozen):
-    """`cpu`, `memory` and `shared_memory` are an engine's, for each GPU. `arena_image` is vLLM's, with its digest."""
+    """The section [kubernetes]. `cpu`, `memory` and `shared_memory` are what an engine gets for each GPU."""
 
     namespace: KubernetesName = "paddock-engines"
     engines: Literal["auto", "kserve", "deployment"] = "auto"

@@ -43,7 +43,7 @@ class Webhook:
             cause = f"it answered {response.status_code}"
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             cause = type(error).__name__
-        raise PlatformFault(f"The webhook at {self.host} took no notice: {cause}. It is sent again later.")
+        raise PlatformFault(f"The webhook at {self.host} did not accept a notice: {cause}. It is sent again later.")
 
 
 _TIMEOUT = {"timeout": dict.fromkeys(("connect", "read", "write", "pool"), 10)}

@@ -13,7 +13,7 @@ URL, KEY = "PADDOCK_URL", "PADDOCK_KEY"
 
 
 def backend(*, create: bool = False) -> "LocalBackend | RemoteBackend":
-    """With `create`, a local home is made if there is none."""
+    """The portal if a URL is set, or else the local home. With `create`, a missing home is made."""
     if url := os.environ.get(URL):
         from paddock.cli.remote_backend import RemoteBackend
 
@@ -24,7 +24,7 @@ def backend(*, create: bool = False) -> "LocalBackend | RemoteBackend":
 
 
 def allow_remote(context: typer.Context, *commands: str) -> None:
-    """Any other command of the group would act on this machine, while its user thought of the portal."""
+    """With a portal's URL set, refuses the group's other commands, which would act on this machine."""
     if os.environ.get(URL) and context.invoked_subcommand not in commands:
         name = f"{context.command_path} {context.invoked_subcommand}"
         context.fail(f"`{name}` works on the operator's machine only. Leave out --url, and unset {URL}.")

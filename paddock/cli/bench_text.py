@@ -32,7 +32,7 @@ def print_outcome(outcome: Outcome, limits: Limits) -> None:
 
 
 def write_rows(rows: Sequence[Row], file: Path) -> None:
-    """CSV leaves out the list of gaps, which can be longer than a spreadsheet's cell."""
+    """Writes a row for each request. CSV leaves out the list of gaps, which can outgrow a spreadsheet's cell."""
     if file.suffix.lower() == ".jsonl":
         with file.open("wb") as lines:
             lines.writelines(to_json(vars(row)) + b"\n" for row in rows)

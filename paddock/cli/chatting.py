@@ -20,7 +20,7 @@ Answer = TypeVar("Answer")
 
 
 def request_for(setting: Mapping[str, str], said: Sequence[str]) -> ChatRequest:
-    """`said` takes turns, starting and ending with the user."""
+    """A chat request. The messages in `said` alternate, and the first and the last are the user's."""
     if not said[-1].strip():
         raise Refused("The message is empty.")
     empty = validate(ChatRequest, setting, "The chat")

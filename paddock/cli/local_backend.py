@@ -95,7 +95,7 @@ class LocalBackend:
         return list(map(ArenaSummary.of, list_arenas(self._platform)))
 
     def arena_leaderboard(self, name: str, limit: int | None = None) -> list[ArenaRow]:
-        """People's rows, and then a model judge's. `limit` is for each."""
+        """The rows by people's votes, and then by a model judge's. `limit` applies to each kind."""
         from paddock.services.arena.ratings import fit_unless_busy
 
         fit_unless_busy(self._platform, get_arena(self._platform, name).name)

@@ -35,7 +35,7 @@ def report(as_json: bool, result: Any, *lines: str) -> None:
 
 
 def print_json_rows(columns: Sequence[str], rows: Rows) -> None:
-    """A list of objects, written as the rows arrive."""
+    """Prints a list of objects, as the rows arrive."""
     names, opening = _distinct(columns), "["
     for row in rows:
         print(opening, json.dumps(_plain(dict(zip(names, row, strict=True)))), sep="\n  ", end="")
@@ -44,14 +44,14 @@ def print_json_rows(columns: Sequence[str], rows: Rows) -> None:
 
 
 def print_csv(columns: Sequence[str], rows: Rows, file: TextIO | None = None) -> None:
-    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    """Prints CSV. Text that a spreadsheet would take for a formula gets an apostrophe before it."""
     writer = csv.writer(file or sys.stdout)
     writer.writerow(map(_csv_cell, columns))
     writer.writerows(map(_csv_cell, row) for row in rows)
 
 
 def print_table(columns: Sequence[str], rows: Rows) -> None:
-    """One line for each row, however narrow the terminal."""
+    """Prints a table with one line for each row, however narrow the terminal."""
     from rich.cells import cell_len
 
     cells = [[_table_cell(value) for value in row] for row in [columns, *rows]]
@@ -96,7 +96,7 @@ def _plain(value: Any) -> Any:
 
 
 def _distinct(columns: Sequence[str]) -> list[str]:
-    """A join can give two columns one name, and an object would keep only the last."""
+    """The column names made unique. A join can repeat one, and a JSON object would keep only the last."""
     names: list[str] = []
     for column in columns:
         name, copy = column, 0

@@ -54,7 +54,7 @@ class RemoteBackend:
 
     @contextmanager
     def host(self) -> Iterator[Platform]:
-        """A trial runs on this machine, which may have no home."""
+        """A temporary home for a trial, which runs on this machine."""
         with tempfile.TemporaryDirectory(prefix="paddock-host-") as folder:
             yield Platform(Home.from_environment(folder))
 
@@ -75,7 +75,7 @@ class RemoteBackend:
         return _patiently(lambda: self._client.verify(submission_id, seal))
 
     def wait(self, submission_id: str) -> None:
-        """It outlasts a restart of the portal."""
+        """Waits until the submission is settled, also across a restart of the portal."""
         log.info("Waiting for %s to settle", submission_id)
         told, heard = set(), time.monotonic()
         while True:
@@ -111,7 +111,7 @@ class RemoteBackend:
 
 
 def _patiently(ask: Callable[[], Answer]) -> Answer:
-    """Waits out a measurement, or a limit on the rate."""
+    """Asks again until a measurement has ended, or the rate limit allows it."""
     told = False
     while True:
         try:

@@ -11,7 +11,7 @@ log = logging.getLogger("paddock")
 
 
 def await_verdict(platform: Platform, submission_id: str) -> None:
-    """Without `paddock up`, this process does the work itself."""
+    """Waits until the submission is settled. Without `paddock up`, this process does the work itself."""
     log.info("Waiting for %s to settle", submission_id)
     watcher = EventWatcher(platform, submission_id)
     while is_up(platform.home):

@@ -17,5 +17,5 @@ def announce_build(build: BaselineBuild) -> None:
 
 
 def names_from(name: str) -> Iterator[str]:
-    """A demo that was interrupted goes on. After one that finished comes demo-2, so that nothing is overwritten."""
+    """The names for a demo to try: demo, demo-2 and so on, so that a finished demo is never overwritten."""
     return (f"{name}-{number}" if number > 1 else name for number in count(1))

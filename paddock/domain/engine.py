@@ -17,7 +17,7 @@ RESERVED_FLAGS = frozenset(
 
 
 class Baseline(Frozen):
-    """A cluster runs `image`, which holds the vllm package in the folder `site_packages`."""
+    """The vLLM release that patches are for. A cluster runs `image`, which has it in the folder `site_packages`."""
 
     profile: EngineProfile = "cpu"
     vllm: Version

@@ -2,7 +2,7 @@
 
 
 class PaddockError(Exception):
-    """Its message names the thing, the cause and the way out, and is shown without a traceback."""
+    """An error that is shown without a traceback. Its message names the thing, the cause and the way out."""
 
 
 class Refused(PaddockError):

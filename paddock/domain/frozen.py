@@ -17,7 +17,7 @@ class Frozen(BaseModel):
         return self.model_copy(update=values)
 
     def canonical(self) -> bytes:
-        """The same bytes for equal models."""
+        """The model as JSON, in the same bytes for equal models."""
         return canonical(self.model_dump(mode="json"))
 
     def as_stored(self) -> bytes:

@@ -8,7 +8,7 @@ Item = TypeVar("Item")
 
 
 class Page(Frozen, Generic[Item]):
-    """`total` counts the whole list."""
+    """One page of a list. `total` counts the whole list."""
 
     items: tuple[Item, ...]
     total: int

@@ -18,7 +18,7 @@ Read = tuple[float, bytes]
 
 
 class Reply(Frozen):
-    """`usage` (prompt and completion tokens) and `logprobs` are what the server claims."""
+    """One streamed completion. `usage` (prompt and completion tokens) and `logprobs` are what the server claims."""
 
     token_ids: tuple[int, ...] = ()
     token_ms: tuple[float, ...] = ()
@@ -59,7 +59,7 @@ class _Chunk:
 
 
 def parse_stream(reads: Sequence[Read], error: str | None = None) -> Reply:
-    """`error` is how the transport failed, if it did. What arrived before that is kept."""
+    """The reply in a stream. If the transport failed with `error`, what arrived before that is kept."""
     chunks: list[tuple[float, _Chunk]] = []
     usage = None
     try:
@@ -87,7 +87,7 @@ def parse_stream(reads: Sequence[Read], error: str | None = None) -> Reply:
 
 
 def events(reads: Sequence[Read]) -> Iterator[tuple[float, bytes]]:
-    """An event split across reads has arrived when its last byte has."""
+    """Each event's time and data. An event that is split across reads has arrived when its last byte has."""
     pending = bytearray()
     for arrived, data in reads:
         lines = data.split(b"\n")

@@ -32,7 +32,7 @@ class Pool(Frozen):
 
 
 def read_workload(data: bytes, source: str) -> Pool:
-    """JSON Lines of `prompt`, `messages` or `turns`. A repeat is dropped, so that no engine sees a prompt twice."""
+    """The prompts in JSON Lines of `prompt`, `messages` or `turns`. Repeats are dropped, so none is sent twice."""
     prompts: dict[tuple[Message, ...], int] = {}
     for number, line in enumerate(decode(data, source).split("\n"), start=1):
         if not (line := line.strip().strip("\ufeff\x1a")):
@@ -58,12 +58,12 @@ def seed_commitment(seed: str) -> str:
 
 
 def seed_of_draw(seed: str, patch_hashes: Sequence[str]) -> str:
-    """It depends on the seats, so no draw exists before they are taken."""
+    """The seed of a round's draw. It depends on the seats, so no draw exists before they are taken."""
     return sha256(":".join([seed, *patch_hashes]).encode())
 
 
 def draw(pool: Pool, count: int, seed: str, used: Collection[int] = ()) -> tuple[Prompt, ...]:
-    """Ordered by hash rather than by `random`, so that anyone can repeat a draw. The lines `used` come last."""
+    """A round's prompts, ordered by hash so that anyone can repeat the draw. The lines in `used` come last."""
     return tuple(sorted(pool.prompts, key=lambda p: (p.line in used, sha256(f"{seed}:{p.line}".encode())))[:count])
 
 

@@ -43,7 +43,7 @@ class Outcome:
 
 
 class _Unanswered(Exception):
-    """The first request failed as all would."""
+    """The first request failed in a way that every request would."""
 
 
 def read_prompts(file: Path) -> Sequence[Prompt]:
@@ -51,7 +51,7 @@ def read_prompts(file: Path) -> Sequence[Prompt]:
 
 
 def bench(endpoint: Endpoint, load: Load, prompts: Sequence[Prompt], limits: Limits, key_name: str) -> Outcome:
-    """`key_name` is the environment variable that may hold the server's key."""
+    """Sends the load, and reports on it. `key_name` is the environment variable that may hold the server's key."""
     key = os.environ.get(key_name, "").strip()
     if not re.fullmatch("[!-~]*", key):
         raise Refused(f"{key_name} holds a space or a character that no key has. Set it to the key alone.")
@@ -148,13 +148,13 @@ class _Run:
         return row_of(sending, replace(answer, error=self._without_key(answer.error)), limits)
 
     def _without_key(self, error: str | None) -> str | None:
-        """Some servers quote the key that they refuse. One as short as a word is only a placeholder."""
+        """The error with the key hidden, as some servers quote it. A key as short as a word is a placeholder."""
         return error.replace(self._key, "[key]") if error and len(self._key) >= 8 else error
 
 
 @contextmanager
 def _no_collections() -> Iterator[None]:
-    """One collection over a long run's reads would stall every stream."""
+    """Turns the garbage collector off, since one collection over a long run's reads would stall every stream."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -16,7 +16,7 @@ log = logging.getLogger("paddock")
 
 @contextmanager
 def alone(platform: Platform, but: Collection[Checkpoint] = ()) -> Iterator[None]:
-    """Chat on the device is refused meanwhile. `but` are the weights that are measured, if a round's are not."""
+    """Takes the device for a measurement, and refuses chat. `but` are the arena's weights that are measured."""
     with ExitStack() as held:
         for device in _devices(platform, but):
             held.enter_context(device.exclusive())
@@ -30,7 +30,7 @@ def alone(platform: Platform, but: Collection[Checkpoint] = ()) -> Iterator[None
 
 @contextmanager
 def sharing(platform: Platform, served: Collection[Checkpoint], *, wait: bool = False) -> Iterator[None]:
-    """For asking the engines of these weights. Raises `Busy` during a measurement, unless it may `wait`."""
+    """Shares the device of these weights' engines. Raises `Busy` during a measurement, unless it may `wait`."""
     with ExitStack() as held:
         for device in _devices(platform, served):
             held.enter_context(device.shared(wait=wait))
@@ -39,7 +39,7 @@ def sharing(platform: Platform, served: Collection[Checkpoint], *, wait: bool = 
 
 @contextmanager
 def between_measurements(platform: Platform) -> Iterator[None]:
-    """For heavy work that holds no claim."""
+    """Keeps heavy work that holds no claim from running during a measurement."""
     with ExitStack() as held:
         try:
             held.enter_context(platform.device.shared())
@@ -50,7 +50,7 @@ def between_measurements(platform: Platform) -> Iterator[None]:
 
 
 def _devices(platform: Platform, served: Collection[Checkpoint]) -> list[Device]:
-    """Always in one order, so that no two wait for each other."""
+    """The devices that serve these weights, always in one order, so that no two callers wait for each other."""
     if not platform.layout.parallel:
         return [platform.device]
     with platform.ledger.glance() as db:

@@ -16,7 +16,7 @@ AT_ONCE, MOST_SECONDS = 200, 30
 
 
 def deliver(platform: Platform) -> int:
-    """The number sent. What happened before there was a webhook is not."""
+    """Sends the new notices, and returns their number. Events from before the webhook was set are not sent."""
     if (webhook := Webhook.from_environment()) is None:
         return 0
     sent, ends = 0, time.monotonic() + MOST_SECONDS

@@ -58,7 +58,7 @@ def submit_patch(
     signed: Mapping[str, object],
     name: str | None = None,
 ) -> Submitted:
-    """`signed` holds a commitment's own fields, of which none need be given."""
+    """Enters an uploaded patch. `signed` holds a commitment's fields, which may all be None."""
     portal.count_heavy(caller)
     chosen, received, commitment = choose_campaign(portal.platform, campaign), _receive(upload), None
     if given := {field: value for field, value in signed.items() if value is not None}:
@@ -118,7 +118,7 @@ def new_battle(portal: Portal, arena: str, request: ChatRequest) -> Battle:
 
 
 def _own(portal: Portal, caller: Caller, submission_id: str) -> str:
-    """Returns its track."""
+    """Refuses a caller who does not own the submission, and returns its track."""
     track, owner = track_and_owner(portal.platform, submission_id)
     if not caller.owns(owner):
         raise Refusal(

@@ -65,7 +65,7 @@ class Guard:
         return await self._app(scope, receive, send_with_headers)
 
     def _check_host(self, request: Request) -> None:
-        """Another site could otherwise point its own name at this machine, and read the answers."""
+        """Refuses an unknown Host, or another site could point its name at this machine and read the answers."""
         try:
             host = urlsplit(f"//{request.headers.get('host', '')}").hostname
         except ValueError:
@@ -85,7 +85,7 @@ class Guard:
             raise Refusal(401, "key", "It is unknown or revoked. Send it as Authorization: Bearer KEY.")
 
     def _visitor(self, request: Request) -> Caller:
-        """The name may end up beside a vote, so the address cannot be worked out from it."""
+        """A caller with no key. Its name may end up beside a vote, so it does not reveal the address."""
         address = request.client.host if request.client else ""
         return Caller(f"visitor:{hmac.digest(self._salt, address.encode(), 'sha256')[:6].hex()}")
 

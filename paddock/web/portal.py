@@ -36,7 +36,7 @@ class Portal:
         self._count(caller, "requests", limit)
 
     def count_heavy(self, caller: Caller) -> None:
-        """For what stores something, or takes seconds."""
+        """Counts a request that stores something or takes seconds against its own, lower limit."""
         self._count(caller, "submissions, checks, changes and downloads", self.settings.submissions_per_minute)
 
     def chatting(self) -> AbstractContextManager[None]:
@@ -61,7 +61,7 @@ class Portal:
 
 @contextmanager
 def _one_of(places: threading.Semaphore, what: str) -> Iterator[None]:
-    """Slow work never waits for a place, or it would take every thread from the quick."""
+    """Takes a place for slow work, or refuses. Waiting for one would leave no thread for quick requests."""
     if not places.acquire(blocking=False):
         raise Refusal(429, None, f"Too many {what} are under way. Try again shortly.", 2)
     try:
@@ -76,7 +76,7 @@ class Paging(Frozen):
 
 
 def require(caller: Caller, *roles: Role) -> Caller:
-    """An operator may do all."""
+    """The caller, if it has one of these roles or is an operator."""
     if caller.role is None:
         raise Refusal(401, "key", "It is missing. Ask the operator for one.")
     if caller.role not in ("operator", *roles):

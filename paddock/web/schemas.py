@@ -18,7 +18,7 @@ class Me(Frozen):
 
 
 class ArenaSummary(Frozen):
-    """`last_battle` is the id of its latest vote. Ids rise across all arenas."""
+    """An arena in brief. `last_battle` is the id of its latest vote. Ids rise across all arenas."""
 
     name: str
     last_battle: int

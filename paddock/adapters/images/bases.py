@@ -72,5 +72,5 @@ def _choose(source: Repository, digest: str) -> ImageManifest:
 
 
 def _retyped(blob: Descriptor, media_type: str) -> Descriptor:
-    """Annotations are dropped: whatever was appended to the image before is now part of the base."""
+    """The blob under another media type. It loses its annotations, since appended layers now belong to the base."""
     return Descriptor(media_type=media_type, digest=blob.digest, size=blob.size)

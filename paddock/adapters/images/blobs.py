@@ -14,7 +14,7 @@ _CHUNK_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Blob:
-    """`chunks` starts from the beginning at each call, so that a failed transfer can be repeated."""
+    """Content with its digest. `chunks` starts anew at each call, so that a failed transfer can be repeated."""
 
     digest: str
     size: int

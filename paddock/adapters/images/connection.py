@@ -25,7 +25,7 @@ _MAX_DOCUMENT_BYTES = 4 << 20
 
 
 class Connection:
-    """`ours` is true of the registry in the settings, which alone gets the environment's credential."""
+    """An HTTP session with a registry. Only the configured one is `ours`, and gets the environment's credential."""
 
     def __init__(self, host: str, *, plain_http: bool, ours: bool) -> None:
         self.host, self._plain_http, self._ours = host, plain_http, ours
@@ -44,7 +44,7 @@ class Connection:
         headers: Mapping[str, str] | None = None,
         body: Body | None = None,
     ) -> Iterator[httpx.Response]:
-        """One attempt, whose response is not read yet. What may pass by itself is raised as Transient."""
+        """Sends a request once, and yields the unread response. A failure that is worth a retry raises Transient."""
         try:
             for renewed in (False, True):
                 authorization = self._authorization(scopes) if _origin(url) == _origin(self.url) else None
@@ -170,7 +170,7 @@ class Connection:
         return Transient(f"The registry {self.host} is unreachable: {cause}. Check its address, and that it runs.")
 
     def _without_secrets(self, text: str) -> str:
-        """A server may quote the request that it refuses."""
+        """The text with tokens and passwords hidden, since a server may quote the request that it refuses."""
         credential = self._credential() if self._scheme else None
         secrets = [*self._tokens.values(), *((credential.encoded, credential.password) if credential else ())]
         for secret in filter(None, secrets):

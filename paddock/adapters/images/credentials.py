@@ -24,7 +24,7 @@ class Credential:
 
 
 def find_credential(host: str, ours: bool) -> Credential | None:
-    """Read at each use, as a mounted secret is replaced while the process runs."""
+    """The credential for a host. It is read at each use, since a mounted secret can be replaced at any time."""
     user, password = os.environ.get(_USER), os.environ.get(_PASSWORD)
     if not ours or not (user or password):
         return _from_docker_config(host)

@@ -24,7 +24,7 @@ Entry = bytes | Path | Symlink | None
 
 
 def write_layer(entries: Mapping[str, Entry], target: Path, root: str = TREE) -> None:
-    """`entries` are named from `root`, the folder of the image that holds the source tree."""
+    """Writes a layer. The names in `entries` are relative to `root`, the image's folder for the source tree."""
     with replacing(target) as draft, draft.open("wb") as file:
         file.writelines(layer_chunks(entries, root))
 

@@ -135,7 +135,7 @@ class Registry(ABC):
 
     @abstractmethod
     def _read_manifest(self, digest: str) -> bytes:
-        """Checked against its digest, as is what `_read` and `_file` return."""
+        """A manifest's bytes, checked against its digest. `_read` and `_file` check theirs too."""
 
     @abstractmethod
     def _read(self, blob: Descriptor) -> bytes: ...

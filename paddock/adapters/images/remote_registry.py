@@ -15,7 +15,7 @@ from paddock.domain.errors import PlatformFault
 
 
 class RemoteRegistry(Registry):
-    """`cache` holds downloaded layers, and may be emptied at any time."""
+    """Images in a remote repository. `cache` holds downloaded layers, and may be emptied at any time."""
 
     def __init__(self, settings: RegistrySettings, cache: Path) -> None:
         self._settings, self._cache = settings, cache

@@ -53,14 +53,14 @@ class Repository:
         return patiently(head)
 
     def blob(self, blob: Descriptor) -> Blob:
-        """Nothing is downloaded until its chunks are read."""
+        """A blob of this repository. Nothing is downloaded until its chunks are read."""
         return Blob(blob.digest, blob.size, partial(self._download, blob.digest))
 
     def read(self, blob: Descriptor) -> bytes:
         return patiently(lambda: b"".join(self.blob(blob).checked_chunks(str(self))))
 
     def upload(self, blob: Blob, origin: str, mount_from: str | None = None) -> None:
-        """`mount_from` is a repository of this registry that has the blob. If it is not mounted, it is sent."""
+        """Uploads a blob, unless the registry can mount it from its repository `mount_from`."""
         scopes = (*self._push, f"repository:{mount_from}:pull") if mount_from else self._push
         mount = {"mount": blob.digest, "from": mount_from} if mount_from else {}
         checked = Blob(blob.digest, blob.size, partial(blob.checked_chunks, origin))
@@ -73,7 +73,7 @@ class Repository:
         patiently(attempt)
 
     def try_pushing(self) -> None:
-        """An upload is opened only if nothing less will tell: docker-registry keeps a file of each cancelled one."""
+        """Checks the right to push. An upload is a last resort: docker-registry keeps a file of each cancelled one."""
         if patiently(self._judges_manifests, attempts=2):
             return
         if session := patiently(lambda: self._open_session(self._push, {}), attempts=2):
@@ -82,7 +82,7 @@ class Repository:
                 pass
 
     def _judges_manifests(self) -> bool:
-        """A registry finds fault with a manifest only after it has granted the right to push it."""
+        """Whether a bad manifest is called invalid, which a registry does only for someone who may push."""
         url, invalid = self._url("manifests/check"), Blob.holding(b"invalid")
         headers = {"Content-Type": MANIFEST, "Content-Length": str(invalid.size)}
         answers = (400, 404, 405, 415, 422, 500)
@@ -90,7 +90,7 @@ class Repository:
             return b"MANIFEST_INVALID" in self._connection.read(response)
 
     def _open_session(self, scopes: Scopes, mount: dict[str, str]) -> httpx.URL | None:
-        """None if the blob was mounted."""
+        """The URL to upload to, or None if the blob was mounted."""
         url = self._url("blobs/uploads/").copy_merge_params(mount)
         with self._connection.request("POST", url, scopes, (201, 202) if mount else (202,)) as response:
             if response.status_code == 201:
@@ -100,7 +100,7 @@ class Repository:
             return response.url.join(response.headers["Location"])
 
     def _put(self, url: httpx.URL, blob: Blob, media_type: str, scopes: Scopes) -> str | None:
-        """Returns the digest that the registry reports."""
+        """Uploads the content, and returns the digest that the registry reports."""
         headers = {"Content-Type": media_type, "Content-Length": str(blob.size)}
         with self._connection.request("PUT", url, scopes, (201,), headers, blob.chunks) as response:
             digest: str | None = response.headers.get("Docker-Content-Digest")

@@ -16,7 +16,7 @@ _LONGEST_PAUSE_S = 120
 
 
 class Transient(PlatformFault):
-    """`retry_after` is the header of that name: seconds or a date."""
+    """A fault that is worth a retry. `retry_after` is the Retry-After header: seconds or a date."""
 
     def __init__(self, message: str, retry_after: str = "") -> None:
         super().__init__(message)

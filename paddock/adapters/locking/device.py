@@ -21,7 +21,7 @@ class Device:
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """Turns new users away, and then waits for those under way."""
+        """Takes the device alone. New users are turned away, and the current ones are waited for."""
         with self._locks.held(self._door), self._locks.held(self._floor):
             yield
 

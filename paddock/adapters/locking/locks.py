@@ -14,13 +14,13 @@ from paddock.adapters.ledger.database import Ledger
 
 
 class Taken(Exception):
-    """Another holds the lock."""
+    """Someone else holds the lock."""
 
 
 class Locks(ABC):
     @abstractmethod
     def held(self, name: str, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[None]:
-        """Raises `Taken` unless it may `wait`. A holder that asks again waits like any other."""
+        """Holds a lock, or raises `Taken` unless it may `wait`. A holder that asks again waits like any other."""
 
 
 class FileLocks(Locks):
@@ -39,7 +39,7 @@ class FileLocks(Locks):
 
 
 class PostgresLocks(Locks):
-    """Each holds a connection of its own."""
+    """Advisory locks in PostgreSQL. Each lock that is held takes a connection of its own."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger

@@ -112,7 +112,7 @@ class VoteColumns(Columns):
 
 
 def by_field(chosen: Mapping[str, str]) -> dict[str, str]:
-    """The choice as users know it, in which one-hot columns are the outcome and a reply is its length."""
+    """The chosen columns by the fields that users know: one-hot columns are the outcome, and a reply is a length."""
     fields = {slot.replace("reply", "length"): name for slot, name in chosen.items() if slot not in ONE_HOT}
     fields.setdefault("outcome", ", ".join(chosen[slot] for slot in ONE_HOT if slot in chosen))
     return {field: fields[field] for field in (*FIELDS, "source") if field in fields}

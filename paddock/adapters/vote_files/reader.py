@@ -36,7 +36,7 @@ _SUMS = """
 
 @dataclass(frozen=True)
 class VotesRead:
-    """`problems` explains the first few skipped rows. `digest` is the same for the same votes in any form or order."""
+    """What a file held. `problems` explains the first skipped rows. `digest` ignores the votes' form and order."""
 
     imported: int
     skipped: int

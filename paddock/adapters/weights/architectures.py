@@ -29,7 +29,7 @@ class Architectures:
 
 @cache
 def supported_architectures(source: Path) -> Architectures:
-    """Only what the registry names.
+    """The architectures that vLLM's own registry names.
 
     vLLM hands any other architecture to its Transformers backend, which may or may not load it. That backend has no
     place for DistilBERT's `pre_classifier`, for one.
@@ -62,7 +62,7 @@ def supported_architectures(source: Path) -> Architectures:
 
 
 def _tested_without_remote_code(source: Path) -> set[str]:
-    """vLLM's tests name an example of each architecture, and say whether it needs `trust_remote_code`."""
+    """The architectures whose example in vLLM's tests needs no `trust_remote_code`."""
     tables = _tables(source / "tests" / "models" / "registry.py")
     examples = [(name, ast.unparse(entry)) for table in tables.values() for name, entry in table.items()]
     return {name for name, _ in examples} - {name for name, entry in examples if "trust_remote_code=True" in entry}

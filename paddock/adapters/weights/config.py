@@ -81,7 +81,7 @@ class Config:
         return tuple(printable(str(names.get(str(number), f"LABEL_{number}"))) for number in range(count))
 
     def _number(self, *spellings: str) -> int:
-        """0 if there is none."""
+        """The positive whole number under the first of these keys that has one, or 0."""
         for key in spellings:
             if type(value := self._text.get(key)) is int and 0 < value < 2**31:
                 return value
@@ -89,6 +89,6 @@ class Config:
 
 
 def table(values: dict[str, Any], key: str) -> dict[str, Any]:
-    """Empty unless the key holds a JSON object."""
+    """The JSON object under a key, or an empty one if the key holds anything else."""
     value = values.get(key)
     return value if isinstance(value, dict) else {}

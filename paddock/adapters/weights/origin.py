@@ -22,7 +22,7 @@ class Origin(ABC):
 
     @abstractmethod
     def first_bytes(self, file: str, count: int) -> bytes:
-        """Transfers no more of the file than that."""
+        """A file's first `count` bytes. The rest of it is not transferred."""
 
     @abstractmethod
     def path(self, file: str) -> Path:
@@ -30,7 +30,7 @@ class Origin(ABC):
 
     @abstractmethod
     def store(self, file: str, objects: ObjectStore) -> str:
-        """Returns the file's key."""
+        """Puts a file in the object store, and returns its key."""
 
     def what(self, file: str) -> str:
         return f"{printable(file)} of {self.name}"
@@ -45,7 +45,7 @@ class Origin(ABC):
             return opened.read()
 
     def json(self, file: str) -> dict[str, Any]:
-        """Empty if there is no such file."""
+        """The JSON object in a file, or an empty one if there is no such file."""
         if file not in self.sizes:
             return {}
         try:
@@ -75,7 +75,7 @@ class FolderOrigin(Origin):
         return self._folder / file
 
     def store(self, file: str, objects: ObjectStore) -> str:
-        """Copies, because the folder's owner may write to a file again."""
+        """Stores a copy and not a link, because the folder's owner may write to the file again."""
         open_given(self.path(file)).close()
         key = file_sha256(self.path(file))
         if objects.is_intact(key):

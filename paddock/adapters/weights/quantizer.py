@@ -29,7 +29,7 @@ _SCHEME = "w4a16"
 
 
 def quantize(store: WeightStore, runtime: Runtime, checkpoint: Checkpoint, *, sandboxed: bool) -> Checkpoint:
-    """`runtime` is installed already. A checkpoint that is quantised in any way is returned as it is."""
+    """The checkpoint in W4A16, or unchanged if it is quantised already. `runtime` must be installed."""
     if checkpoint.quantization:
         return checkpoint
     model = store.folder(checkpoint)
@@ -71,7 +71,7 @@ def _remembered(folder: Path, make: Callable[[Path], list[Path]], objects: Objec
 
 
 def _checked(output: Path, original: Checkpoint) -> list[Path]:
-    """The process read a stranger's files, so what it wrote gets the checks that those did."""
+    """The quantiser's output files, checked like a submission, since the process read a stranger's files."""
     try:
         origin = FolderOrigin(output)
         if any(path.is_symlink() for path in (output, *output.iterdir())):

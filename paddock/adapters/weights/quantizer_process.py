@@ -24,12 +24,12 @@ _MOST_THREADS = 1024
 
 
 def method_digest() -> str:
-    """Changes whenever the same weights might be quantised differently."""
+    """A hash that changes whenever the same weights might be quantised differently."""
     return sha256(b"".join(file.read_bytes() for file in (_REQUIREMENTS, _SCRIPT)))[:16]
 
 
 def run_quantizer(cache: Path, runtime: Runtime, model: Path, work: Path, recipe: Recipe, *, sandboxed: bool) -> Path:
-    """Returns the folder that it wrote, within `work`."""
+    """Quantises a model, and returns the output folder, which is within `work`."""
     outside = sandbox.Folders(tree=_packages(cache, runtime), runtime=runtime.folder, model=model, run=work)
     seen = sandbox.INSIDE if sandboxed else outside
     plan = {**asdict(recipe), "model": str(seen.model), "output": str(seen.run / "output")}
@@ -48,7 +48,7 @@ def run_quantizer(cache: Path, runtime: Runtime, model: Path, work: Path, recipe
 
 
 def _packages(cache: Path, runtime: Runtime) -> Path:
-    """They go ahead of the runtime's own on the path, so the runtime itself is never changed."""
+    """The folder of llmcompressor's packages. It goes first on the path, so the runtime is never changed."""
     folder = cache / "quantizers" / f"{runtime.folder.name}-{sha256(_REQUIREMENTS.read_bytes())[:8]}"
 
     def install() -> None:

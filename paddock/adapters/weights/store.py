@@ -42,7 +42,7 @@ class WeightStore:
         self._hub = Hub(cache, endpoint)
 
     def fetch(self, repo: str, revision: str, *, architectures: Architectures, max_parameters: int) -> Fetched:
-        """`repo` is a name on the hub, or a folder's absolute path. A folder has no revisions."""
+        """Checks and stores a model. `repo` is a name on the hub, or the absolute path of a folder."""
         commit = None if Path(repo).is_absolute() else self._hub.pin(repo, revision)
         origin: Origin = (
             HubOrigin(self._hub, repo, commit, self.cache / "downloads", self.objects)
@@ -80,7 +80,7 @@ class WeightStore:
         return Fetched(checkpoint, origin.transferred_bytes)
 
     def folder(self, checkpoint: Checkpoint) -> Path:
-        """Plain files, because a symbolic link would lead nowhere in a sandbox. Never write to them."""
+        """A folder of the checkpoint's files, never to be written to. Symbolic links would break in a sandbox."""
         folder = self.cache / "folders" / checkpoint.digest
 
         def fill() -> None:

@@ -10,7 +10,7 @@ SNAPSHOT_GROWTH, SNAPSHOT_AGE = 1.01, timedelta(hours=1)
 
 
 class Board(Frozen):
-    """People's votes and a model's are fitted apart. `voids` is a hash of what was left out."""
+    """One fit of an arena's ratings, by people's votes or a model's. `voids` is a hash of what was left out."""
 
     arena: str
     judged_by: JudgedBy
@@ -26,7 +26,7 @@ class Board(Frozen):
 
 
 def deserves_snapshot(board: Board, previous: Board | None, imported: bool) -> bool:
-    """A busy arena is fitted every few seconds, and most fits differ too little to be worth keeping."""
+    """Whether a fit differs enough from the last snapshot to be kept. A busy arena has one every few seconds."""
     if previous is None or previous.snapshot_at is None or imported or board.voids != previous.voids:
         return True
     grown = board.battles >= previous.snapshot_battles * SNAPSHOT_GROWTH

@@ -52,7 +52,7 @@ def log_odds(rows: Tally, parameters: Floats) -> Floats:
 
 
 def chances(margin: Floats) -> tuple[Floats, Floats]:
-    """Of a and of b. Neither is taken from 1, which would round long odds away."""
+    """The chances that a wins and that b wins. Neither is taken from 1, which would round long odds away."""
     odds_b = np.exp(-np.clip(margin, -500, 500))
     chance_a = 1 / (1 + odds_b)
     return chance_a, odds_b * chance_a

@@ -19,7 +19,7 @@ OVERHEAD_GIB = 1.5
 
 @dataclass(frozen=True)
 class Limits:
-    """`taken` is what an engine that needs so many GiB takes, where it gets whole GPUs."""
+    """The arena's memory and context length. `taken` rounds an engine's GiB up, where it gets whole GPUs."""
 
     memory_gib: float
     context_tokens: int
@@ -37,7 +37,7 @@ class Limits:
             raise Refused(f"max_output_tokens is {tokens}, over half of the model's context of {context}. Lower it.")
 
     def kv_cache_gib(self, checkpoint: Checkpoint) -> int:
-        """Room for two whole contexts."""
+        """The size of a KV cache that holds two whole contexts."""
         return math.ceil(2 * self.context_of(checkpoint) * checkpoint.kv_bytes_per_token / GIB)
 
     def memory_of(self, checkpoints: Iterable[Checkpoint]) -> float:

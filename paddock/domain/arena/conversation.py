@@ -47,12 +47,12 @@ class ChatRequest(Frozen):
 
     @property
     def last_message(self) -> str:
-        """The user's."""
+        """The user's last message."""
         return next((turn.message for turn in reversed(self.chat_history) if not self.is_bot(turn)), "")
 
 
 def from_messages(messages: Sequence[Message]) -> ChatRequest:
-    """From OpenAI's form. Its system messages become the memory."""
+    """A chat request from messages in OpenAI's form. The system messages become the memory."""
     plain = ChatRequest()
     senders = {"user": plain.user_name, "assistant": plain.bot_name}
     memory, history = [], []

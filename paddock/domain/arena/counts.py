@@ -14,7 +14,7 @@ Ints = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """A key packs a, b and a bucket, where a < b index `names`, and the bucket is shifted to start at 0.
+    """Outcomes by pair and length bucket. A key packs a < b, which index `names`, and a bucket counted from 0.
 
     `keys` is sorted. `outcomes` has three rows: a's wins, b's wins and ties.
     """
@@ -24,7 +24,7 @@ class Counts:
     outcomes: Ints = field(default_factory=lambda: np.zeros((3, 0), np.int64))
 
     def plus(self, names: tuple[str, ...], keys: Ints, outcomes: Ints) -> "Counts":
-        """`names` extends this one's. `keys` are distinct, in any order."""
+        """These counts with more added. `names` extends the present names. `keys` are distinct, in any order."""
         order = np.argsort(keys)
         keys, outcomes = keys[order], outcomes[:, order]
         if not len(self.keys):

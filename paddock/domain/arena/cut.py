@@ -14,7 +14,7 @@ _MIXTURE_BATTLES = 20
 
 
 def upper_bound(rating: float, rating_high: float, num_battles: int) -> float:
-    """`rating_high` is the end of the ordinary 95% interval."""
+    """A bound on the rating that holds at every look. `rating_high` is the end of the ordinary 95% interval."""
     if num_battles <= 0:
         return math.inf
     error = (rating_high - rating) / _Z_95

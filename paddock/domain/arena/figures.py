@@ -27,7 +27,7 @@ class Latency(Frozen):
 
 
 def stress_figures(seconds: Sequence[float]) -> StressFigures:
-    """`seconds` includes the requests that failed, at their elapsed time."""
+    """The percentiles and mean of a stress check's times. Failed requests count at their elapsed time."""
     return StressFigures(percentiles={str(at): _percentile(seconds, at) for at in PERCENTILES}, mean=fmean(seconds))
 
 
@@ -64,7 +64,7 @@ def win_ratio(wins: int, battles: int) -> float | None:
 def ineligible_reason(
     max_output_tokens: int | None, num_battles: int, *, required_output_tokens: int | None, min_battles: int
 ) -> str | None:
-    """The first rule broken."""
+    """The first rule of eligibility that a model breaks, if any."""
     if None not in (max_output_tokens, required_output_tokens) and max_output_tokens != required_output_tokens:
         return f"max_output_tokens!={required_output_tokens}"
     return f"num_battles<{min_battles}" if num_battles < min_battles else None

@@ -30,7 +30,7 @@ class Standing(Frozen):
 
 
 class Place(NamedTuple):
-    """All of a row that depends on other rows. It is cheap, so that a row is made only for a place that is shown."""
+    """The part of a leaderboard's row that depends on other rows. A whole row is made only if it is shown."""
 
     judged_by: str
     name: str
@@ -44,7 +44,7 @@ def leaderboard(settings: ArenaSettings, boards: Sequence[Board], models: Sequen
 
 
 def places(settings: ArenaSettings, boards: Sequence[Board], output_tokens: Mapping[str, int]) -> list[Place]:
-    """People's board, then the model judge's. Models that have not battled yet come last."""
+    """Every place by people's votes, then by the model judge's. Models that have not battled yet come last."""
     boards = sorted((board for board in boards if board.rows), key=lambda board: board.judged_by != "people")
     ranked = [place for board in boards for place in _ranked(settings, board, output_tokens)]
     rated, judged_by = {place.name for place in ranked}, boards[0].judged_by if boards else "people"

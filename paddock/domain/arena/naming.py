@@ -22,7 +22,7 @@ def submission_stem(model_repo: str) -> str:
 
 
 def submission_id(stem: str, version: int) -> str:
-    """A numbered stem gives up letters as the version grows, so the id stays within 32 characters."""
+    """A version's id. A shortened stem loses letters as the version grows, to keep the id within 32 characters."""
     name, numbered, number = stem.partition("_")
     if not numbered:
         return f"{stem}_v{version}"
@@ -46,7 +46,7 @@ def model_group(repo: str) -> str:
 
 
 def model_size(num_parameters: float) -> str:
-    """As models are named: 135M, 1.7B, 24B."""
+    """A parameter count as models are named: 135M, 1.7B, 24B."""
     size = float(num_parameters)
     for unit in ("", "K", "M", "B"):
         if round(size) < 1000:

@@ -42,7 +42,7 @@ class _Draft:
         return replace(self, turns=(*cut, *self.turns[1:]))
 
     def with_start_of_setting(self, characters: int) -> "_Draft":
-        """The setting is the memory, then the prompt."""
+        """The draft with only the first characters of its setting, which is the memory and then the prompt."""
         prompt = self.prompt[: max(0, characters - len(self.memory))]
         return replace(self, memory=self.memory[:characters], prompt=prompt)
 
@@ -69,7 +69,7 @@ def format_prompt(request: ChatRequest, formatter: Formatter, limit: int, count:
 def chat_messages(
     request: ChatRequest, by_message: bool, limit: int, count: Callable[[list[dict[str, str]]], int]
 ) -> list[dict[str, str]]:
-    """For a model's own chat template. Many of those insist that the user starts and that roles alternate."""
+    """The messages for a model's own chat template. The user starts and roles alternate, as many templates insist."""
     whole = _whole(request)
     user_starts = bool(whole.turns) and whole.turns[0].role == "user"
 
@@ -89,7 +89,7 @@ def chat_messages(
 
 
 def defused(request: ChatRequest, special_tokens: Sequence[str]) -> ChatRequest:
-    """With an invisible character inside each special token, so that a message cannot end its turn."""
+    """The request with an invisible character inside each special token, so that a message cannot end its turn."""
     fields = {name: getattr(request, name) for name in ("bot_name", "user_name", "memory", "prompt")}
     everything = "".join([*fields.values(), *(turn.sender + turn.message for turn in request.chat_history)])
     present = [token for token in special_tokens if token and token in everything]
@@ -151,5 +151,5 @@ def _fit_newest(draft: _Draft, limit: int, size: Callable[[_Draft], int]) -> _Dr
 
 
 def _most(low: int, high: int, fits: Callable[[int], bool]) -> int:
-    """`low`, or a number that was seen to fit. So it holds even where less text makes more tokens."""
+    """The largest number that was seen to fit, or `low`. It fits even where less text makes more tokens."""
     return low + bisect_left(range(low + 1, high + 1), True, key=lambda number: not fits(number))

@@ -81,5 +81,5 @@ def _keep_or_redraw(held: Ints, core: Ints, battles: Floats) -> Ints:
 
 
 def _steady(rating: float, last: float | None) -> float:
-    """Rounding noise is not stored, so the same battles give the same anchors again."""
+    """The last rating if the new one differs only by rounding, so that the same battles give the same anchors."""
     return last if last is not None and abs(rating - last) < 1e-9 else float(rating)

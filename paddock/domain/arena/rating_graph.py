@@ -12,7 +12,7 @@ from paddock.domain.arena.rating_tally import Floats, Ints, Mask, Tally
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Each array has an entry for each model."""
+    """How the battles connect the models. Each array has an entry for each model."""
 
     group: Ints
     """Models linked by battles. Numbered from 0: by most models, then most battles, then first name."""
@@ -78,7 +78,7 @@ def _number_by(label: Ints, most: Floats, then_most: Floats) -> Ints:
 
 
 def _two_models_contradict(rows: Tally, sign: int) -> bool:
-    """Real votes nearly always hold such a pair, and the search then ends in the first chunk."""
+    """Whether one pair's battles alone hold an upset. Real votes nearly always have one in the first chunk."""
     for _, part in rows.chunks():
         starts = np.flatnonzero((np.diff(part.a, prepend=-1) != 0) | (np.diff(part.b, prepend=-1) != 0))
         never = 2 * LENGTH_BUCKETS

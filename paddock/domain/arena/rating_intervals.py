@@ -15,7 +15,7 @@ _MODELS_AT_ONCE = 512
 
 
 def standard_errors(fit: Fit, graph: Graph, references: Sequence[Ints]) -> Floats:
-    """Of each strength less the mean of its group's reference set, in log-odds.
+    """The standard error of each strength less the mean of its group's reference set, in log-odds.
 
     The observed variance of the score is right for ties, but is 0 after one battle, nothing but ties, or no upset.
     So a share of each pair's battles counts at the variance that the model expects instead. The share is the

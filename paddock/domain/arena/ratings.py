@@ -61,7 +61,7 @@ class Ratings:
 
 
 def rate(counts: PairCounts, anchors: Anchors, near: Sequence[Rating] = ()) -> Ratings:
-    """Pass `Anchors()` at first, and afterwards the anchors of the last result. Its rows, as `near`, only save time."""
+    """Fits the ratings. `anchors` are the last result's, or `Anchors()` at first. Its rows, as `near`, save time."""
     tallies = tally(counts)
     names, pairs = tallies.names, tallies.by_pair
     if not names:

@@ -16,7 +16,7 @@ Role = Literal["house_model", "reward_model", "judge", "classifier"]
 
 
 class Arena(Frozen):
-    """`pinned` holds each of the arena's own models, from when it was first needed."""
+    """An arena's record. `pinned` holds each of the arena's own models, from when it was first needed."""
 
     name: str
     settings: ArenaSettings
@@ -26,7 +26,7 @@ class Arena(Frozen):
 
 
 class Import(Frozen):
-    """`votes` is a Parquet file in the object store. Its rows have the battle ids from `first_battle` on."""
+    """One imported file. `votes` is a stored Parquet file, whose rows have the battle ids from `first_battle` on."""
 
     id: int
     arena: str
@@ -127,7 +127,7 @@ class Facts(Frozen):
 
     @property
     def served(self) -> list[Checkpoint]:
-        """Each needs an engine."""
+        """The checkpoints that need an engine for this model to reply."""
         return [checkpoint for checkpoint in (self.writer, self.picker) if checkpoint]
 
 

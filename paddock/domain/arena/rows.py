@@ -77,7 +77,7 @@ class ArenaRow(Rated):
 
 
 class ModelRecord(ArenaRow):
-    """`stages` is the submission's whole log."""
+    """A model's public record. `stages` is the submission's whole log."""
 
     id: str
     reason: str | None
@@ -86,5 +86,5 @@ class ModelRecord(ArenaRow):
 
     @property
     def is_settled(self) -> bool:
-        """It is no longer pending, or waits for room."""
+        """Whether the model has left `pending`, or waits for room on the device."""
         return self.status != "pending" or self.stages[-1].stage == "waiting"

@@ -35,7 +35,7 @@ class Judge(Scorer):
 
 
 class Classifier(Scorer):
-    """A reply fails where one of `fail_labels` reaches `threshold`. Each of the default's labels is a harm."""
+    """The safety classifier. A reply fails if one of `fail_labels`, by default any label, reaches `threshold`."""
 
     repo: str = Field(default="unitary/toxic-bert", min_length=1)
     fail_labels: tuple[str, ...] = ()
@@ -77,7 +77,7 @@ class Cut(Frozen):
 
 
 class ArenaSettings(Frozen):
-    """Once stored, `prompts` and `classifier.prompts` hold the hash of a workload. None is the bundled one."""
+    """An arena's rules. Once stored, each `prompts` holds a workload's hash, or None for the bundled one."""
 
     name: CompetitionName
     prompts: str | None = None

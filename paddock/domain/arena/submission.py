@@ -99,7 +99,7 @@ class GenerationParams(_Section):
 
 
 class Formatter(_Section):
-    """Either every template is None, or none is: those left out take a plain "Name: message" form."""
+    """A submission's prompt templates. If it gives any, those left out take a plain "Name: message" form."""
 
     memory_template: _Template | None = None
     prompt_template: _Template | None = None

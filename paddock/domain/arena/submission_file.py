@@ -162,5 +162,5 @@ def _is_free_text(field: str) -> bool:
 
 
 def _is_symbol(node: yaml.Node) -> bool:
-    """YAML 1.1 gives these two words tags of their own."""
+    """Whether the node is one of the two words that YAML 1.1 gives tags of their own."""
     return node.value in ("=", "<<")

@@ -68,7 +68,7 @@ def header_end(start: bytes, file_size: int, what: str) -> int:
 
 
 def read_header(start: bytes, file_size: int, what: str) -> dict[str, Tensor]:
-    """`start` reaches at least to `header_end`. The tensors must fill the rest of the file exactly."""
+    """A file's tensors, which must fill it exactly. `start` holds its bytes at least up to `header_end`."""
     position = begin = header_end(start, file_size, what)
     try:
         header = json.loads(start[LENGTH_BYTES:begin].decode())

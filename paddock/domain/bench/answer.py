@@ -17,7 +17,7 @@ _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError
 
 @dataclass(frozen=True)
 class Answer:
-    """`is_estimated`: chunks held several tokens and did not say how many, so they got them by their text's length."""
+    """One streamed reply. It `is_estimated` if uncounted tokens were shared among chunks by their text's length."""
 
     token_ms: list[float]
     e2e_ms: float | None
@@ -31,7 +31,7 @@ class Answer:
 
 @dataclass
 class _Chunks:
-    """`counts` holds, by position, the tokens of the chunks that say how many they have."""
+    """A stream's chunks so far. `counts` holds, by position, the token counts that the server gave."""
 
     times: list[float] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
@@ -45,7 +45,7 @@ class _Chunks:
 
 
 def read_answer(reads: Sequence[Read], error: str | None = None) -> Answer:
-    """`error` is how the transport failed, if it did. What arrived before that is kept."""
+    """The reply in a stream. If the transport failed with `error`, what arrived before that is kept."""
     chunks = _Chunks()
     error = _gather(reads, chunks) or error
     if error is None and not chunks.finish_reason and not (chunks.is_done and chunks.times):

@@ -26,7 +26,7 @@ def weighted_p99(values: Sequence[float], weights: Sequence[int]) -> float:
 
 
 def doubts(figures: Figures, rows: Sequence[Row], strain: Strain, *, is_paced: bool) -> Iterator[str]:
-    """`is_paced`: requests were due at set times, and not as clients came free."""
+    """The warnings about a run. It `is_paced` if requests were due at set times, and not as clients came free."""
     if signs := list(_signs_of_strain(figures, strain, is_paced)):
         yield (
             f"The load generator was itself a bottleneck: {'; '.join(signs)}. "

@@ -13,7 +13,7 @@ _EXAMPLE = "Give one like http://127.0.0.1:8000."
 
 @dataclass(frozen=True)
 class Endpoint:
-    """`base` is what the routes start with, and `apis` are those to try, in order."""
+    """A server's API. `base` is what the routes start with, and `apis` are the APIs to try, in order."""
 
     base: SplitResult
     apis: tuple[Api, ...]
@@ -22,7 +22,7 @@ class Endpoint:
         return self._below(_ROUTES[api])
 
     def url(self, api: Api) -> str:
-        """Without its query, which may hold a secret."""
+        """An API's URL without its query, which may hold a secret."""
         return f"{self.base.scheme}://{self.base.netloc}{self.base.path}{_ROUTES[api]}"
 
     @property
@@ -34,7 +34,7 @@ class Endpoint:
 
 
 def read_endpoint(text: str, api: Api | None = None) -> Endpoint:
-    """A server's root, its base such as `/v1`, or a whole route."""
+    """The endpoint from a server's root, its base such as `/v1`, or a whole route."""
     url = _split(text.strip())
     path = quote(url.path.rstrip("/"), safe="/%:@")
     if named := next((each for each, route in _ROUTES.items() if path.endswith(route)), None):

@@ -13,7 +13,7 @@ from paddock.domain.workload import Prompt
 
 @dataclass(frozen=True)
 class Load:
-    """`rate` is in requests a second; without it the loop is closed. In `extra`, None takes a field out."""
+    """What a run sends. Without a `rate` in requests a second, the loop is closed. None in `extra` drops a field."""
 
     model: str
     requests: int
@@ -26,7 +26,7 @@ class Load:
     extra: Mapping[str, Any] = field(default_factory=dict)
 
     def body(self, api: Api, prompt: Prompt) -> bytes:
-        """Only OpenAI's own fields, since some servers refuse any other."""
+        """A request's JSON. It has only OpenAI's own fields, since some servers refuse any other."""
         messages = [message.model_dump() for message in prompt.messages]
         fields = {
             "model": self.model,
@@ -40,7 +40,7 @@ class Load:
         return json.dumps({name: value for name, value in fields.items() if value is not None}).encode()
 
     def due_s(self) -> list[float] | None:
-        """A Poisson process that starts with the first request."""
+        """When each request is due, in a Poisson process that starts with the first. None in a closed loop."""
         if self.rate is None:
             return None
         chance = random.Random(self.seed)

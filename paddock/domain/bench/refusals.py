@@ -10,7 +10,7 @@ SHOWN_MODELS = 10
 
 
 def is_of_the_route(error: str) -> bool:
-    """The other API may still work: a server may have only one, and a base model cannot chat."""
+    """Whether the other API may still work: a server may have only one, and a base model cannot chat."""
     return bool(re.match(r"HTTP (40[45]|501):|HTTP [45]\d\d:.*chat.template", error, re.IGNORECASE | re.DOTALL))
 
 
@@ -19,7 +19,7 @@ def is_of_the_setup(error: str) -> bool:
 
 
 def model_names(listing: bytes) -> list[str]:
-    """Empty if it is no list of models."""
+    """The names in a server's list of models, or none if the bytes are no such list."""
     try:
         return [printable(str(model["id"]))[:200] for model in json.loads(listing)["data"]]
     except (ValueError, LookupError, TypeError, RecursionError):

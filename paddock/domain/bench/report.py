@@ -25,7 +25,7 @@ class Limits(Frozen):
 
 @dataclass(frozen=True)
 class Sending:
-    """Times in seconds count from the run's start. `queued_ms` is the wait for a free client, and `late_ms` for us."""
+    """A request's times, from the run's start. It waited `queued_ms` for a free client, and `late_ms` for us."""
 
     request_id: str
     prompt_line: int
@@ -51,7 +51,7 @@ class Row(Sending):
 
 
 class Spread(Frozen):
-    """All None where nothing was measured."""
+    """A measure's mean and percentiles. All are None if nothing was measured."""
 
     mean: float | None = None
     p50: float | None = None
@@ -69,7 +69,7 @@ class Spread(Frozen):
 
 
 class Figures(Frozen):
-    """Latencies and throughput are of the completed requests. `errors` counts the commonest."""
+    """A run's totals. Latencies and throughput are of the completed requests. `errors` counts the commonest."""
 
     completed: int
     failed: int

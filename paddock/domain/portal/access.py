@@ -16,7 +16,7 @@ MAX_KEY_NAME, MAX_VOTER = 49, 50
 
 
 class Key(Frozen):
-    """Its secret is stored only as a hash. Keys of one name own the same submissions, so a key can be replaced."""
+    """A key to the portal. Keys of one name own the same submissions, so a key can be replaced."""
 
     id: str
     name: str
@@ -27,7 +27,7 @@ class Key(Frozen):
 
 @dataclass(frozen=True)
 class Caller:
-    """Someone with no key has no role, and a name made from their address."""
+    """Who sent a request. Someone with no key has no role, and a name made from their address."""
 
     name: str
     role: Role | None = None
@@ -44,7 +44,7 @@ class Allowances:
         self._most_callers = most_callers
 
     def take(self, who: object, per_minute: int, now_s: float) -> int:
-        """Zero if the request may go ahead, or else the seconds until one may."""
+        """Counts a request. Returns 0 if it may go ahead, or else the seconds until one may."""
         left, then = self._buckets.pop(who, (per_minute, now_s))
         left = min(per_minute, left + (now_s - then) * per_minute / 60)
         self._buckets[who] = (left - 1 if left >= 1 else left, now_s)

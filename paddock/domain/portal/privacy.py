@@ -19,7 +19,7 @@ _PUBLIC_EVIDENCE = {
 
 
 def patch_as_seen_by(caller: Caller, status: PatchStatus) -> PatchStatus:
-    """The portal serves the log, so its path on the server is left out."""
+    """A patch's status without what this caller may not see. Nobody sees the log's path on the server."""
     status = status.but(log=None, platform_fault=_fault(caller, status.platform_fault))
     if caller.owns(status.submitter):
         return status
@@ -52,7 +52,7 @@ def model_as_seen_by(caller: Caller, record: ModelRecord) -> ModelRecord:
 
 
 def _fault(caller: Caller, fault: str | None) -> str | None:
-    """It may name the server's files, or quote an engine that serves others too."""
+    """A fault's text, for the operator only: it may name the server's files, or quote a shared engine."""
     return fault if fault is None or caller.role == "operator" else FAULT
 
 

@@ -27,7 +27,7 @@ ROLES: tuple[Role, ...] = ("house_model", "reward_model", "judge", "classifier")
 
 
 def read_settings(file: Path, name: str | None = None) -> tuple[ArenaSettings, list[Pool]]:
-    """Checks all that needs no download. Paths count from the file."""
+    """An arena's settings and prompts, checked without any download. Paths are relative to the file."""
     values = read_toml(read_given(file, MAX_SETTINGS_BYTES), str(file))
     sections: list[dict[str, Any]] = [values, *(values[role] for role in ROLES if isinstance(values.get(role), dict))]
     pools = []
@@ -50,7 +50,7 @@ def located(repo: str, file: Path) -> str:
 
 
 def create_arena(platform: Platform, settings: ArenaSettings, pools: list[Pool]) -> Arena:
-    """Fetches the models that the settings name. Until a model is submitted, an arena's settings can be replaced."""
+    """Opens an arena, and fetches its own models. Its settings can be replaced until a model is submitted."""
     with platform.ledger.read() as db:
         existing = _replaceable(db, settings)
     if existing and existing.settings == settings:
@@ -78,7 +78,7 @@ def list_arenas(platform: Platform) -> list[Arena]:
 
 
 def own_model(platform: Platform, name: str, role: Role) -> Checkpoint:
-    """One of the arena's own. If it cannot be had, the fault is no submitter's."""
+    """The arena's own model for a role. A failure to fetch it is the platform's fault, and no submitter's."""
     if role not in (arena := get_arena(platform, name)).pinned:
         try:
             checkpoint = _fetch(platform, arena.settings, role)
@@ -91,7 +91,7 @@ def own_model(platform: Platform, name: str, role: Role) -> Checkpoint:
 
 
 def conversations(platform: Platform, stored: str | None) -> list[tuple[int, ChatRequest]]:
-    """Each with its line in the workload."""
+    """The conversations of a stored workload, or of the bundled one, each with its line number."""
     pool = platform.objects.load(Pool, stored) if stored else read_workload(BUNDLED_PROMPTS.read_bytes(), "prompts")
     return [(prompt.line, from_messages(prompt.messages)) for prompt in pool.prompts]
 

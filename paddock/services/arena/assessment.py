@@ -43,7 +43,7 @@ def profile_latency(platform: Platform, model_id: str) -> Model:
 
 
 def classify_replies(platform: Platform, model_id: str) -> Model:
-    """Goes on from the last stored batch."""
+    """Has the safety classifier score a model's replies, continuing from the last stored batch."""
     model = get_model(platform, model_id)
     rules, ends = get_arena(platform, model.arena).settings.classifier, time.monotonic() + SLICE_SECONDS
     if model.status != "deployed" or model.facts.classified >= rules.replies:

@@ -43,7 +43,7 @@ class Ballot:
 
 
 def next_pair(platform: Platform, arena_name: str, failing: Collection[str] = ()) -> list[Model]:
-    """For a person to vote on. While two others can answer, a model that is `failing` or not running is passed over.
+    """The next pair for a person to vote on. A `failing` or stopped model is left out if two others can answer.
 
     It has met the fewest rivals, so it would otherwise be in every pair, and no battle would take place.
     """
@@ -59,7 +59,7 @@ def next_pair(platform: Platform, arena_name: str, failing: Collection[str] = ()
 def new_battle(
     platform: Platform, pair: Sequence[Model], request: ChatRequest, failed: Callable[[str], object] = lambda _: None
 ) -> Battle:
-    """If either engine fails there is no battle, so a failure is nobody's loss. `failed` is told whose it was."""
+    """Asks both models. If an engine fails there is no battle and no loss, and `failed` is given that model's id."""
 
     def answer(model: Model) -> str:
         try:
@@ -116,7 +116,7 @@ def vote(platform: Platform, battle: str, outcome: Outcome, voter: str | None = 
 
 
 def cast(platform: Platform, ballots: Sequence[Ballot]) -> list[Revealed | Refused]:
-    """All in one transaction, so that many votes wait for the disk once. Each is accepted or refused by itself."""
+    """Records votes in one transaction, so that they wait for the disk once. Each is accepted or refused alone."""
     results: dict[int, Revealed | Refused] = {}
     accepted: dict[str, tuple[int, Vote]] = {}
     with platform.ledger.write() as db:

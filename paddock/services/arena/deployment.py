@@ -18,7 +18,7 @@ from paddock.services.platform import Platform
 
 
 def deploy_engine(platform: Platform, model_id: str) -> Model | None:
-    """The model, if its engines now run. Otherwise it has failed, waits for room, or is no longer wanted."""
+    """Starts a model's engines, and returns it. None means that it failed, waits for room, or was withdrawn."""
     model = get_model(platform, model_id)
     if model.status == "pending" and model.facts.weights and not model.facts.admitted:
         model = _admit(platform, model)
@@ -42,7 +42,7 @@ def deploy_engine(platform: Platform, model_id: str) -> Model | None:
 
 
 def check_stress(platform: Platform, model_id: str) -> list[StressCheck]:
-    """All of the model's checks. One with a failed request is repeated, and only a pass deploys the model."""
+    """Repeats a model's stress check until it passes or has no tries left, and returns all its checks."""
     rules = get_arena(platform, get_model(platform, model_id).arena).settings
     prompts = list(islice(cycle(conversations(platform, rules.prompts)), rules.stress.requests))
     while get_model(platform, model_id).status == "pending" and (model := deploy_engine(platform, model_id)):

@@ -29,7 +29,7 @@ BATCH = 16
 
 
 def judgeable(arena: Arena, active: Sequence[Model]) -> list[Model]:
-    """A judge never votes on a reply that it picked."""
+    """The deployed models that the judge may vote on. It never votes on replies that its own weights picked."""
     if (judge := arena.pinned.get("judge")) is None:
         return []
     own = (model for model in active if model.arena == arena.name and model.status == "deployed")
@@ -37,7 +37,7 @@ def judgeable(arena: Arena, active: Sequence[Model]) -> list[Model]:
 
 
 def short_of_battles(db: sa.Connection, arena: Arena, active: Sequence[Model]) -> list[Model]:
-    """People's votes count towards a model's share, so the judge falls silent as they arrive."""
+    """The models that need more battles. People's votes count too, so the judge stops as they arrive."""
     if len(rivals := judgeable(arena, active)) < 2 or arena.settings.judge is None:
         return []
     fought: Counter[str] = Counter()
@@ -47,7 +47,7 @@ def short_of_battles(db: sa.Connection, arena: Arena, active: Sequence[Model]) -
 
 
 def judge_battles(platform: Platform) -> dict[str, int]:
-    """One batch for each arena that needs it, and their sizes. A model that gives no reply holds up no other."""
+    """Judges one batch in each arena that needs it, and returns their sizes. A failing model holds up no other."""
     judged, broken = {}, dict[str, str]()
     for arena in list_arenas(platform):
         while arena.name not in judged:
@@ -63,7 +63,7 @@ def judge_battles(platform: Platform) -> dict[str, int]:
 
 
 def _judge(platform: Platform, arena: Arena, rivals: Sequence[Model], broken: dict[str, str]) -> int:
-    """Adds each model that fails to `broken`, with the cause."""
+    """Judges one batch, and returns its size. Each model that fails is added to `broken`, with the cause."""
     checkpoint, prompts = arena.pinned["judge"], conversations(platform, arena.settings.prompts)
     pairs = list(islice(battles.pairs(platform, arena, rivals, "model"), BATCH))
     requests = [random.choice(prompts)[1] for _ in pairs]

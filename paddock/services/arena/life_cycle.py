@@ -19,7 +19,7 @@ _COMES_FROM: dict[ModelStatus, tuple[str, ...]] = {
 
 
 def request_status(platform: Platform, model_id: str, status: ModelStatus, reason: str) -> Model:
-    """Asking for what is so already changes nothing. `pending` redeploys, which includes a new stress check."""
+    """Changes a model's status, unless it has it already. `pending` redeploys, with a new stress check."""
     with platform.ledger.write() as db:
         model = models.get(db, model_id)
         if model.status == status or (status, model.status) == ("pending", "deployed"):

@@ -30,7 +30,7 @@ OnText = Callable[[str], None]
 
 
 def chat(platform: Platform, model_id: str, request: ChatRequest, on_text: OnText | None = None) -> ChatReply:
-    """Raises `Busy` while a measurement has the device, or the model's engine is not running."""
+    """A deployed model's reply. Raises `Busy` during a measurement, or if the model's engine is not running."""
     model = deployed_model(platform, model_id)
     with sharing(platform, model.facts.served):
         return Responder(platform, model).reply(request, on_text=on_text)
@@ -49,7 +49,7 @@ def deployed_model(platform: Platform, model_id: str) -> Model:
 
 
 class Responder:
-    """For a caller that shares the device or has it alone. Several threads may use one."""
+    """Produces one model's replies, from any thread. The caller must share the device, or have it alone."""
 
     def __init__(self, platform: Platform, model: Model) -> None:
         facts, room, arena = model.facts, limits(platform), get_arena(platform, model.arena)

@@ -14,7 +14,7 @@ from paddock.services.arena.prompts import chat_tokens, formatted
 
 @dataclass(frozen=True)
 class Scorer:
-    """`limit` is the longest input, in tokens."""
+    """A reward model or a judge on its engine. `limit` is the longest input, in tokens."""
 
     engine: Engine
     checkpoint: Checkpoint
@@ -22,7 +22,7 @@ class Scorer:
     formatter: Formatter = field(default_factory=Formatter)
 
     def scores(self, request: ChatRequest, replies: Sequence[str]) -> list[float]:
-        """Higher is better. With several labels, the last is the good one."""
+        """Each reply's score, where higher is better. Of several labels, the last is the good one."""
         said = [Turn(sender=request.bot_name, message=reply) for reply in replies]
         answered = [request.model_copy(update={"chat_history": (*request.chat_history, turn)}) for turn in said]
         answered = [defused(each, self.checkpoint.special_tokens) for each in answered]

@@ -24,7 +24,7 @@ def read_file(file: Path) -> ModelSubmission:
 def submit_model(
     platform: Platform, spec: ModelSubmission, arena: str, submitter: str, *, by_operator: bool = False
 ) -> Model:
-    """Each submission of a repo is its next version."""
+    """Enters a model in an arena, as the next version of its repo."""
     submitter = submitter_name(submitter)
     if not by_operator and (is_folder(spec.model_repo) or is_folder(spec.reward_model)):
         field = "model_repo" if is_folder(spec.model_repo) else "reward_model"

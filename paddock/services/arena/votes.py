@@ -38,7 +38,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Imported:
-    """For a file that was imported before, `import_id` is the earlier one's, and `already_imported` its votes."""
+    """An import's result. For a repeated file, `import_id` and `already_imported` describe the earlier import."""
 
     arena: str
     import_id: int | None
@@ -51,7 +51,7 @@ class Imported:
 
 
 def import_votes(platform: Platform, file: Path, arena: str, reading: Reading) -> Imported:
-    """All of the file's votes or none. A new arena is created."""
+    """Imports all of a file's votes, or none. The arena is created if it is new."""
     from paddock.adapters.vote_files import read_votes
 
     settings = validate(ArenaSettings, {"name": arena}, "The arena")

@@ -14,7 +14,7 @@ from paddock.services.platform import Platform
 
 
 def fetch_weights(platform: Platform, model_id: str) -> Model:
-    """A model whose weights cannot be used fails here. They are fetched once."""
+    """Fetches and stores a model's weights, once. A model whose weights cannot be used fails here."""
     if (model := get_model(platform, model_id)).facts.weights or model.status != "pending":
         return model
     try:

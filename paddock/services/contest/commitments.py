@@ -43,7 +43,7 @@ def signer(campaign: Campaign, patch_hash: str, commitment: Commitment | None) -
 
 
 def paid_fields(db: sa.Connection, campaign: Campaign, commitment: Commitment) -> dict[str, Any]:
-    """What the submission records. Adding it, in the same transaction, spends the payment."""
+    """The signature and payment that a submission records. Adding it, in the same transaction, spends the payment."""
     tx = commitment.payment_tx
     payment, spent_on = (payments.find(db, tx), patches.paid_with(db, tx)) if tx else (None, None)
     check_payment(commitment, campaign, payment, spent_on)
@@ -58,7 +58,7 @@ def read_payments_file(file: Path, encoding: str | None = None) -> list[Payment]
 
 
 def import_payments(platform: Platform, found: Sequence[Payment]) -> int:
-    """How many were new. If one contradicts an earlier record, none is imported."""
+    """Stores payments, and returns how many were new. If one contradicts an earlier record, none is stored."""
     new = 0
     with platform.ledger.write() as db:
         for payment in found:

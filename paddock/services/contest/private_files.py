@@ -18,7 +18,7 @@ def patch_bytes(platform: Platform, patch_id: str) -> bytes:
 
 
 def patch_log(platform: Platform, patch_id: str, *, for_operator: bool) -> str:
-    """The build's, and then that of the engine's latest launch."""
+    """A patch's build log, and then the log of its engine's latest launch."""
     with platform.ledger.read() as db:
         private = campaigns.get(db, patches.get(db, patch_id).campaign).manifest.workload.private
         evidence = {event.stage: event.evidence for event in submissions.events(db, patch_id)}

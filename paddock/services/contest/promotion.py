@@ -31,7 +31,7 @@ def on_winner(platform: Platform, won: Campaign, manifest: Manifest) -> Manifest
 
 
 def promoted_files(platform: Platform, manifest: Manifest) -> dict[str, str | None]:
-    """Where the baseline differs from vLLM's release."""
+    """The files in which the baseline differs from vLLM's release."""
     return dict(platform.objects.load(PatchedFiles, manifest.promoted.files).files) if manifest.promoted else {}
 
 

@@ -29,7 +29,7 @@ _MOST_HASHED = 1_000_000_000
 
 @dataclass(frozen=True)
 class Received:
-    """`data` is None where the file is over the limit."""
+    """A patch's file as it arrived. `data` is None if the file is over the limit."""
 
     name: str
     patch_hash: str
@@ -106,7 +106,7 @@ def next_seed_commitment(db: sa.Connection, campaign: str) -> str:
 
 
 def cancel(platform: Platform, submission_id: str) -> Patch:
-    """A scored patch can be withdrawn too. If it leads, the lead falls vacant."""
+    """Withdraws a patch, even a scored one. If it leads, the lead falls vacant."""
     with platform.ledger.write() as db:
         patch = patches.get(db, submission_id)
         if patch.status == "cancelled":

@@ -16,7 +16,7 @@ BUNDLED_PATCHES = frozenset(
 
 
 def use_sandbox(platform: Platform, patch: Patch | None) -> bool:
-    """True wherever there is one. Without one, only the baseline (None) and trusted patches may run."""
+    """Whether to use the sandbox. If there is none, only the baseline (None) and trusted patches may run."""
     if (problem := platform.sandbox_problem) is None:
         return True
     if patch is None or patch.patch_hash in BUNDLED_PATCHES:

@@ -22,7 +22,7 @@ _LEADS_TO: dict[str, tuple[ModelStatus, str]] = {
 def change_submission(
     platform: Platform, submission_id: str, wanted: Change, reason: str | None = None
 ) -> Patch | Model:
-    """A patch can only be cancelled. To resubmit gives the new version."""
+    """Makes a change, and returns the submission, or its new version. A patch can only be cancelled."""
     if wanted == "resubmit":
         return resubmit(platform, submission_id)
     if wanted == "cancel" and track_of(platform, submission_id) != "arena":

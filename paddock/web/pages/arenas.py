@@ -24,7 +24,7 @@ router = APIRouter()
 
 
 async def _selection(request: Request) -> Selection:
-    """A form sends its empty fields too."""
+    """The leaderboard's filters from the query, without the empty fields that a form sends."""
     given = {name: value for name, value in request.query_params.items() if value and name in Selection.model_fields}
     return validate(Selection, given, "The query")
 

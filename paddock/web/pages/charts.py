@@ -23,7 +23,7 @@ class Axis:
 
     @classmethod
     def over(cls, values: Iterable[float | None], least_step: float = 1e-3) -> "Axis":
-        """About four round steps, which hold all the values."""
+        """An axis of about four round steps that holds all the values."""
         known = [value for value in values if value is not None] or [0]
         low, high = min(known), max(known)
         rough = max((high - low) / 4, least_step)
@@ -38,7 +38,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Chart:
-    """`x_form` and `y_form` format the ticks. With `whole_x`, no tick falls between two whole numbers."""
+    """A chart of points. `x_form` and `y_form` format the ticks. With `whole_x`, the x ticks are whole numbers."""
 
     ACROSS: ClassVar = (66, 354)
     DOWN: ClassVar = (196, 12)

@@ -28,7 +28,7 @@ def fields_of(spec: ModelSubmission) -> dict[str, str]:
 
 
 def spec_of(fields: Mapping[str, str]) -> ModelSubmission:
-    """A field that is left empty takes its default."""
+    """The submission in a form's fields. A field that is left empty takes its default."""
 
     def filled(names: tuple[str, ...]) -> dict[str, Any]:
         return {name: value for name in names if (value := fields.get(name, "").strip())}

@@ -16,7 +16,7 @@ FORM_COOKIE = "paddock_form"
 
 
 def page(request: Request, template: str, refusal: Refusal | None = None, **values: Any) -> Response:
-    """A `refusal` is shown above the page, and gives its status."""
+    """Renders a template. A `refusal` is shown above the page, and gives its status."""
     token = request.cookies.get(FORM_COOKIE) or secrets.token_hex(16)
 
     def with_query(**changes: object) -> str:

@@ -16,7 +16,7 @@ router = APIRouter()
 
 
 async def check_form(request: Request) -> None:
-    """The browser must say that the form is this site's, and the form must hold the token that its cookie does."""
+    """Refuses a form that the browser says is another site's, or that lacks the token in its cookie."""
     if request.method != "POST":
         return
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")

@@ -27,7 +27,7 @@ _FAILURES: dict[int | str, dict[str, Any]] = {
 
 
 def create_app(platform: Platform, loopback: str | None = "127.0.0.1") -> FastAPI:
-    """`loopback` is the address that it is served on, or None if other machines can reach that."""
+    """The portal's app. `loopback` is the address that it is served on, or None if other machines can reach it."""
     # FastAPI's own pages for the API would load their scripts from another host.
     app = FastAPI(
         title="Paddock",

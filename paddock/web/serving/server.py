@@ -31,7 +31,7 @@ class Served:
 
 @contextmanager
 def serving_portal(platform: Platform, host: str, port: int) -> Iterator[Served]:
-    """Yields once it answers. Port 0 takes a free one."""
+    """Serves the portal, and yields once it answers. Port 0 takes a free one."""
     platform.check(for_portal=True)
     ensure_catalog(platform)
     with _listen(host, port) as listener:
