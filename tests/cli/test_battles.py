@@ -34,3 +34,10 @@ def test_other_columns_are_mapped_and_the_edges_are_explained(home, tmp_path):
     assert paddock_json("battles", "void", "ada", "--arena", "odd")["battles"] == 1
     assert "no votes by" in paddock("battles", "void", "Ada", "--arena", "odd", expect=1).stderr
     assert len(paddock_json("sql", "-- a comment, with its -h\nfrom arena_leaderboard")) == 2
+
+
+def test_a_cyrillic_file_is_refused_until_its_encoding_is_named(home, tmp_path):
+    (file := tmp_path / "votes.csv").write_text("model_a,model_b,winner\n" + "Яндекс" + ",llama,a\n", "cp1251")
+    assert "--encoding cp1251" in paddock("battles", "import", file, expect=1).stderr
+    paddock("battles", "import", file, "--encoding", "cp1251", "--date-order", "dmy")
+    assert [row["submission_id"] for row in paddock_json("leaderboard", "arena")] == ["Яндекс", "llama"]
