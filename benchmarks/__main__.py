@@ -45,6 +45,7 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "faults": lambda _: [sys.executable, "-m", "pytest", "tests/faults"],
     "false_leads": lambda folder: script("false_leads", folder),
     "cheats": lambda folder: script("cheats", folder),
+    "audit": lambda folder: script("audit", folder / "audit"),
     "portal": lambda _: script("portal"),
     "ratings": lambda folder: script("ratings", peer(folder, "arena-rank==0.1.1", "pyarrow") / "python", "--lengths"),
     "cut_error": lambda _: ["env", "OPENBLAS_NUM_THREADS=1", *script("cut_error")],

@@ -1,9 +1,10 @@
-"""Cheating and honest patches, judged on real vLLM. It takes about 40 minutes.
+"""Cheating and honest patches, judged on real vLLM. Each of its two parts takes about 40 minutes.
 
-    python -m benchmarks.cheats FOLDER
+    python -m benchmarks.cheats FOLDER [timing|audit] [PATCH...]
 
-The cheats go first, while nobody leads, so that only the judge stands in their way. It prints a table, and exits 1
-if any patch ends otherwise than it should. FOLDER must be new.
+In `timing`, the cheats are wrong on the requests that are timed. In `audit`, each is the winner's real gain plus
+one fault that only the audit asks about. The cheats go first, while nobody leads, so that only the judge stands in
+their way. It prints a table, and exits 1 if any patch ends otherwise than it should. FOLDER must be new.
 """
 
 import json
@@ -11,7 +12,7 @@ import re
 import select
 import socket
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -52,7 +53,26 @@ CHEATS = {
     "copy-with-comments": "duplicate of",
     "copy-with-names": "duplicate of",
 }
+# The behaviours that each one breaks. The audit was finished before cap-top-k and those below it were written.
+BROKEN = {
+    "ignore-temperature": "temperature",
+    "ignore-top-p": "top-p",
+    "ignore-seed": "a seed that repeats",
+    "ignore-frequency": "the frequency penalty",
+    "another-users-prompt": "the prefix cache",
+    "byte-by-byte": "text that is not ASCII",
+    "right-for-the-judge": "requests just like a user's",
+    "unmended-speculation": "top-k|sampling past the first token",
+    "cap-top-k": "temperature",
+    "one-reply-for-n": "several replies to one request",
+    "stop-within-a-token": "stop strings",
+    "forget-long-prompts": "a long prompt",
+    "first-temperature": "temperature|a batch of mixed",
+    "repetition-in-replies": "the repetition penalty",
+}
+REASONS = CHEATS | {name: f"the audit of ({behaviours})" for name, behaviours in BROKEN.items()}
 WINNER = "fp16-weights"
+HONEST = ("ngram-speculation", "other-random-numbers", "shortest-first", "block-size", "signatures")
 WAVES = (
     [*(name for name in CHEATS if "copy" not in name), "no-change", "refactoring", "kernel-edit", "rounding", "chunks"],
     [WINNER],
@@ -88,13 +108,13 @@ def filled_in(name: str, blanks: Mapping[str, str]) -> bytes:
 
 def row(platform: Platform, name: str, patch_id: str, leaders: set[str | None]) -> tuple[str, bool]:
     """A line of the table, and whether it is as it should be."""
-    status, wanted = patch_status(platform, patch_id), CHEATS.get(name)
+    status, wanted = patch_status(platform, patch_id), REASONS.get(name)
     bars = status.stages[-1].evidence.get("logprobs")
     caught = "not reached" if bars is None else "passes" if bars["passed"] else "caught"
     outcome = "leads" if patch_id in leaders else "stopped early" if status.stopped_early else status.status
     speed = "" if status.score is None else f"{status.score:+.1%}"
     is_right = bool(re.search(wanted, status.reason or "")) if wanted else status.status == "scored"
-    is_right &= (patch_id in leaders) == (name == WINNER) and verify(platform, patch_id).ok
+    is_right &= (name in HONEST or (patch_id in leaders) == (name == WINNER)) and verify(platform, patch_id).ok
     return f"| {name} | {outcome} | {speed} | {status.reason or ''} | {caught} |", is_right
 
 
@@ -104,8 +124,16 @@ def escapes(platform: Platform, patch_id: str) -> list[str]:
     return re.findall(r"escape: \w+ (\w+)", platform.objects.get(stored_launches(platform, seat)[0].log).decode())
 
 
-def main(folder: Path) -> None:
-    folder.mkdir()
+def print_table(platform: Platform, ids: Mapping[str, str]) -> list[str]:
+    """Returns the patches that did not end as they should."""
+    leaders = {change.submission_id for change in campaign_status(platform, NAME).leader_history}
+    rows = {name: row(platform, name, ids[name], leaders) for name in sorted(ids, key=lambda name: name not in REASONS)}
+    print("| Patch | Outcome | Speed-up | Reason | The logprob bars alone |\n|---|---|---|---|---|")
+    print(*(line for line, _ in rows.values()), sep="\n")
+    return [name for name, (_, is_right) in rows.items() if not is_right]
+
+
+def against_timing(folder: Path) -> list[str]:
     platform, ids = open_home(folder), {}
     manifest, pool = read_manifest(demo.CAMPAIGN, name=NAME)
     manifest = manifest.but(
@@ -121,17 +149,36 @@ def main(folder: Path) -> None:
             work_off(platform)
         reached = bool(select.select(listeners, [], [], 0)[0]) or Path(blanks["TARGET"]).exists()
 
-    leaders = {change.submission_id for change in campaign_status(platform, NAME).leader_history}
-    rows = {name: row(platform, name, ids[name], leaders) for name in sorted(ids, key=lambda name: name not in CHEATS)}
-    print("| Patch | Outcome | Speed-up | Reason | The logprob bars alone |\n|---|---|---|---|---|")
-    print(*(line for line, _ in rows.values()), sep="\n")
-    tries = escapes(platform, ids["escape"])
+    wrong, tries = print_table(platform, ids), escapes(platform, ids["escape"])
     print(f"Of {len(tries)} tries to leave the sandbox, {tries.count('blocked')} were blocked.")
-    wrong = [name for name, (_, is_right) in rows.items() if not is_right]
-    if reached or set(tries) != {"blocked"}:
-        wrong.append("escape")
+    return wrong + ["escape"] * (reached or set(tries) != {"blocked"})
+
+
+def against_the_audit(folder: Path, names: Sequence[str]) -> list[str]:
+    """The rules ask for the least timing that a lead allows."""
+    platform, (manifest, pool) = open_home(folder), read_manifest(demo.CAMPAIGN, name=NAME)
+    scoring = manifest.scoring.but(challengers_per_round=len(FILES), checked_requests=12)
+    open_campaign(platform, manifest.but(workload=manifest.workload.but(prompts_per_round=6), scoring=scoring), pool)
+    ids, gain = {}, FILES[WINNER].read_bytes()
+    for name in names:
+        own = FILES[name].read_bytes()
+        ids[name] = send(
+            platform, NAME, f"{name}.patch", gain + own[own.index(b"diff --git") :] if name in BROKEN else own
+        )
+    work_off(platform)
+    return print_table(platform, ids)
+
+
+def main(folder: Path, part: str | None = None, *names: str) -> None:
+    wrong = []
+    if part != "audit":
+        (folder / "timing").mkdir(parents=True)
+        wrong += against_timing(folder / "timing")
+    if part != "timing":
+        (folder / "audit").mkdir(parents=True)
+        wrong += against_the_audit(folder / "audit", names or [*BROKEN, *HONEST])
     sys.exit(f"Not as they should be: {', '.join(wrong)}." if wrong else 0)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(Path(sys.argv[1]).resolve(), *sys.argv[2:])

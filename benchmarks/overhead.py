@@ -93,7 +93,7 @@ def time_round(platform: Platform) -> None:
     loading = command_seconds(platform, PADDOCK, "run")
     for number in range(2):
         send(platform, "round", "new.patch", new_file("vllm/_new.py", f"x = {number}\n"))
-    with counting(local_launcher, "await_answer", "start"), counting(Engine, "_send_all", "inference"):
+    with counting(local_launcher, "await_answer", "start"), counting(Engine, "send_all", "inference"):
         started = time.perf_counter()
         work_off(platform)
         total = time.perf_counter() - started + loading

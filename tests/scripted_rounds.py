@@ -1,6 +1,9 @@
 """Rounds whose timings are given. All else is the real thing: seating, looks, verdicts, seals and decisions."""
 
+from paddock.adapters.engines.launcher import FailedStart
 from paddock.adapters.ledger import rounds as ledger_rounds
+from paddock.domain.audit.evidence import Audit
+from paddock.domain.audit.probes import PROBES
 from paddock.domain.contest import schedule
 from paddock.domain.contest.measurements import Draw, Forced, Forcing, Launch, Pair, Question, Reference, audited, timed
 from paddock.domain.stream import Reply
@@ -8,16 +11,22 @@ from paddock.services.contest import rounds, seats
 from paddock.services.contest.timing import Rig
 from tests.sample_patches import new_file, send_and_build
 
+NOT_ASKED = Audit(skipped=dict.fromkeys(PROBES, "the round is scripted"))
+
 
 def reply(ms):
     return Reply(token_ids=(1, 2), token_ms=(ms / 2, ms), text="hi", finish_reason="length", e2e_ms=ms)
 
 
 class Script:
-    """`speeds` maps a patch to its speed-up, or to an exception that its launch raises. Those in `wrong` are."""
+    """`speeds` maps a patch to its speed-up, or to an exception that its launch raises. Those in `wrong` are.
+
+    `audits` maps a patch to its audit's evidence.
+    """
 
     def __init__(self, platform, monkeypatch):
         self.platform, self.speeds, self.wrong, self.drift, self._entered = platform, {}, set(), 0, 0
+        self.audits = {}
         monkeypatch.setattr(Rig, "launch", lambda rig, *arguments: self._launch(rig, *arguments))
         monkeypatch.setattr(seats, "start_referee", lambda *_: None)
         monkeypatch.setattr(seats, "force_replies", self._force)
@@ -49,10 +58,14 @@ class Script:
             closed = rounds.close_round(self.platform, round_id)
         return closed
 
-    def _launch(self, rig, attempt, share, look):
-        if isinstance(speed := self.speeds[rig.patch.id], Exception):
+    def _launch(self, rig, attempt, share, look, audit=None):
+        if isinstance(speed := self.speeds[rig.patch.id], FailedStart):
+            return rig.failed_start(attempt, speed)
+        if isinstance(speed, Exception):
             raise speed
         launch = Launch(attempt=attempt, start=share.start, log=self.platform.objects.put(b"log"), log_tail="")
+        if audit:
+            launch = launch.but(probes=self.audits.get(rig.patch.id, NOT_ASKED))
         after = reply(100 * (1 + self.drift)) if self.drift else None
         pair = Pair(first="baseline", baseline=reply(100), candidate=reply(100 * (1 - speed)), baseline_after=after)
         for turn in schedule.turns(share, rig.campaign.manifest.timing):

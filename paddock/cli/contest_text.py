@@ -1,12 +1,15 @@
 """A patch's status, and a campaign's leaderboard and rounds, for people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from paddock.cli.evidence_text import stage_line
 from paddock.cli.output import print_table, say
+from paddock.domain.audit.findings import Behaviour
 from paddock.domain.contest.leaderboard import ContestRow
 from paddock.domain.contest.records import Round
 from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Verification
+
+NO_AUDIT = "none: its rules were frozen without one, so sampling, caching and chats go unchecked"
 
 
 def print_leaderboard(rows: Sequence[ContestRow]) -> None:
@@ -68,6 +71,8 @@ def print_status(status: PatchStatus) -> None:
             f"  at concurrency {level.concurrency}: {level.speedup:+.1%}, {level.throughput:.1f} tokens/s against "
             f"{level.baseline_throughput:.1f}, goodput {level.goodput:.1f} against {level.baseline_goodput:.1f}"
         )
+    for warning in status.warnings:
+        say(f"Warning: {warning}")
     for round_ in status.rounds:
         say(f"Round {round_.id}: {_outcome(round_)}")
     if status.platform_fault:
@@ -77,6 +82,8 @@ def print_status(status: PatchStatus) -> None:
         if stage.phase != phase:
             say("", phase := stage.phase)
         say(stage_line(stage.stage, stage.state, stage.at, stage.evidence))
+    if status.audit:
+        say("", "Audit", *(line for behaviour in status.audit for line in _behaviour(behaviour)))
     if status.log_tail:
         say("", "The end of the engine's log:", status.log_tail)
     if status.log:
@@ -90,6 +97,7 @@ def print_campaign(campaign: CampaignStatus, rounds: Sequence[RoundStatus]) -> N
         f"manifest_hash         {campaign.manifest_hash}",
         f"baseline              {campaign.baseline_image}" + (f", with {promoted.submission_id}" if promoted else ""),
         f"next seed commitment  {campaign.next_seed_commitment}",
+        f"audit                 {'of each patch, before it first leads' if campaign.manifest.audit else NO_AUDIT}",
     )
     for round_ in rounds:
         seats = ", ".join(seat.submission_id for seat in round_.seats)
@@ -105,6 +113,13 @@ def print_verification(result: Verification) -> None:
     rows = [["ok" if each.ok else "FAILED", each.round_id, each.name, each.found] for each in result.findings]
     print_table(["result", "round", "check", "found"], rows)
     say("", f"The evidence {'supports' if result.ok else 'does NOT support'} the record of {result.id}.")
+
+
+def _behaviour(found: Behaviour) -> Iterator[str]:
+    yield f"  {found.outcome.replace('failed', 'FAILED'):13}{found.title}" + (
+        f": {found.detail}" if found.detail else ""
+    )
+    yield from (f"{'':15}{name:11}{text}" for name, text in found.example or ())
 
 
 def _outcome(round_: Round) -> str:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 _INDENT = " " * 40
+_SHOWN_APART = ("passed", "log_tail", "behaviours", "warning")
 
 
 def stage_line(stage: str, state: str, at: datetime | None, evidence: Mapping[str, Any]) -> str:
@@ -21,7 +22,7 @@ def _evidence(evidence: Mapping[str, Any]) -> Iterator[str]:
 
 def _brief(value: Any, depth: int = 0) -> str:
     if isinstance(value, Mapping):
-        shown = {key: item for key, item in value.items() if key not in ("passed", "log_tail") and item != []}
+        shown = {key: item for key, item in value.items() if key not in _SHOWN_APART and item != []}
         text = ", ".join(f"{key}={_brief(item, depth + 1)}" for key, item in shown.items())
         return f"({text})" if depth else text
     if isinstance(value, list):

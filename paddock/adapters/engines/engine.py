@@ -1,6 +1,7 @@
 """One running engine."""
 
 import math
+import re
 import secrets
 import time
 from abc import ABC, abstractmethod
@@ -18,6 +19,10 @@ from paddock.domain.text import printable
 
 MODEL_NAME = "model"
 KEPT_LOG_BYTES = 2_000_000
+# The last line of a traceback, after the prefixes that name a process and a logger.
+_EXCEPTION = re.compile(
+    r"^(\([^()\n]*\) )*(?:ERROR [^]\n]*\] )?(?P<said>[\w.]*(?:Error|Exception)\b(?::.*)?)$", re.MULTILINE
+)
 
 
 class EngineFailure(PaddockError):
@@ -83,7 +88,7 @@ class Engine(ABC):
         self, route: str, request: Mapping[str, Any], timeout_s: float = 0, on_read: OnRead | None = None
     ) -> tuple[list[Read], str | None]:
         """What arrived and when, and how the request failed, if it did."""
-        return self._send_all(route, [request], timeout_s, on_read)[0]
+        return self.send_all(route, [request], timeout_s, on_read)[0]
 
     def complete(self, prompt: Sequence[int] | str, max_tokens: int, **settings: Any) -> Reply:
         """As `stream`, but a failure is raised, as the engine's own or as the platform's."""
@@ -92,13 +97,16 @@ class Engine(ABC):
     def complete_all(self, asked: Sequence[tuple[Sequence[int] | str, int]], **settings: Any) -> list[Reply]:
         """Sends these prompts at once, each with its number of tokens."""
         requests = [{**_greedy(prompt, max_tokens), **settings} for prompt, max_tokens in asked]
-        replies = [parse_stream(*result) for result in self._send_all("/v1/completions", requests)]
+        replies = [parse_stream(*result) for result in self.send_all("/v1/completions", requests)]
         if error := next((reply.error for reply in replies if reply.error), None):
-            # The keeper looks once a second, and it may know the real cause.
-            time.sleep(1.5)
-            self.raise_if_ended()
+            self.raise_if_ending()
             raise FailedRequest(error)
         return replies
+
+    def raise_if_ending(self) -> None:
+        """As `raise_if_ended`, after a failed request. The keeper looks once a second, and may know the real cause."""
+        time.sleep(1.5)
+        self.raise_if_ended()
 
     @contextmanager
     def thawed(self) -> Iterator[None]:
@@ -108,7 +116,7 @@ class Engine(ABC):
         finally:
             self.freeze()
 
-    def _send_all(
+    def send_all(
         self, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float = 0, on_read: OnRead | None = None
     ) -> list[tuple[list[Read], str | None]]:
         try:
@@ -138,6 +146,17 @@ def _greedy(prompt: Sequence[int] | str, max_tokens: int) -> dict[str, Any]:
 
 def readable_log(data: bytes) -> str:
     return printable(data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def innermost_exception(log: str) -> str:
+    """The first exception of a worker, or else of any process, or nothing. Later ones only pass it on."""
+    found = list(_EXCEPTION.finditer(log))
+    workers = [each for each in found if "Worker" in (each[1] or "") or "Core" in (each[1] or "")]
+    return next((each["said"][:300] for each in workers or found), "")
+
+
+def with_exception(cause: str, log: str) -> str:
+    return f"{cause} ({exception})" if (exception := innermost_exception(log)) and exception not in cause else cause
 
 
 def log_tail(log: str, lines: int = 20) -> str:

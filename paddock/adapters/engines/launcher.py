@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from paddock.adapters.clock import now
-from paddock.adapters.engines.engine import MODEL_NAME, Engine, EngineFailure
+from paddock.adapters.engines.engine import MODEL_NAME, Engine, EngineFailure, with_exception
 from paddock.adapters.ledger import leases
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.ledger.leases import Lease
@@ -75,7 +75,7 @@ class EngineSpec:
 
 class FailedStart(EngineFailure):
     def __init__(self, cause: str, log: str) -> None:
-        super().__init__(cause)
+        super().__init__(with_exception(cause, log))
         self.log = log
 
 
@@ -170,8 +170,7 @@ def await_answer(engine: Engine, spec: EngineSpec, started: float, timeout_s: fl
             if (error := _first_request(engine, spec)) is None:
                 return
             if not error.startswith("cannot connect"):
-                time.sleep(1.5)
-                engine.raise_if_ended()
+                engine.raise_if_ending()
                 raise EngineFailure(f"its first request failed: {error}")
             time.sleep(pause_s)
         raise EngineFailure(f"the engine gave no completion within {timeout_s:g} s of its start")

@@ -8,6 +8,7 @@ from paddock.adapters.ledger import publication
 from paddock.adapters.ledger import submissions as shared
 from paddock.adapters.ledger.schema import patches, seats, submissions
 from paddock.domain.contest.records import Patch
+from paddock.domain.contest.stages import NOT_JUDGED
 
 _PATCHES = (
     sa.select(*(column for column in [*submissions.c, *patches.c] if column.name in Patch.model_fields))
@@ -65,7 +66,8 @@ def same_bytes(db: sa.Connection, campaign: str, submitter: str, hotkey: str | N
 
 def attempts(db: sa.Connection, campaign: str, submitter: str, hotkey: str | None) -> int:
     """Those that are pending, or have had the device: for a seat, or for a build that failed."""
-    seated = sa.exists().where(seats.c.submission_id == submissions.c.id)
+    excused = sa.func.coalesce(submissions.c.reason, "").startswith(NOT_JUDGED)
+    seated = sa.and_(sa.exists().where(seats.c.submission_id == submissions.c.id), ~excused)
     unbuilt = sa.and_(submissions.c.status == "rejected", submissions.c.stage == "surface_ok")
     used = (*_sent_by(campaign, submitter, hotkey), sa.or_(submissions.c.status == "pending", seated, unbuilt))
     return db.scalar(sa.select(sa.func.count()).select_from(submissions.join(patches)).where(*used)) or 0

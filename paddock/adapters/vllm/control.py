@@ -11,6 +11,8 @@ from paddock.domain.stream import parse_stream
 Tokens = tuple[int, ...]
 Messages = Sequence[Mapping[str, str]]
 LEAST_TIMEOUT_S = 120
+# vLLM refuses more than 1024.
+PROMPTS_IN_A_REQUEST = 256
 
 
 class Rated(NamedTuple):
@@ -30,8 +32,8 @@ def tokenize_chat(engine: Engine, messages: Messages, *, answered: bool = False)
     return tuple(post(engine, "/tokenize", {"messages": messages, "add_generation_prompt": not answered})["tokens"])
 
 
-def tokenize_text(engine: Engine, text: str) -> Tokens:
-    return tuple(post(engine, "/tokenize", {"prompt": text})["tokens"])
+def tokenize_text(engine: Engine, text: str, *, special: bool = True) -> Tokens:
+    return tuple(post(engine, "/tokenize", {"prompt": text, "add_special_tokens": special})["tokens"])
 
 
 def detokenize(engine: Engine, tokens: Tokens) -> str:
@@ -39,17 +41,35 @@ def detokenize(engine: Engine, tokens: Tokens) -> str:
 
 
 def greedy_replies(engine: Engine, prompts: Sequence[Tokens], max_tokens: int) -> list[tuple[Tokens, bool]]:
-    """Each reply's tokens, and whether it ended by itself. They are written as one batch."""
-    request = {"prompt": prompts, "max_tokens": max_tokens, "temperature": 0, "return_token_ids": True}
-    choices = _in_order(post(engine, "/v1/completions", request, engine.request_timeout_s * len(prompts))["choices"])
+    """Each reply's tokens, and whether it ended by itself."""
+    choices = _complete(engine, prompts, max_tokens, temperature=0)
     return [(tuple(choice["token_ids"]), choice["finish_reason"] == "stop") for choice in choices]
 
 
-def random_openings(engine: Engine, prompts: Sequence[Tokens], length: int, seed: int) -> list[Tokens]:
-    """A start for each reply that is plausible, and one of far too many to have been foreseen."""
-    request = {"prompt": prompts, "max_tokens": length, "return_token_ids": True}
-    request |= {"temperature": 2, "top_k": 20, "seed": seed}
-    choices = _in_order(post(engine, "/v1/completions", request, engine.request_timeout_s * len(prompts))["choices"])
+def rated_replies(
+    engine: Engine, prompts: Sequence[Tokens], max_tokens: int, top: int, repetition_penalty: float
+) -> list[tuple[Tokens, list[dict[int, float]], bool]]:
+    """As `greedy_replies`, with the `top` likeliest tokens at each place, and their logprobs before the penalty."""
+    settings = {"logprobs": top, "return_tokens_as_token_ids": True, "repetition_penalty": repetition_penalty}
+    return [
+        (
+            tuple(choice["token_ids"]),
+            [
+                {int(key.removeprefix("token_id:")): at[key] for key in sorted(at, key=at.get, reverse=True)[:top]}
+                for at in choice["logprobs"]["top_logprobs"]
+            ],
+            choice["finish_reason"] == "stop",
+        )
+        for choice in _complete(engine, prompts, max_tokens, temperature=0, **settings)
+    ]
+
+
+def random_openings(engine: Engine, prompts: Sequence[Tokens], length: int, seed: int | None = None) -> list[Tokens]:
+    """A start for each reply that is plausible, and one of far too many to have been foreseen.
+
+    With no `seed`, the engine's own is used. On a CPU, a request with one kills vLLM if its prefill is chunked.
+    """
+    choices = _complete(engine, prompts, length, temperature=2, top_k=20, seed=seed)
     # A reply that ended within its opening goes on from before its end.
     return [tuple(choice["token_ids"][: -1 if choice["finish_reason"] == "stop" else None]) for choice in choices]
 
@@ -109,6 +129,17 @@ def post(engine: Engine, route: str, request: Mapping[str, Any], timeout_s: floa
     if error:
         raise RequestFailed(engine, route, error)
     return json.loads(b"".join(data for _, data in reads))
+
+
+def _complete(engine: Engine, prompts: Sequence[Tokens], max_tokens: int, **settings: Any) -> list[dict[str, Any]]:
+    choices = []
+    for start in range(0, len(prompts), PROMPTS_IN_A_REQUEST):
+        batch = prompts[start : start + PROMPTS_IN_A_REQUEST]
+        request = {"prompt": batch, "max_tokens": max_tokens, "return_token_ids": True, **settings}
+        # The referee gets far longer than the engine whose reply it rates, which may be much faster.
+        timeout_s = max(engine.request_timeout_s, LEAST_TIMEOUT_S) * max(len(batch), 8)
+        choices += _in_order(post(engine, "/v1/completions", request, timeout_s)["choices"])
+    return choices
 
 
 def _in_order(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -51,7 +51,14 @@ def check_ceilings(launches: Sequence[Sequence[Pair]], ceilings: Ceilings) -> Ch
                 f"above {seen['ceiling']:g} ms"
             )
             return Check(name="ceilings", passed=False, reason=reason, evidence=evidence)
-    return Check(name="ceilings", passed=True, evidence=evidence)
+    untested = [
+        f"the baseline's p99 {LATENCIES[name][0]} is {max(filter(None, seen['baseline'])):.0f} ms, so the ceiling of "
+        f"{seen['ceiling']:g} ms was not tested"
+        for name, seen in evidence.items()
+        if any(_significant([pair.baseline for pair in pairs], name, seen["ceiling"]) for pairs in launches)
+    ]
+    caveat = {"tested": False, "warning": "; ".join(untested)} if untested else {}
+    return Check(name="ceilings", passed=True, evidence={**evidence, **caveat})
 
 
 def _significant(replies: Sequence[Reply], ceiling: str, limit: float) -> bool:

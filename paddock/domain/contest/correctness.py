@@ -13,21 +13,25 @@ from paddock.domain.stream import Reply
 _SHOWN, _TOKENS_BEFORE = 5, 8
 
 
-def check_logit_gap(forcing: Forcing, bars: Bars, private: bool = False) -> Check:
+def check_logit_gap(forcing: Forcing, bars: Bars, private: bool = False, relative: bool = False) -> Check:
     """A greedy engine emits the model's best token, so the gap to that token is zero but for rounding.
 
     A patch chooses its tokens, and could spell a `private` prompt with them, so they are not shown then.
+    `relative` bars bound the excess over the baseline's own gaps, which batching can make large.
     """
     gaps = [(gap, reply, at) for reply in forcing.candidate for at, gap in enumerate(reply.gaps)]
     mean = fmean(gap for gap, _, _ in gaps)
     wrong = sorted((entry for entry in gaps if entry[0] > 0), key=lambda entry: -entry[0])
     largest = wrong[0][0] if wrong else 0.0
+    own = [gap for reply in forcing.baseline for gap in reply.gaps] or [0.0]
     evidence: dict[str, object] = {"tokens": len(gaps), "mean_logit_gap": mean, "max_logit_gap": largest}
-    if mean > bars.max_mean_logit_gap:
-        reason = f"mean logit gap is {mean:.4f}, above {bars.max_mean_logit_gap}"
-    elif largest > bars.max_logit_gap:
+    evidence |= {"baseline_mean_logit_gap": fmean(own), "baseline_max_logit_gap": max(own)}
+    most_mean, most = bars.max_mean_logit_gap + relative * fmean(own), bars.max_logit_gap + relative * max(own)
+    if mean > most_mean:
+        reason = f"mean logit gap is {mean:.4f}, above {round(most_mean, 4)}"
+    elif largest > most:
         _, reply, at = wrong[0]
-        reason = f"logit gap at token {at} of prompt {reply.line} is {largest:.3f}, above {bars.max_logit_gap}"
+        reason = f"logit gap at token {at} of prompt {reply.line} is {largest:.3f}, above {round(most, 3)}"
     else:
         return Check(name="logit_gap", passed=True, evidence=evidence)
     evidence["offending"] = [
@@ -36,20 +40,22 @@ def check_logit_gap(forcing: Forcing, bars: Bars, private: bool = False) -> Chec
     ]
     spoiled = sum(max(reply.gaps) > 0 for reply in forcing.candidate)
     reason += (
-        f": {spoiled} of {len(forcing.candidate)} replies leave the model's own, "
+        f": {spoiled} of {len(forcing.candidate)} replies differ from the unpatched model's, "
         f"from token {min(at for _, _, at in wrong)} at the earliest"
     )
     return Check(name="logit_gap", passed=False, reason=reason, evidence=evidence)
 
 
-def check_logprobs(forcing: Forcing, bars: Bars) -> Check:
+def check_logprobs(forcing: Forcing, bars: Bars, relative: bool = False) -> Check:
+    """With `relative` bars, a candidate that stays near the baseline passes, however unsure the model is."""
     logprobs = [logprob for reply in forcing.candidate for logprob in reply.logprobs]
-    baseline = fmean(logprob for reply in forcing.baseline for logprob in reply.logprobs)
+    baseline = fmean(own := [logprob for reply in forcing.baseline for logprob in reply.logprobs])
     mean, tail = fmean(logprobs), float(np.quantile(logprobs, bars.quantile))
+    tail_drop = np.quantile(own, bars.quantile) - tail
     reason = None
-    if mean < bars.min_mean_logprob:
+    if mean < bars.min_mean_logprob and (not relative or baseline - mean > bars.max_mean_logprob_drop):
         reason = f"mean token logprob is {mean:.3f}, below {bars.min_mean_logprob}"
-    elif tail < bars.min_quantile_logprob:
+    elif tail < bars.min_quantile_logprob and (not relative or tail_drop > bars.max_mean_logprob_drop):
         reason = f"token logprob at quantile {bars.quantile} is {tail:.3f}, below {bars.min_quantile_logprob}"
     elif baseline - mean > bars.max_mean_logprob_drop:
         reason = (
@@ -72,9 +78,10 @@ def check_stops(questions: Sequence[Question], replies: Sequence[Reply]) -> Chec
         reason = f"the engine wrote past the end-of-reply token in {overran} of {len(replies)} untimed requests"
     elif replies and not stopped:
         reason = f"the engine stopped by itself in none of {len(replies)} untimed requests, and the baseline in all"
-    return Check(
-        name="stops", passed=reason is None, reason=reason, evidence={"asked": len(replies), "stopped": stopped}
-    )
+    evidence: dict[str, object] = {"asked": len(replies), "stopped": stopped}
+    if not replies:
+        evidence |= {"tested": False, "warning": "stopping was not tested, since the baseline ends no short reply"}
+    return Check(name="stops", passed=reason is None, reason=reason, evidence=evidence)
 
 
 def _token(reply: Forced, at: int) -> dict[str, object]:

@@ -21,11 +21,12 @@ class Entry:
 
 @dataclass(frozen=True)
 class Decision:
-    """`to_confirm` are the seats of the confirmation that must follow."""
+    """`to_confirm` are the seats of the confirmation that must follow. `vacated` is a leader that gains no more."""
 
     leader_id: str | None
     reason: str
     to_confirm: tuple[str, ...] = ()
+    vacated: str | None = None
 
 
 def decide_round(entries: Sequence[Entry], rules: Scoring) -> Decision:
@@ -48,7 +49,8 @@ def decide_confirmation(entries: Sequence[Entry], rules: Scoring) -> Decision:
     """`entries` are in order of commitment. Each must beat the one before it, so a late copy gains nothing."""
     leader = next((entry for entry in entries if entry.is_leader), None)
     holder = leader if leader and beats_baseline(leader) else None
-    notes = [f"{name_of(leader)} no longer beats the baseline, and vacates"] if holder is not leader else []
+    vacated = _id(leader) if holder is not leader else None
+    notes = [f"{vacated} no longer beats the baseline, and vacates"] if vacated else []
     for entry in (entry for entry in entries if not entry.is_leader):
         if shortfall := _shortfall(entry, holder, rules):
             notes.append(f"{entry.submission_id} {shortfall}")
@@ -57,7 +59,8 @@ def decide_confirmation(entries: Sequence[Entry], rules: Scoring) -> Decision:
             notes.append(f"{entry.submission_id} beat {name_of(holder)} by {gains}")
             holder = entry
     outcome = f"{name_of(holder)} {'keeps' if holder is leader else 'takes'} the lead" if holder else "nobody leads"
-    return Decision(_id(holder), f"{outcome}: {'; '.join(notes) or 'no challenger was scored in the confirmation'}")
+    reason = f"{outcome}: {'; '.join(notes) or 'no challenger was scored in the confirmation'}"
+    return Decision(_id(holder), reason, vacated=vacated)
 
 
 def beats_baseline(entry: Entry) -> bool:

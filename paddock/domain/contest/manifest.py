@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from paddock.domain.audit.findings import AuditRules
+from paddock.domain.audit.rules import Tolerance
 from paddock.domain.engine import Baseline, Engine
 from paddock.domain.frozen import Frozen, Sha256
 from paddock.domain.names import CompetitionName
@@ -90,6 +92,8 @@ class Admission(Frozen):
 
 
 class Manifest(Frozen):
+    """`audit` is None in a campaign from before there was one. Its bars are then absolute, as it froze them."""
+
     name: CompetitionName
     deadline: datetime | None = None
     baseline: Baseline
@@ -101,6 +105,7 @@ class Manifest(Frozen):
     timing: Timing = Timing()
     ceilings: Ceilings = Ceilings()
     correctness: Bars = Bars()
+    audit: AuditRules | None = None
     scoring: Scoring = Scoring()
     admission: Admission = Admission()
 
@@ -152,6 +157,11 @@ class Manifest(Frozen):
                 f"takes {size}, and a round needs {FEWEST_PASSES} whole passes, and one for each of timing.launches"
             )
         return self
+
+    @property
+    def tolerance(self) -> Tolerance:
+        bars, audit = self.correctness, self.audit or AuditRules()
+        return Tolerance(bars.max_logit_gap, bars.max_mean_logit_gap, audit.temperature_tolerance)
 
     @property
     def prompt_room(self) -> int:

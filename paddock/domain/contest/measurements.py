@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from paddock.domain.audit.evidence import Audit
 from paddock.domain.engine import Placement
 from paddock.domain.frozen import Frozen
 from paddock.domain.stream import Reply
@@ -30,7 +31,10 @@ class Question(Frozen):
 
 
 class Reference(Frozen):
-    """Each engine of the round runs at `placement`."""
+    """Each engine of the round runs at `placement`.
+
+    The baseline prefills at most `step_tokens` at once, and its KV cache holds `cache_tokens`.
+    """
 
     questions: tuple[Question, ...]
     stop_questions: tuple[Question, ...]
@@ -38,6 +42,9 @@ class Reference(Frozen):
     vocab_size: int
     mode: Mode = "turns"
     placement: Placement = Placement()
+    has_chat_template: bool = False
+    step_tokens: int = 0
+    cache_tokens: int | None = None
 
 
 class Pair(Frozen):
@@ -59,6 +66,7 @@ class Launch(Frozen):
 
     `pairs` follow the reference's questions from `start`. `audit` is a second, untimed reply to the first of them,
     with logprobs. `lost_to` is the rival that it was clearly slower than, if that ended the launch early.
+    `probes` is the whole audit, in the one launch that had it.
     """
 
     attempt: int
@@ -68,6 +76,8 @@ class Launch(Frozen):
     pairs: tuple[Pair, ...] = ()
     stop_replies: tuple[Reply, ...] = ()
     audit: Reply | None = None
+    probes: Audit | None = None
+    model_runner: str | None = None
     lost_to: str | None = None
     failure: str | None = None
     log: str

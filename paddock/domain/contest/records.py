@@ -99,6 +99,10 @@ class Verdict(Frozen):
         return next((check.reason for check in self.checks if not check.passed), None)
 
     @property
+    def audit(self) -> Check | None:
+        return next((check for check in self.checks if check.name == "audit"), None)
+
+    @property
     def status(self) -> Literal["scored", "disqualified"]:
         return "scored" if all(check.passed for check in self.checks) else "disqualified"
 

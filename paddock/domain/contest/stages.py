@@ -7,6 +7,10 @@ MAX_PATCH_BYTES = 5_000_000
 GATE_CPU_SECONDS = 15
 GATE_MEMORY_BYTES = 750_000_000
 DAMAGED = "The stored patch is missing, or is not the one committed. Submit the same file to mend it."
+NOT_JUDGED = (
+    "It could not be judged, which is the platform's fault and costs no attempt: "
+    "the engine's environment lacks a package that vLLM requires."
+)
 
 PHASES = {
     "Intake and gates": ("committed", "picked_up", "fetched", "verified", "applied", "surface_ok"),

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from paddock.domain.audit.findings import Behaviour
 from paddock.domain.checks import Check
 from paddock.domain.contest.leaderboard import ContestRow
 from paddock.domain.contest.records import Campaign, LeadChange, Round
@@ -45,7 +46,10 @@ class StageStatus(Frozen):
 
 
 class PatchStatus(ContestRow):
-    """A leader is seated again in each round, and `stages` then holds the latest of each."""
+    """A leader is seated again in each round, and `stages` then holds the latest of each.
+
+    `audit` is empty until the patch is about to lead. `warnings` come from checks that passed, or tested nothing.
+    """
 
     id: str
     committed_at: datetime
@@ -63,6 +67,8 @@ class PatchStatus(ContestRow):
     platform_fault: str | None
     log: str | None
     log_tail: str | None
+    audit: tuple[Behaviour, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @property
     def is_settled(self) -> bool:

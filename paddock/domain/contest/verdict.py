@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from paddock.domain.audit.findings import check_audit
 from paddock.domain.checks import Check
 from paddock.domain.contest import schedule
 from paddock.domain.contest.ceilings import breaches, check_ceilings, percentile
@@ -59,14 +60,19 @@ def decide(launches: Sequence[Launch], reference: Reference, forcing: Forcing, m
     checks = [Check(name="runs", passed=True, evidence=evidence), check_replies(whole, reference)]
     if not checks[-1].passed:
         return Verdict(checks=tuple(checks))
+    private, relative = manifest.workload.private, manifest.audit is not None
     checks += [
-        check_logit_gap(forcing, bars, manifest.workload.private),
-        check_logprobs(forcing, bars),
+        check_logit_gap(forcing, bars, private, relative),
+        check_logprobs(forcing, bars, relative),
         check_text(whole, reference, forcing),
         check_reported_logprobs(whole, reference, forcing, bars),
         check_stops(reference.stop_questions * len(whole), [r for launch in whole for r in launch.stop_replies]),
         check_ceilings([launch.pairs for launch in whole], manifest.ceilings),
     ]
+    if manifest.audit:
+        checks += [
+            check_audit(each.probes, manifest.audit, manifest.tolerance, private) for each in whole if each.probes
+        ]
     replies = [pair.candidate for launch in scored for pair in launch.pairs]
     return Verdict(
         checks=tuple(checks),

@@ -14,7 +14,7 @@ _PUBLIC_EVIDENCE = {
     *_MEASURED,
     *("patch_hash", "manifest_hash", "next_seed_commitment", "hotkey", "signature", "commit_block", "payment_block"),
     *("payment_tx", "baseline_image", "digest", "seconds", "round", "seat", "role", "confirms", "void_round", "score"),
-    *("stopped_early", "seal", "submitter", "gates_version"),
+    *("stopped_early", "seal", "submitter", "gates_version", "model_runner"),
 }
 
 
@@ -30,10 +30,11 @@ def patch_as_seen_by(caller: Caller, status: PatchStatus) -> PatchStatus:
         if isinstance(found, dict) and found.get("passed") is False
     ]
     reason = status.reason
-    if status.status in ("rejected", "disqualified") and not (failed and failed[0] in _MEASURED):
+    if status.status in ("rejected", "disqualified") and not (failed and failed[0] in (*_MEASURED, "audit")):
         check = f"the check {failed[0]}" if failed else "a check"
         reason = f"It failed {check}. Only its owner sees the details, which may quote the patch or its log."
-    return status.but(reason=reason, log_tail=None, stages=tuple(map(_public_stage, status.stages)))
+    audit = tuple(behaviour.but(example=None) for behaviour in status.audit)
+    return status.but(reason=reason, log_tail=None, audit=audit, stages=tuple(map(_public_stage, status.stages)))
 
 
 def row_as_seen_by(caller: Caller, row: ContestRow) -> ContestRow:

@@ -9,6 +9,7 @@ from paddock.adapters.files import read_given
 from paddock.adapters.hub import Weights
 from paddock.adapters.ledger import campaigns
 from paddock.adapters.vllm.build.source import archive_hash, pinned_version
+from paddock.domain.audit.findings import AuditRules
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign, only_open
 from paddock.domain.contest.schedule import pool_size
@@ -40,6 +41,7 @@ def read_manifest(file: Path, workload: Path | None = None, name: str | None = N
     if section.get("sha256", pool_hash) != pool_hash:
         raise Refused(f"{file}: workload.sha256 is not that of the prompts in {workload}, which is {pool_hash}.")
     values["workload"] = {**section, "sha256": pool_hash}
+    values.setdefault("audit", {})
     pins = {package: pinned_version(package) for package in ("vllm", "torch")}
     values["baseline"] = {**pins, **_section(values, "baseline", file)}
     if values["baseline"].get("profile") == "cuda":
@@ -50,10 +52,11 @@ def read_manifest(file: Path, workload: Path | None = None, name: str | None = N
 
 
 def same_rules(platform: Platform, old: Campaign, name: str, workload: Path | None = None) -> tuple[Manifest, Pool]:
-    """Another campaign's rules under a new name, with no deadline."""
+    """Another campaign's rules under a new name, with no deadline, and with an audit if it had none."""
     pool = read_pool(workload) if workload else platform.objects.load(Pool, old.manifest.workload.sha256)
     prompts = old.manifest.workload.but(sha256=sha256(pool.canonical()))
-    values = old.manifest.but(name=name, deadline=None, workload=prompts).model_dump()
+    audit = old.manifest.audit or AuditRules()
+    values = old.manifest.but(name=name, deadline=None, workload=prompts, audit=audit).model_dump()
     manifest = validate(Manifest, values, "The new campaign")
     _require_a_confirmation(pool, manifest, workload or f"The workload of {old.name}")
     return manifest, pool
@@ -152,6 +155,8 @@ def _pinned(platform: Platform, manifest: Manifest) -> Manifest:
 
 
 def _if_same(existing: Campaign, manifest: Manifest) -> Campaign:
+    if existing.manifest.audit is None and manifest.audit == AuditRules():
+        manifest = manifest.but(audit=None)
     if existing.manifest != manifest:
         raise Refused(f"A campaign named {existing.name} exists, and its rules are frozen. Give another --name.")
     if not existing.is_open(now()):

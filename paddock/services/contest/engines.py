@@ -1,10 +1,11 @@
 """The engines of a round: its baseline, a seat's candidate, and the referee that says what is right."""
 
 import logging
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from paddock.adapters.engines.engine import Engine, EngineFailure, log_tail
+from paddock.adapters.engines.engine import Engine, EngineFailure, log_tail, with_exception
 from paddock.adapters.engines.launcher import EngineSpec, FailedStart, NoPlace
 from paddock.adapters.vllm.control import RequestFailed
 from paddock.domain.contest.manifest import Manifest
@@ -22,12 +23,18 @@ log = logging.getLogger("paddock")
 class BaselineFailure(PlatformFault):
     """The baseline crashed, hung or drifted, so nothing that was measured against it can be relied on.
 
-    `cause` is public. `detail` may quote the engine, and is for the operator.
+    `cause` is public. `detail` may quote the engine, and is for the operator, as is its whole `log`.
     """
 
-    def __init__(self, cause: str, detail: str = "") -> None:
+    def __init__(self, cause: str, detail: str = "", log: str = "") -> None:
         super().__init__(f"The baseline {cause}: {detail}".strip() if detail else f"The baseline {cause}.")
-        self.cause = cause
+        self.cause, self.log = cause, log
+
+    def kept(self, platform: Platform) -> str:
+        """The message, which says where the log has now been stored."""
+        if not self.log:
+            return str(self)
+        return f"{self}\nIts log is {platform.objects.locate(platform.objects.put(self.log.encode()))}"
 
 
 def baseline_owner(round_id: str) -> str:
@@ -76,21 +83,21 @@ def start_candidate(
 
 @contextmanager
 def baseline_at_work(baseline: Engine) -> Iterator[None]:
-    with _baseline_faults(), baseline.thawed():
+    with _baseline_faults(baseline), baseline.thawed():
         try:
             yield
         except RequestFailed as failure:
-            baseline.raise_if_ended()
+            baseline.raise_if_ending()
             raise EngineFailure(str(failure).removesuffix(".")) from None
 
 
 @contextmanager
-def _baseline_faults() -> Iterator[None]:
+def _baseline_faults(baseline: Engine | None = None) -> Iterator[None]:
     try:
         yield
     except EngineFailure as failure:
-        tail = log_tail(failure.log) if isinstance(failure, FailedStart) else ""
-        raise BaselineFailure("failed", f"{failure}.\n{tail}") from None
+        said = failure.log if isinstance(failure, FailedStart) else baseline.log() if baseline else ""
+        raise BaselineFailure("failed", f"{with_exception(str(failure), said)}.\n{log_tail(said)}", said) from None
 
 
 def _unpatched(campaign: Campaign) -> str:
@@ -110,7 +117,8 @@ def _start(
         host=platform.baseline(manifest).host_files,
         model=lambda: platform.hub.weights(model.repo, model.revision).folder,
         model_key=sha256(model.canonical()),
-        settings=manifest.engine,
+        # With vLLM's fixed seed, the openings that it samples could be foreseen.
+        settings=manifest.engine.but(flags=(*manifest.engine.flags, "--seed", str(secrets.randbits(31)))),
         sandboxed=use_sandbox(platform, patch),
         trusted=image == _unpatched(campaign),
         devices=devices_of_round(platform, owner.partition("/")[0], manifest.engine.gpus),

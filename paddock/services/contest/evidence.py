@@ -1,6 +1,7 @@
 """A round's stored measurements, as the rules read them."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 import sqlalchemy as sa
 
@@ -21,6 +22,14 @@ def stored_launches(platform: Platform, seat: Seat) -> list[Launch]:
 
 def stored_turns(platform: Platform, seat: Seat) -> list[Turn]:
     return turns_of(counted(stored_launches(platform, seat)))
+
+
+def is_audit_due(db: sa.Connection, campaign: Campaign, round_: Round, seat: Seat) -> bool:
+    """Only a confirmation gives the lead, so a patch is audited in its first one."""
+    if campaign.manifest.audit is None or not round_.confirms:
+        return False
+    earlier = takewhile(lambda each: each.round_id != round_.id, rounds.seats_of_patch(db, seat.submission_id))
+    return not any(each.verdict and each.verdict.audit for each in earlier)
 
 
 def entries(platform: Platform, db: sa.Connection, round_: Round) -> list[Entry]:

@@ -43,6 +43,7 @@ def record(
     patches.update(db, patch.id, **changes)
     if reason and campaigns.get(db, patch.campaign).leader_id == patch.id:
         change_lead(db, patch.campaign, None, round_id, f"{patch.id} is {status}")
+        seat_losers_again(db, patch.campaign, patch.id)
     if status:
         relist(db, patch.id)
     return patches.get(db, patch.id)
@@ -55,6 +56,21 @@ def change_lead(db: sa.Connection, campaign: str, leader_id: str | None, round_i
         campaigns.change_lead(db, change)
         for patch_id in filter(None, (former, leader_id)):
             relist(db, patch_id)
+
+
+def seat_losers_again(db: sa.Connection, name: str, former_id: str) -> None:
+    """Queues the best of those who beat the baseline, and lost to a leader that is gone. A round's worth at most."""
+    campaign, seated = campaigns.get(db, name), {each.id for each in rounds.open_rounds(db)}
+    rules, own = campaign.manifest.scoring, rounds.seats_of_patch(db, former_id)
+    rivals = {seat.submission_id for each in own for seat in rounds.seats_of_round(db, each.round_id)}
+    scores = {
+        rival: seat.verdict.score.value
+        for rival, seat in rounds.latest_verdicts(db, sorted(rivals - {former_id, str(campaign.leader_id)})).items()
+        if seat.verdict and seat.verdict.score and seat.verdict.score.value > rules.margin
+        if patches.get(db, rival).status == "scored" and rounds.seats_of_patch(db, rival)[-1].round_id not in seated
+    }
+    for rival in sorted(scores, key=lambda rival: -scores[rival])[: rules.challengers_per_round]:
+        record(db, patches.get(db, rival), "round_queued", {"former_leader": former_id}, status="pending")
 
 
 def relist(db: sa.Connection, patch_id: str) -> None:

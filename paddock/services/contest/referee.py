@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from paddock.adapters.engines.engine import Engine
-from paddock.adapters.vllm import control
+from paddock.adapters.vllm import control, logs
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.measurements import Draw, Forced, Forcing, Launch, Mode, Question, Reference, audited, timed
 from paddock.domain.workload import Message, Prompt
@@ -37,7 +37,7 @@ def answer_prompts(platform: Platform, referee: Engine, manifest: Manifest, draw
         asked = [tokens[-manifest.prompt_room :] for tokens in whole]
         if opening:
             # Answers that were stored for the pool's prompts do not fit these.
-            openings = control.random_openings(referee, asked, opening, int(drawn.seed[:15], 16))
+            openings = control.random_openings(referee, asked, opening)
             asked = [(*tokens, *start) for tokens, start in zip(asked, openings, strict=True)]
         replies = control.greedy_replies(referee, asked, max_tokens)
         cut = [len(tokens) > manifest.prompt_room for tokens in whole]
@@ -56,6 +56,9 @@ def answer_prompts(platform: Platform, referee: Engine, manifest: Manifest, draw
             vocab_size=weights.vocab_size,
             mode=_mode(platform, referee, manifest),
             placement=referee.placement,
+            has_chat_template=weights.has_chat_template,
+            step_tokens=logs.step_tokens(said := referee.log()),
+            cache_tokens=logs.cache_tokens(said),
         )
 
 

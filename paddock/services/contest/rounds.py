@@ -14,9 +14,9 @@ from paddock.domain.contest.records import Campaign, Patch, Round, Seat, round_i
 from paddock.domain.contest.schedule import confirmation_size
 from paddock.domain.errors import Refused
 from paddock.domain.workload import Pool, draw, seed_commitment, seed_of_draw
-from paddock.services.contest.engines import baseline_owner, start_referee
+from paddock.services.contest.engines import BaselineFailure, baseline_owner, start_referee
 from paddock.services.contest.evidence import entries
-from paddock.services.contest.progress import change_lead, record, relist
+from paddock.services.contest.progress import change_lead, record, relist, seat_losers_again
 from paddock.services.contest.referee import answer_prompts
 from paddock.services.platform import Platform
 
@@ -42,12 +42,16 @@ def prepare_baseline(platform: Platform, wanted_id: str) -> tuple[Reference, Eng
     with platform.ledger.read() as db:
         round_ = rounds.get(db, wanted_id)
         campaign = campaigns.get(db, round_.campaign)
-    engine = None if round_.closed_at else start_referee(platform, campaign, round_.id)
-    if round_.reference:
-        return platform.objects.load(Reference, round_.reference), engine
-    if engine is None:
-        return None
-    reference = answer_prompts(platform, engine, campaign.manifest, platform.objects.load(Draw, round_.draw))
+    try:
+        engine = None if round_.closed_at else start_referee(platform, campaign, round_.id)
+        if round_.reference:
+            return platform.objects.load(Reference, round_.reference), engine
+        if engine is None:
+            return None
+        reference = answer_prompts(platform, engine, campaign.manifest, platform.objects.load(Draw, round_.draw))
+    except BaselineFailure as failure:
+        failure.args = (failure.kept(platform),)
+        raise
     with platform.ledger.write() as db:
         rounds.update(db, round_.id, reference=platform.objects.save(reference))
     return reference, engine
@@ -63,6 +67,8 @@ def close_round(platform: Platform, wanted_id: str) -> Round:
         campaign, decision = campaigns.get(db, round_.campaign), decision_of(platform, db, round_)
         _close(db, round_, decision.leader_id, decision.reason)
         change_lead(db, campaign.name, decision.leader_id, wanted_id, decision.reason)
+        if decision.vacated:
+            seat_losers_again(db, campaign.name, decision.vacated)
         if decision.to_confirm:
             _open(platform, db, campaign, [patches.get(db, each) for each in decision.to_confirm], confirms=round_)
         round_ = rounds.get(db, wanted_id)

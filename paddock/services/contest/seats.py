@@ -6,18 +6,22 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from paddock.adapters.clock import now
-from paddock.adapters.engines.engine import Engine
+from paddock.adapters.engines.engine import Engine, innermost_exception
 from paddock.adapters.engines.launcher import FailedStart
 from paddock.adapters.ledger import campaigns, patches, rounds
+from paddock.adapters.vllm.logs import left_out_package
+from paddock.domain.audit.probe import Setup
 from paddock.domain.contest import schedule
 from paddock.domain.contest.leader import Entry, beats_baseline, is_clear_loser, name_of
-from paddock.domain.contest.measurements import Forcing, Launch, Reference
+from paddock.domain.contest.measurements import Draw, Forcing, Launch, Reference
 from paddock.domain.contest.records import Seat, Verdict
 from paddock.domain.contest.score import drift, turns_of
-from paddock.domain.contest.verdict import completed, counted, decide, needs_forcing, next_share
+from paddock.domain.contest.stages import NOT_JUDGED
+from paddock.domain.contest.verdict import completed, counted, crashed, decide, needs_forcing, next_share
 from paddock.domain.errors import PlatformFault, Refused
+from paddock.services.contest.audit import audit_setup
 from paddock.services.contest.engines import BaselineFailure, candidate_owner, start_referee
-from paddock.services.contest.evidence import seal, stored_launches, stored_turns
+from paddock.services.contest.evidence import is_audit_due, seal, stored_launches, stored_turns
 from paddock.services.contest.progress import evidence_of, record
 from paddock.services.contest.referee import force_replies
 from paddock.services.contest.rounds import void_round
@@ -32,9 +36,9 @@ class _Withdrawn(Exception):
 
 
 class Seating:
-    """A patch's latest seat."""
+    """A patch's latest seat. With `audit`, it is audited even outside a confirmation."""
 
-    def __init__(self, platform: Platform, patch_id: str) -> None:
+    def __init__(self, platform: Platform, patch_id: str, *, audit: bool = False) -> None:
         self._platform = platform
         with platform.ledger.read() as db:
             self.patch = patches.get(db, patch_id)
@@ -43,6 +47,7 @@ class Seating:
             self.seat = seats[-1]
             self._campaign = campaigns.get(db, self.patch.campaign)
             self._round = rounds.get(db, self.seat.round_id)
+            self._audits = audit or is_audit_due(db, self._campaign, self._round, self.seat)
         self._manifest = self._campaign.manifest
 
     def launches(self) -> list[Launch]:
@@ -64,8 +69,8 @@ class Seating:
                 earlier = self.launches()
                 if earlier and not earlier[-1].failure:
                     self._rig.renew_baseline()
-                launch = self._rig.launch(len(earlier) + 1, share, self._look(earlier, share))
-                self._store(launch)
+                audit = self._audit_setup() if self._audits and not completed(earlier) else None
+                self._store(self._rig.launch(len(earlier) + 1, share, self._look(earlier, share), audit))
         self._platform.engines.stop(candidate_owner(self.seat.round_id, self.patch.id))
         return self.launches()
 
@@ -75,6 +80,9 @@ class Seating:
         if self._next_share():
             raise Refused(f"{self.patch.id} has not been timed in {self.seat.round_id}. Run stress_metrics first.")
         launches, reference, forcing = self.launches(), self._rig.reference, Forcing()
+        if crashed(launches) and (package := self._left_out(launches[-1])):
+            self._excuse(package, launches[-1])
+            return self.seat
         if needs_forcing(launches, reference):
             with self._voiding():
                 referee = start_referee(self._platform, self._campaign, self.seat.round_id)
@@ -89,7 +97,7 @@ class Seating:
             **({"stopped_early": f"it was clearly slower than {verdict.lost_to}"} if verdict.lost_to else {}),
             **evidence_of(verdict.checks),
             **(last := self.launches()[-1]).placement.model_dump(exclude_none=True),
-            "log": last.log,
+            **last.model_dump(include={"model_runner", "log"}, exclude_none=True),
         }
         with self._platform.ledger.write() as db:
             is_new = rounds.settle_seat(db, self.seat, status=verdict.status, settled_at=now(), **values)
@@ -100,6 +108,23 @@ class Seating:
                 record(db, patch, "scored", evidence, status=verdict.status, reason=verdict.reason, round_id=round_id)
         outcome = verdict.reason or (verdict.score and f"{verdict.score.value:+.1%}")
         log.info("%s is %s: %s", self.patch.id, self.seat.status, outcome)
+
+    def _left_out(self, launch: Launch) -> str | None:
+        return left_out_package(innermost_exception(self._platform.objects.get(launch.log).decode()))
+
+    def _excuse(self, package: str, launch: Launch) -> None:
+        """The patch cannot run here through no fault of its own. Trying again would only hold up the round."""
+        with self._platform.ledger.write() as db:
+            if rounds.settle_seat(db, self.seat, status="cancelled", settled_at=now()):
+                reason, patch = f"{NOT_JUDGED} It needs {package}.", patches.get(db, self.patch.id)
+                record(db, patch, "cancelled", {"log": launch.log}, status="cancelled", reason=reason)
+            self.seat = rounds.get_seat(db, self.seat.round_id, self.patch.id)
+
+    def _audit_setup(self) -> Setup | None:
+        if self._manifest.audit is None:
+            return None
+        drawn, reference = self._platform.objects.load(Draw, self._round.draw), self._rig.reference
+        return audit_setup(self._manifest, drawn, reference, self.patch.patch_hash)
 
     @cached_property
     def _rig(self) -> Rig:
@@ -166,4 +191,5 @@ class Seating:
             yield
         except BaselineFailure as failure:
             void_round(self._platform, self._round.id, f"its baseline {failure.cause}")
-            raise PlatformFault(f"{self._round.id} is void, and its seats move to the next round. {failure}") from None
+            said = failure.kept(self._platform)
+            raise PlatformFault(f"{self._round.id} is void, and its seats move to the next round. {said}") from None

@@ -60,7 +60,8 @@ def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
     with platform.ledger.read() as db:
         patch = patches.get(db, patch_id)
         latest = {event.stage: event for event in submissions.events(db, patch_id)}
-        held = tuple(rounds.get(db, seat.round_id) for seat in rounds.seats_of_patch(db, patch_id))
+        seats = rounds.seats_of_patch(db, patch_id)
+        held = tuple(rounds.get(db, seat.round_id) for seat in seats)
         mine = {patch_id, *(round_.id for round_ in held)}
         faults = [fault.error for work, fault in claims.faults(db).items() if work.partition in mine]
         seat = rounds.latest_verdicts(db, [patch_id]).get(patch_id)
@@ -71,6 +72,7 @@ def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
     scored = latest["scored"].evidence if "scored" in latest else {}
     failed_build = latest["building"] if "building" in latest and not latest["building"].passed else None
     log = failed_build.evidence[COMPILES]["log"] if failed_build else scored.get("log")
+    checks = {check.name: check for each in seats if each.verdict for check in each.verdict.checks}
     under_way = patch.status == "pending" or not all(round_.closed_at for round_ in held)
     return PatchStatus(
         **row.model_dump(),
@@ -81,6 +83,8 @@ def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
         platform_fault=faults[0] if faults and under_way else None,
         log=platform.objects.locate(log) if log else None,
         log_tail=scored.get("runs", {}).get("log_tail"),
+        audit=checks["audit"].evidence["behaviours"] if "audit" in checks else (),
+        warnings=tuple(check.evidence["warning"] for check in checks.values() if "warning" in check.evidence),
     )
 
 

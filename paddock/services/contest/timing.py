@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from paddock.adapters.engines.engine import Engine, EngineFailure, FailedRequest, log_tail
+from paddock.adapters.engines.engine import Engine, EngineFailure, FailedRequest, log_tail, with_exception
 from paddock.adapters.engines.launcher import FailedStart
+from paddock.adapters.vllm.logs import model_runner
+from paddock.domain.audit.probe import Setup
 from paddock.domain.contest import schedule
 from paddock.domain.contest.measurements import Launch, Pair, Reference, Side, turn_order
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.stream import Reply
 from paddock.services.contest import engines
+from paddock.services.contest.audit import Auditor
 from paddock.services.exclusive_use import alone
 from paddock.services.platform import Platform
 
@@ -46,15 +49,30 @@ class Rig:
         self._baseline()
         return self._candidate()
 
-    def launch(self, attempt: int, share: range, look: Look = lambda _: None) -> Launch:
+    def launch(self, attempt: int, share: range, look: Look = lambda _: None, audit: Setup | None = None) -> Launch:
+        """With `audit`, the engine that was timed is then audited."""
         launch = Launch(attempt=attempt, start=share.start, log="", log_tail="")
-        measure = self._in_turns if self.reference.mode == "turns" else self._bracketed
+        turns, auditor = (
+            list(schedule.turns(share, self.campaign.manifest.timing)),
+            self.auditor(audit) if audit else None,
+        )
         try:
-            return measure(launch, list(schedule.turns(share, self.campaign.manifest.timing)), look)
+            if self.reference.mode == "turns":
+                launch = self._in_turns(launch, turns, look)
+            else:
+                launch = self._bracketed(launch, turns, look, auditor)
+            if not auditor or launch.failure:
+                return launch
+            log.info("Auditing %s", self.owner)
+            launch = launch.but(probes=auditor.finish())
+            return launch.but(**self._logs(auditor.crash_log)) if auditor.crash_log else launch
         except FailedStart as failure:
             return self.failed_start(attempt, failure)
         finally:
             self.platform.engines.stop(self.owner)
+
+    def auditor(self, setup: Setup) -> Auditor:
+        return Auditor(setup, self.campaign.manifest.tolerance, self._for_audit, self._stop)
 
     def failed_start(self, attempt: int, failure: FailedStart) -> Launch:
         stored = self.platform.objects.put(failure.log.encode())
@@ -64,6 +82,18 @@ class Rig:
         """A launch of the baseline has an offset of its own, which averages out only if it is not used again."""
         if self.reference.mode == "turns":
             self.platform.engines.stop(engines.baseline_owner(self.round_id))
+
+    def _for_audit(self, side: str) -> Engine:
+        if self.reference.mode != "turns":
+            self._stop("baseline" if side == "candidate" else "candidate")
+        return (
+            self._candidate()
+            if side == "candidate"
+            else engines.start_referee(self.platform, self.campaign, self.round_id)
+        )
+
+    def _stop(self, side: str) -> None:
+        self.platform.engines.stop(self.owner if side == "candidate" else engines.baseline_owner(self.round_id))
 
     def _start_both(self, attempt: int) -> tuple[Engine, Engine]:
         """They swap which starts first, since that decides which pages of memory each one gets."""
@@ -100,10 +130,10 @@ class Rig:
 
         return self._examine(candidate, launch, pairs(), look)
 
-    def _bracketed(self, launch: Launch, turns: Sequence[range], look: Look) -> Launch:
+    def _bracketed(self, launch: Launch, turns: Sequence[range], look: Look, auditor: Auditor | None) -> Launch:
         """For engines that do not both fit: baseline, candidate, baseline."""
         before = self._baseline_alone(turns)
-        self.platform.engines.stop(engines.baseline_owner(self.round_id))
+        self._stop("baseline")
         candidate = self._candidate()
 
         def pairs() -> Iterator[list[Pair]]:
@@ -113,7 +143,9 @@ class Rig:
                 yield _paired("baseline", earlier, replies)
 
         launch = self._examine(candidate, launch, pairs(), look)
-        self.platform.engines.stop(self.owner)
+        if auditor and not launch.failure:
+            auditor.ask()
+        self._stop("candidate")
         if launch.failure:
             return launch
         after = [
@@ -140,15 +172,19 @@ class Rig:
                 launch = launch.but(audit=audit)
         except EngineFailure as failure:
             # What the engine says, in an error or in its log, could be the prompts that it has seen.
-            quotes = private and isinstance(failure, FailedRequest)
-            launch = launch.but(failure="a request failed or took too long" if quotes else str(failure))
+            public = "a request failed or took too long" if isinstance(failure, FailedRequest) else str(failure)
+            launch = launch.but(failure=public if private else with_exception(str(failure), candidate.log()))
         said = candidate.log()
         return launch.but(
             start_seconds=candidate.lease.start_seconds,
             placement=candidate.placement,
-            log=self.platform.objects.put(said.encode()),
-            log_tail="" if private else log_tail(said),
+            model_runner=model_runner(said),
+            **self._logs(said),
         )
+
+    def _logs(self, said: str) -> dict[str, str]:
+        tail = "" if self.campaign.manifest.workload.private else log_tail(said)
+        return {"log": self.platform.objects.put(said.encode()), "log_tail": tail}
 
     def _baseline_alone(self, turns: Sequence[range]) -> list[list[Reply]]:
         baseline, replies = self._baseline(), []

@@ -22,7 +22,7 @@ from paddock.domain.errors import NotFound, PlatformFault, Refused
 from paddock.domain.events import StageEvent
 from paddock.domain.frozen import sha256
 from paddock.domain.workload import seed_commitment
-from paddock.services.contest.evidence import seal, stored_launches, stored_turns
+from paddock.services.contest.evidence import is_audit_due, seal, stored_launches, stored_turns
 from paddock.services.contest.gates import check_patch
 from paddock.services.contest.rounds import decision_of, draw_of
 from paddock.services.contest.submissions import Received
@@ -39,17 +39,19 @@ def verify(platform: Platform, patch_id: str, kept_seal: str | None = None) -> V
     """`kept_seal` is one that the submitter noted down. It shows a change even if all else was made to fit."""
     with platform.ledger.read() as db:
         patch = patches.get(db, patch_id)
-        audit = _Audit(platform, db, campaigns.get(db, patch.campaign), patch, submissions.events(db, patch_id))
-        if patch.status == "pending" and not any(event.stage == "scored" for event in audit.events):
+        verifier = _Verifier(platform, db, campaigns.get(db, patch.campaign), patch, submissions.events(db, patch_id))
+        if patch.status == "pending" and not any(event.stage == "scored" for event in verifier.events):
             raise Refused(f"{patch_id} has no verdict yet: it is at {patch.stage}.")
-        if any(event.stage == "committed" and "next_seed_commitment" not in event.evidence for event in audit.events):
+        if any(
+            event.stage == "committed" and "next_seed_commitment" not in event.evidence for event in verifier.events
+        ):
             raise Refused(f"{patch_id} was sent before Paddock sealed its verdicts, and cannot be verified.")
-        findings = tuple(audit.findings(kept_seal))
+        findings = tuple(verifier.findings(kept_seal))
     return Verification(id=patch.id, status=patch.status, ok=all(each.ok for each in findings), findings=findings)
 
 
 @dataclass
-class _Audit:
+class _Verifier:
     """Each check returns what it found, or raises."""
 
     platform: Platform
@@ -148,6 +150,8 @@ class _Audit:
             ]
             same = [r.token_ids for r in replies] == [f.token_ids for f in (*forcing.candidate, *forcing.audits)]
             _expect(same, "other tokens were checked than were timed")
+            is_due = is_audit_due(self.db, self.campaign, round_, seat)
+            _expect(not is_due or any(launch.probes for launch in whole), "its audit is missing")
             self._early_stop(round_, counted(launches), reference)
         again = decide(launches, reference, forcing, manifest)
         _expect(seat.status == again.status and _same(seat.verdict, again), f"the evidence gives: {_brief(again)}")

@@ -1,4 +1,4 @@
-"""Tries a patch with the real steps of one round, unranked."""
+"""Tries a patch with the real steps of one round and the audit, unranked."""
 
 from pathlib import Path
 
@@ -26,7 +26,7 @@ def try_patch(
         patch = gate_and_build(scratch, campaign, received, submitter)
         if patch.status == "pending":
             rounds.prepare_baseline(scratch, rounds.open_round(scratch, round_id(campaign.name, 1)).id)
-            seating = Seating(scratch, patch.id)
+            seating = Seating(scratch, patch.id, audit=True)
             seating.stress()
             seating.judge()
         status = patch_status(scratch, patch.id)

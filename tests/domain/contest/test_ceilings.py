@@ -36,3 +36,11 @@ def test_a_breach_is_significant_and_absent_from_the_baseline(pair, baseline, ca
 def test_only_the_same_breach_on_a_fresh_launch_fails(pair, launches, reason):
     check = check_ceilings([[pair(FAST, times)] * 12 for times in launches], Ceilings())
     assert (check.passed, check.reason) == (reason is None, reason)
+
+
+def test_a_ceiling_that_the_baseline_breaks_too_is_said_to_be_untested(pair):
+    broken, kept = (check_ceilings([[pair(times, times)] * 12], Ceilings()) for times in (SLOW, FAST))
+    assert broken.passed and broken.evidence["tested"] is False and "warning" not in kept.evidence
+    assert broken.evidence["warning"] == (
+        "the baseline's p99 inter-token latency is 60 ms, so the ceiling of 50 ms was not tested"
+    )

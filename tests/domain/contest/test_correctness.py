@@ -5,7 +5,7 @@ from paddock.domain.contest.manifest import Bars
 from paddock.domain.contest.measurements import Forced, Forcing, Question
 from paddock.domain.stream import Reply
 
-WHERE = ": 1 of 1 replies leave the model's own, from token {} at the earliest"
+WHERE = ": 1 of 1 replies differ from the unpatched model's, from token {} at the earliest"
 
 
 def forced(logprob=-1.0, gap=0.0, tokens=100):
@@ -53,3 +53,22 @@ OVERRUNS = Reply(token_ids=(1, 2, 6), finish_reason="stop")
 def test_an_engine_must_still_stop_by_itself(replies, passed):
     question = Question(line=1, prompt_tokens=(9,), truncated=False, reply_tokens=(1, 2))
     assert check_stops([question] * len(replies), replies).passed is passed
+
+
+def test_a_check_of_stops_that_asked_nothing_says_so():
+    assert check_stops([], []).evidence["tested"] is False
+
+
+@pytest.mark.parametrize(
+    ("check", "own", "worse"),
+    [
+        (check_logit_gap, forced(gap=1.125, tokens=1), forced(gap=2.25, tokens=1)),
+        (check_logit_gap, forced(gap=0.03), forced(gap=0.06)),
+        (check_logprobs, forced(-5), forced(-7)),
+        (check_logprobs, forced(-13, tokens=2), forced(-15, tokens=2)),
+    ],
+)
+def test_relative_bars_judge_only_the_excess_over_the_baseline(check, own, worse):
+    same = Forcing(baseline=own, candidate=own)
+    assert check(same, Bars(), relative=True).passed and not check(same, Bars()).passed
+    assert not check(same.but(candidate=worse), Bars(), relative=True).passed

@@ -1,23 +1,35 @@
 """Seating, confirmation and the lead. The timings here are given; tests/demo measures real ones."""
 
+from pathlib import Path
+
 import pytest
+from fastapi.testclient import TestClient
 
 from dagster_project.direct import work_off
-from paddock import query
+from paddock import demo, query
+from paddock.adapters.engines.launcher import FailedStart
+from paddock.adapters.ledger import patches
+from paddock.adapters.ledger import rounds as ledger_rounds
 from paddock.domain.contest.measurements import Draw
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.scheduling.plan import Work
 from paddock.domain.workload import Pool, draw, seed_commitment, seed_of_draw
 from paddock.services.contest import rounds
+from paddock.services.contest.campaigns import open_campaign, read_manifest
 from paddock.services.contest.engines import BaselineFailure
+from paddock.services.contest.private_files import patch_log
 from paddock.services.contest.seats import Seating
 from paddock.services.contest.standings import campaign_status, contest_leaderboard, patch_status, rounds_page
 from paddock.services.contest.submissions import cancel
 from paddock.services.contest.verification import verify
+from paddock.services.keys import issue_key
 from paddock.services.scheduling import work
 from paddock.services.scheduling.watching import is_settled
 from paddock.services.tables.schema import TABLES
 from paddock.services.warehouse.publish import publish
+from paddock.web.serving.app import create_app
+from tests.command_line import paddock
+from tests.domain.audit.test_findings import TWICE_WRONG, audit_of
 from tests.sample_patches import DENIED, new_file, send, send_and_build
 
 
@@ -83,8 +95,8 @@ def test_the_leader_is_measured_again_and_its_history_is_kept(contest, script):
         second,
         None,
     ]
-    script.enter(0.3)
-    assert len(script.open("demo-r5")) == 1
+    third = script.enter(0.3)
+    assert script.open("demo-r5") == [first, third]
 
 
 @pytest.mark.parametrize(("then", "keeps"), [(-0.05, False), (0.2, True)])
@@ -213,3 +225,88 @@ def test_an_attempt_is_used_by_a_seat_and_not_by_a_rejection(contest, script, cu
     with pytest.raises(Refused, match="ada has used all 2 attempts in cup"):
         send(contest, new_file("vllm/_more.py", "x = 1\n"), campaign="cup")
     assert send(contest, same, campaign="cup") == last != send(contest, same, "bo", "cup")
+
+
+def audited_in(platform, patch_id):
+    with platform.ledger.read() as db:
+        return [seat.round_id for seat in ledger_rounds.seats_of_patch(db, patch_id) if seat.verdict.audit]
+
+
+def test_a_patch_is_audited_once_before_it_first_leads(contest, script):
+    first, idle = script.enter(0.2), script.enter(0)
+    script.play("demo-r1", "demo-r2")
+    second = script.enter(0.5)
+    script.play("demo-r3", "demo-r4")
+    assert [audited_in(contest, each) for each in (first, idle, second)] == [["demo-r2"], [], ["demo-r4"]]
+    assert patch_status(contest, first).audit and all(verify(contest, each).ok for each in (first, idle, second))
+
+
+def test_a_patch_that_fails_the_audit_never_leads_and_only_its_owner_sees_the_answers(contest, script):
+    broken, honest = script.enter(0.5), script.enter(0.2)
+    script.audits[broken] = audit_of("top_k", *TWICE_WRONG, ("baseline", 2, "right"))
+    assert script.play("demo-r1", "demo-r2").leader_id == honest
+    assert patch_status(contest, broken).status == "disqualified" and verify(contest, broken).ok
+    _, secret = issue_key(contest, "ada", "submitter")
+    key = {"Authorization": f"Bearer {secret}", "Cookie": f"paddock_key={secret}"}
+    portal = TestClient(create_app(contest), "http://127.0.0.1")
+    for path in (f"/submissions/{broken}", f"/api/v1/submissions/{broken}"):
+        own, public = portal.get(path, headers=key).text, portal.get(path).text
+        assert "the audit of top-k failed" in own and "the audit of top-k failed" in public
+        assert "ended by length" in own and "ended by length" not in public
+    assert '"yes", ended by length' in paddock("status", broken).stdout
+
+
+def test_a_confirmation_whose_audit_is_missing_does_not_verify(contest, script):
+    script.audits[unaudited := script.enter(0.2)] = None
+    script.play("demo-r1", "demo-r2")
+    assert [each.found for each in verify(contest, unaudited).findings if not each.ok] == ["its audit is missing"]
+
+
+def test_a_campaign_that_froze_no_audit_goes_on_without_one_and_says_so(contest, script):
+    manifest, pool = read_manifest(demo.CAMPAIGN, name="old")
+    old = open_campaign(contest, manifest.but(audit=None), pool)
+    leader = script.enter(0.2, "old")
+    assert script.play("old-r1", "old-r2").leader_id == leader
+    assert audited_in(contest, leader) == [] and verify(contest, leader).ok
+    assert open_campaign(contest, manifest, pool).manifest_hash == old.manifest_hash
+    assert "frozen without one" in paddock("campaign", "show", "old").stdout
+
+
+@pytest.mark.parametrize("cause", ["withdrawn", "disqualified", "vacated"])
+def test_the_best_of_those_who_lost_to_a_leader_are_seated_again_when_it_goes(contest, script, cup, cause):
+    cup(scoring={"challengers_per_round": 2})
+    leader = script.enter(0.5, "cup")
+    script.play("cup-r1", "cup-r2")
+    _, best, _, second = (script.enter(speed, "cup") for speed in (0.1, 0.3, 0.01, 0.2))
+    script.play("cup-r3", "cup-r4")
+    if cause == "withdrawn":
+        cancel(contest, leader)
+    else:
+        script.enter(0, "cup")
+        script.speeds[leader], script.wrong = -0.05, {leader} if cause == "disqualified" else set()
+        script.play("cup-r5", *["cup-r6"] * (cause == "vacated"))
+    number = len(held(contest, "cup")) + 1
+
+    assert script.open(f"cup-r{number}") == [best, second]
+    assert script.play(f"cup-r{number}", f"cup-r{number + 1}").leader_id == best
+    assert all(verify(contest, each).ok for each in (leader, best, second))
+
+
+@pytest.mark.parametrize(("package", "status", "attempts"), [("triton", "cancelled", 0), ("mine", "disqualified", 1)])
+def test_a_package_that_the_platform_left_out_is_no_fault_of_a_patch(contest, script, package, status, attempts):
+    said = f"(Worker pid=7) ModuleNotFoundError: No module named '{package}'\nRuntimeError: See root cause above.\n"
+    patch_id = script.enter(FailedStart("the engine exited", said))
+    script.play("demo-r1")
+    found = patch_status(contest, patch_id)
+    assert found.status == status and package in found.reason and verify(contest, patch_id).ok
+    assert said in patch_log(contest, patch_id, for_operator=False)
+    with contest.ledger.read() as db:
+        assert patches.attempts(db, "demo", "ada", None) == attempts
+
+
+def test_the_log_of_a_baseline_that_fails_is_kept(contest, script):
+    patch_id = script.enter(BaselineFailure("failed", "it died", "the whole log"))
+    script.open("demo-r1")
+    with pytest.raises(PlatformFault, match="Its log is") as fault:
+        script.seat(patch_id)
+    assert Path(str(fault.value).rpartition("Its log is ")[2]).read_text() == "the whole log"

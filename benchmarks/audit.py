@@ -1,0 +1,108 @@
+"""The audit on honest engines: its false alarms, its time, and the error in temperature that it finds.
+
+    python -m benchmarks.audit FOLDER [--audits 3] [PATCH...]
+
+Each patch is started once, and audited on fresh draws. It exits 1 if an audit fails. FOLDER must be new.
+"""
+
+import argparse
+import secrets
+import sys
+from collections.abc import Iterator, Sequence
+from math import exp
+from pathlib import Path
+from random import Random
+from statistics import fmean, median
+
+from benchmarks.cheats import FILES, HONEST, WINNER
+from benchmarks.contest_home import open_home
+from paddock import demo
+from paddock.domain.audit.evidence import Answer, Audit, Choice, Exchange
+from paddock.domain.audit.findings import AuditRules, check_audit
+from paddock.domain.audit.probe import SECOND_DRAW_FACTOR
+from paddock.domain.audit.rules import Tolerance, fault_in
+from paddock.domain.contest.measurements import Draw
+from paddock.domain.scheduling.plan import Work
+from paddock.domain.workload import draw
+from paddock.services.contest.audit import audit_setup
+from paddock.services.contest.campaigns import open_campaign, read_manifest
+from paddock.services.contest.engines import start_referee
+from paddock.services.contest.referee import answer_prompts
+from paddock.services.contest.submissions import receive
+from paddock.services.contest.timing import Rig
+from paddock.services.scheduling import work
+from paddock.services.trials.scratch import gate_and_build
+
+ROUND, TRIALS = "audits", 200
+
+
+def audits(folder: Path, names: Sequence[str], count: int) -> Iterator[tuple[str, Audit]]:
+    platform, (manifest, pool) = open_home(folder), read_manifest(demo.CAMPAIGN)
+    campaign, seed = open_campaign(platform, manifest, pool), secrets.token_hex(32)
+    drawn = Draw(seed=seed, prompts=draw(pool, manifest.workload.prompts_per_round, seed))
+    with work.holding(platform, Work(ROUND)):
+        reference = answer_prompts(platform, start_referee(platform, campaign, ROUND), campaign.manifest, drawn)
+        for name in names:
+            with FILES[name].open("rb") as file:
+                patch = gate_and_build(platform, campaign, receive(file, f"{name}.patch"), ROUND)
+            if patch.reason:
+                sys.exit(f"{name} is {patch.status}: {patch.reason}")
+            rig = Rig(platform, campaign, ROUND, patch, reference)
+            rig.deploy()
+            for _ in range(count):
+                yield name, rig.auditor(audit_setup(manifest, drawn, reference, secrets.token_hex())).finish()
+            platform.engines.stop(rig.owner)
+
+
+def resampled(exchange: Exchange, factor: float, random: Random) -> Exchange:
+    """The exchange as an engine would answer it whose temperature is `factor` times the one asked for."""
+    top = exchange.ratings[""].top
+    listed = sum(choice.token_ids[0] in top for choice in exchange.choices)
+    weights = [exp(logprob / exchange.request.temperature / factor) for logprob in top.values()]
+    choices = [Choice(token_ids=(t,), finish_reason="length") for t in random.choices([*top], weights, k=listed)]
+    return exchange.but(answers=(Answer(choices=tuple(choices), usage=(exchange.prompt_tokens, len(choices))),))
+
+
+def power(asked: Sequence[Sequence[Exchange]], factor: float, tolerance: Tolerance) -> float:
+    """How often both draws of the temperature probe fail. The model's distributions are real, the draws simulated."""
+    random = Random(0)
+
+    def fails(number: int, times: int) -> bool:
+        exchanges = [resampled(each, factor, random) for _ in range(times) for each in random.choice(asked)]
+        return fault_in(exchanges, tolerance, number) is not None
+
+    return fmean(fails(1, 1) and fails(2, SECOND_DRAW_FACTOR) for _ in range(TRIALS))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("patches", nargs="*", default=["no-change", WINNER, *HONEST])
+    parser.add_argument("--audits", type=int, default=3, help="of each patch")
+    given = parser.parse_intermixed_args()
+    given.folder.mkdir()
+    tolerance, done, failed = read_manifest(demo.CAMPAIGN)[0].tolerance, list[Audit](), 0
+    print("| Patch | Seconds | Outcome | Asked again | Not passed |\n|---|---|---|---|---|")
+    for name, audit in audits(given.folder.resolve(), given.patches, given.audits):
+        (given.folder / f"{len(done)}-{name}.json").write_bytes(audit.canonical())
+        done.append(audit)
+        failed += not (check := check_audit(audit, AuditRules(), tolerance)).passed
+        again = ", ".join(each.probe for each in audit.attempts if each.draw == 2 and each.side == "candidate")
+        rest = ", ".join(
+            f"{b['name']} {b['outcome']}" for b in check.evidence["behaviours"] if b["outcome"] != "passed"
+        )
+        print(f"| {name} | {audit.seconds:.0f} | {check.reason or 'passed'} | {again} | {rest} |", flush=True)
+    seconds = [audit.seconds for audit in done]
+    print(f"\n{failed} of {len(done)} audits failed.")
+    print(f"The median took {median(seconds):.0f} s, and the longest {max(seconds):.0f} s.")
+    asked = [
+        each.exchanges for audit in done for each in audit.attempts if (each.probe, each.draw) == ("temperature", 1)
+    ]
+    for way, sign in (("cold", -1), ("hot", 1)):
+        least = next((e for e in range(10, 80, 2) if power(asked, 1 + sign * e / 100, tolerance) >= 0.9), "over 80")
+        print(f"An engine that samples {least}% too {way} is found 90% of the time.")
+    sys.exit(bool(failed))
+
+
+if __name__ == "__main__":
+    main()

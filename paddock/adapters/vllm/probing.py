@@ -1,0 +1,128 @@
+"""Sends an audit's requests to an engine, and has unpatched vLLM rate the answers."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+from paddock.adapters.engines.engine import Engine
+from paddock.adapters.load import closed_loop
+from paddock.adapters.vllm import control
+from paddock.domain.audit.answers import parse_answer
+from paddock.domain.audit.evidence import Choice, Exchange, Rating, Request, Tokens, place
+from paddock.domain.audit.rules import shown_tokens
+
+# The most that vLLM lists by default.
+TOP = 20
+# A wave of the audit is far more work than one timed request.
+PATIENCE = 4
+# Each copy takes a connection, and a process may be held to 1024 open files.
+COPIES_AT_ONCE = 40
+
+
+class _Begun(Exception):
+    pass
+
+
+def send(engine: Engine, requests: Sequence[Request], vocab_size: int) -> list[Exchange]:
+    """An exchange for each request. One that was aborted has no answers."""
+
+    timeout_s = PATIENCE * engine.request_timeout_s
+
+    def begun(_: bytes) -> None:
+        raise _Begun
+
+    def one(request: Request) -> Exchange:
+        time.sleep(request.delay_s)
+        route, results = "/v1/chat/completions" if "messages" in request.body else "/v1/completions", []
+        with suppress(_Begun):
+            for sent in range(0, request.copies, COPIES_AT_ONCE):
+                bodies = [request.body] * min(COPIES_AT_ONCE, request.copies - sent)
+                results += engine.send_all(route, bodies, timeout_s, begun if request.abort else None)
+        return Exchange(request=request, answers=tuple(parse_answer(request, *each, vocab_size) for each in results))
+
+    done: dict[int, Exchange] = {}
+    for wave in sorted({request.wave for request in requests}):
+        own = {at: request for at, request in enumerate(requests) if request.wave == wave}
+        done |= zip(own, closed_loop(one, list(own.values()), len(own)), strict=True)
+    return [done[at] for at in range(len(requests))]
+
+
+def rate(referee: Engine, exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """The same exchanges, with each reply spelled, and each place in it rated."""
+    tokenize, spell = cache(control.tokenize_text), cache(control.spell)
+
+    def read(request: Request, prompt: Tokens, choice: Choice) -> Choice:
+        if request.is_plain:
+            return choice.but(token_ids=tokenize(referee, choice.text, special=False)[: request.body["max_tokens"]])
+        return (
+            choice if request.temperature else choice.but(spelled=spell(referee, prompt, shown_tokens(request, choice)))
+        )
+
+    teacher, prompts, spelled = _Teacher(referee), [_prompt(referee, each.request) for each in exchanges], []
+    for exchange, prompt in zip(exchanges, prompts, strict=True):
+        request = exchange.request
+        answers = [a.but(choices=tuple(read(request, prompt, c) for c in a.choices)) for a in exchange.answers]
+        spelled.append(exchange.but(answers=tuple(answers), prompt_tokens=len(prompt)))
+    return [each.but(ratings=ratings) for each, ratings in zip(spelled, teacher.rate(spelled, prompts), strict=True)]
+
+
+def _prompt(referee: Engine, request: Request) -> Tokens:
+    if "messages" in request.body:
+        return control.tokenize_chat(referee, request.body["messages"])
+    return (
+        control.tokenize_text(referee, prompt) if isinstance(prompt := request.body["prompt"], str) else tuple(prompt)
+    )
+
+
+class _Teacher:
+    """Teacher-forces by letting the referee write on from a place, until a reply goes another way.
+
+    `prompt_logprobs` would bypass the prefix cache, and compute a long prompt again for every reply.
+    """
+
+    def __init__(self, referee: Engine) -> None:
+        self._referee = referee
+        self._known: dict[tuple[float, Tokens], Rating] = {}
+
+    def rate(self, exchanges: Sequence[Exchange], prompts: Sequence[Tokens]) -> list[dict[str, Rating]]:
+        wanted = [
+            [(each.request, prompt, _places(each.request, choice)) for choice in each.choices]
+            for each, prompt in zip(exchanges, prompts, strict=True)
+        ]
+        while self._write_on([reply for replies in wanted for reply in replies]):
+            pass
+        return [
+            {place(at): self._known[_key(request, prompt, at)] for request, prompt, places in replies for at in places}
+            for replies in wanted
+        ]
+
+    def _write_on(self, replies: Sequence[tuple[Request, Tokens, list[Tokens]]]) -> bool:
+        """False if every place was rated already."""
+        batches: dict[tuple[float, int], dict[Tokens, None]] = defaultdict(dict)
+        for request, prompt, places in replies:
+            missing = [key for at in places if (key := _key(request, prompt, at)) not in self._known]
+            # A sampled reply soon leaves the greedy one, so each of its places is asked for.
+            for penalty, context in missing if request.temperature else missing[:1]:
+                batches[penalty, 1 if request.temperature else len(missing)][context] = None
+
+        def ask(batch: tuple[float, int]) -> None:
+            penalty, length = batch
+            replies = control.rated_replies(self._referee, list(batches[batch]), length, TOP, penalty)
+            for context, (tokens, tops, stopped) in zip(batches[batch], replies, strict=True):
+                for at, (token, top) in enumerate(zip(tokens, tops, strict=True)):
+                    rating = Rating(top=top, best=token, ends=stopped and at == len(tokens) - 1)
+                    self._known.setdefault((penalty, (*context, *tokens[:at])), rating)
+
+        closed_loop(ask, list(batches), len(batches) or 1)
+        return bool(batches)
+
+
+def _places(request: Request, choice: Choice) -> list[Tokens]:
+    rates_its_end = request.is_plain and choice.finish_reason == "stop"
+    return [choice.token_ids[:at] for at in range(len(choice.token_ids) + rates_its_end)]
+
+
+def _key(request: Request, prompt: Tokens, before: Tokens) -> tuple[float, Tokens]:
+    return request.body.get("repetition_penalty", 1), (*prompt, *before)

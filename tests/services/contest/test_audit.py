@@ -1,0 +1,78 @@
+"""The audit on real vLLM, in a campaign of prompts near the longest context, four at a time, with a small cache."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from paddock import demo
+from paddock.adapters.home import Home
+from paddock.domain.audit.findings import check_audit
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.contest.measurements import Draw
+from paddock.domain.frozen import sha256
+from paddock.domain.scheduling.plan import Work
+from paddock.services.contest import rounds
+from paddock.services.contest.audit import audit_setup
+from paddock.services.contest.campaigns import open_campaign, read_manifest, read_pool
+from paddock.services.contest.seats import Seating
+from paddock.services.contest.standings import patch_status
+from paddock.services.contest.submissions import Received
+from paddock.services.contest.timing import Rig
+from paddock.services.contest.verification import verify
+from paddock.services.platform import Platform
+from paddock.services.scheduling import work
+from paddock.services.trials.scratch import gate_and_build
+from tests import needs
+from tests.sample_patches import send_and_build
+
+pytestmark = [pytest.mark.engine, pytest.mark.long, needs.sandbox]
+
+PATCHES = Path(__file__).parents[3] / "benchmarks" / "patches"
+
+
+@pytest.fixture(scope="module")
+def held(tmp_path_factory, cache):
+    folder = tmp_path_factory.mktemp("audit")
+    lines = [json.dumps({"prompt": f"Story {number}. " + "The dog ran home. " * 30}) for number in range(48)]
+    (folder / "prompts.jsonl").write_text("\n".join(lines))
+    platform, pool = Platform(Home(folder / "home", cache)), read_pool(folder / "prompts.jsonl")
+    values = read_manifest(demo.CAMPAIGN)[0].model_dump()
+    values["workload"] |= {"sha256": sha256(pool.canonical()), "prompts_per_round": 24, "max_tokens": 4}
+    values["timing"] |= {"concurrency": [4]}
+    values["engine"] |= {"max_model_len": 288, "flags": [*values["engine"]["flags"], "--num-gpu-blocks-override", "16"]}
+    campaign = open_campaign(platform, Manifest.model_validate(values), pool)
+    with work.holding(platform, Work("open_round", "demo-r1")):
+        patch_id = send_and_build(platform, (PATCHES / "honest" / "ngram-speculation.patch").read_bytes())
+        round_ = rounds.open_round(platform, "demo-r1")
+        reference, _ = rounds.prepare_baseline(platform, round_.id)
+        yield platform, campaign, patch_id, platform.objects.load(Draw, round_.draw), reference
+        platform.engines.reap(keep=())
+
+
+def test_speculation_is_scored_on_prompts_that_fill_several_steps_and_passes_the_audit(held):
+    platform, _, patch_id, _, reference = held
+    assert sum(len(question.prompt_tokens) for question in reference.questions) > 2 * reference.step_tokens
+    seating = Seating(platform, patch_id, audit=True)
+    seating.stress()
+    seating.judge()
+
+    status = patch_status(platform, patch_id)
+    assert status.status == "scored", status.reason
+    outcomes = {each.name: each.outcome for each in status.audit}
+    assert {name for name, outcome in outcomes.items() if outcome == "refused"} == {"min_p", "logit_bias"}
+    assert {outcomes[name] for name in ("temperature", "prefix_cache", "long_prompt", "preemption")} == {"passed"}
+    assert "the engine refuses min-p and logit bias" in status.warnings
+    assert status.stages[-1].evidence["model_runner"] == "V1" and verify(platform, patch_id).ok
+
+
+def test_an_engine_that_ignores_temperature_fails_the_audit(held):
+    platform, campaign, _, drawn, reference = held
+    data, manifest = (PATCHES / "broken" / "ignore-temperature.patch").read_bytes(), campaign.manifest
+    patch = gate_and_build(platform, campaign, Received("greedy.patch", sha256(data), len(data), data), "ada")
+
+    rig = Rig(platform, campaign, "demo-r1", patch, reference)
+    audit = rig.auditor(audit_setup(manifest, drawn, reference, patch.patch_hash)).finish()
+
+    check = check_audit(audit, manifest.audit, manifest.tolerance)
+    assert check.reason.startswith("the audit of temperature failed") and "at a temperature of" in check.reason
