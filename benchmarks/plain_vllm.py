@@ -14,6 +14,7 @@ from paddock import demo
 from paddock.adapters.engines import sandbox
 from paddock.adapters.home import Home
 from paddock.adapters.images.layers import TREE, unpack_layer
+from paddock.adapters.vllm import server
 from paddock.services.contest.campaigns import read_manifest
 from paddock.services.platform import Platform
 
@@ -37,7 +38,7 @@ def prepare_vllm(folder: Path) -> Vllm:
         shutil.copytree(baseline.bytecode(), folders.tree, dirs_exist_ok=True)
     if baseline.vllm_cache.exists():
         shutil.copytree(baseline.vllm_cache, folders.run / "cache", dirs_exist_ok=True)
-    env = sandbox.environment(folders, folder, manifest.engine.kv_cache_gib, eager=True)
+    env = sandbox.variables(folders, folder) | server.Vllm().environment(manifest.engine, folders.run / "cache")
     flags = [*manifest.engine.flags, f"--max-model-len={manifest.engine.max_model_len}"]
     return Vllm(folders.runtime / "bin" / "python", env, model.folder, flags)
 

@@ -94,7 +94,7 @@ def calibrate(
         pool = read_pool(workload) if workload else platform.objects.load(Pool, manifest.workload.sha256)
     else:
         manifest, pool = read_manifest(demo.CAMPAIGN if target == "demo" else Path(target), workload)
-    if not variants and manifest.baseline.profile == "cpu":
+    if not variants and not platform.site.has_gpus:
         variants = [receive_file(file) for file in demo.HONEST_VARIANTS]
     elif not variants:
         logging.getLogger("paddock").warning("On a GPU, logit-gap bars need honest patches as --variant")

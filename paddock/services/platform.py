@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from paddock.adapters.engines.gpus import Gpu, find_gpus
+from paddock.adapters.engines.gpus import Gpu
 from paddock.adapters.home import Home
 from paddock.adapters.hub import Hub
 from paddock.adapters.images.folder_registry import FolderRegistry
@@ -22,9 +22,9 @@ from paddock.adapters.settings import Settings
 from paddock.adapters.vllm.build.builder import BaselineBuild
 from paddock.adapters.vllm.build.profiles import build_of
 from paddock.domain.contest.manifest import Manifest
-from paddock.domain.engine import EngineProfile
-from paddock.domain.errors import NotFound, PlatformFault, Refused
-from paddock.domain.scheduling.devices import CPU, ONE_CPU, Layout
+from paddock.domain.errors import NotFound, Refused
+from paddock.domain.scheduling.devices import CPU, Layout
+from paddock.services.sites import Owner, site_of
 
 if TYPE_CHECKING:
     from paddock.adapters.bucket import Bucket
@@ -52,7 +52,8 @@ class Platform:
         self.locks: Locks = PostgresLocks(self.ledger) if self.ledger.is_shared else FileLocks(root / "locks")
         self.hub = Hub(self.home.cache)
         self.device = Device(self.locks, CPU)
-        self.engine_profile: EngineProfile = "cpu" if settings.profile == "cpu" else "cuda"
+        self.site = site_of(settings)
+        self.engine_profile = self.site.engine_profile
 
     def check(self, *, for_portal: bool = False) -> None:
         """Names a store or a server that cannot be used, before any work depends on it."""
@@ -70,36 +71,21 @@ class Platform:
 
         return RemoteRegistry(self._settings.registry, self.home.cache / "blobs")
 
-    @cached_property
+    @property
     def gpus(self) -> list[Gpu]:
-        """Those of this machine that Paddock may use."""
-        return find_gpus(self._settings.cuda.gpus) if self._settings.profile == "cuda" else []
+        return self.site.gpus
 
     @cached_property
     def layout(self) -> Layout:
-        if (settings := self._settings).profile == "cluster":
-            cluster = settings.kubernetes
-            return Layout.of_cluster(cluster.rounds_at_once, cluster.arena_gpus, cluster.gpu_memory_gib)
-        if not self.gpus:
-            return ONE_CPU
-        if (settings.cuda.arena_gpus or 0) > len(self.gpus):
-            raise PlatformFault(f"cuda.arena_gpus is {settings.cuda.arena_gpus}, and there are {len(self.gpus)} GPUs.")
-        return Layout.of_gpus({gpu.uuid: gpu.memory_gib for gpu in self.gpus}, settings.cuda.arena_gpus)
+        return self.site.layout()
 
     @cached_property
     def engines(self) -> "Launcher":
-        if self._settings.profile == "cluster":
-            return self._cluster_launcher(self.ledger, None)
-        from paddock.adapters.engines.local_launcher import LocalLauncher
-
-        return LocalLauncher(self._machine / "engines", self.ledger, self.registry, self.gpus)
+        return self.site.launcher(self.ledger, self.registry, Owner(self._machine, lambda: self._id))
 
     @property
     def sandbox_problem(self) -> str | None:
-        """In a cluster, the pod is the sandbox."""
-        from paddock.adapters.engines.sandbox import sandbox_problem
-
-        return None if self._settings.profile == "cluster" else sandbox_problem()
+        return self.site.sandbox_problem()
 
     @cached_property
     def engine_users(self) -> EngineUsers:
@@ -131,11 +117,6 @@ class Platform:
         """Engines outlive a step. So where a step's own folder may not, they are kept with the machine."""
         return self.home.cache / "homes" / self._id if self.ledger.is_shared else self.home.root
 
-    def _cluster_launcher(self, ledger: Ledger, guest_on: str | None) -> "Launcher":
-        from paddock.adapters.engines.cluster.launcher import ClusterLauncher
-
-        return ClusterLauncher(ledger, self.registry, self._settings.kubernetes, self._id, guest_on)
-
 
 class Guest(Platform):
     """A home that is thrown away, on devices that its host has set aside."""
@@ -143,10 +124,11 @@ class Guest(Platform):
     def __init__(self, host: Platform, root: Path, devices: tuple[str, ...]) -> None:
         self._settings = host._settings.but(ledger=None, s3=None, registry=None)
         super().__init__(Home(root, host.home.cache, file if (file := host.home.settings_file).exists() else None))
-        self.gpus, arena = host.gpus, {} if host.layout.parallel else host.layout.arena
+        self.site, arena = host.site, {} if host.layout.parallel else host.layout.arena
         self.layout = replace(host.layout, contest=devices, arena=arena, parallel=False)
-        if self.layout.scheduled:
-            self.registry, self.engines = host.registry, host._cluster_launcher(self.ledger, devices[0])
+        if not self.site.local:
+            self.registry = host.registry
+            self.engines = self.site.launcher(self.ledger, self.registry, Owner(root, lambda: host._id, devices[0]))
 
 
 def _bucket(settings: Settings) -> "Bucket | None":

@@ -1,1 +1,1 @@
-"""Running vLLM: from a verified image, in a sandbox, under a lease."""
+"""Running an engine: from a verified image, in a sandbox, under a lease."""

@@ -2,14 +2,14 @@
 
 import math
 import re
-import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from paddock.adapters.engines.server import MODEL_NAME, Server
 from paddock.adapters.ledger.leases import Lease
 from paddock.adapters.load import Address, OnRead, timed_streams
 from paddock.domain.engine import Placement
@@ -17,7 +17,6 @@ from paddock.domain.errors import PaddockError
 from paddock.domain.stream import Read, Reply, parse_stream
 from paddock.domain.text import printable
 
-MODEL_NAME = "model"
 KEPT_LOG_BYTES = 2_000_000
 # The last line of a traceback, after the prefixes that name a process and a logger.
 _EXCEPTION = re.compile(
@@ -43,6 +42,7 @@ class Engine(ABC):
     lease: Lease
     request_timeout_s: float
     deadline: float = math.inf
+    server: Server = field(kw_only=True)
 
     @abstractmethod
     def address(self) -> AbstractContextManager[Address]:
@@ -82,7 +82,7 @@ class Engine(ABC):
 
     def stream(self, prompt: Sequence[int] | str, max_tokens: int) -> Reply:
         """One greedy, timed completion. A failure is in the reply's `error`."""
-        return parse_stream(*self.send("/v1/completions", _greedy(prompt, max_tokens)))
+        return parse_stream(*self.send(*self.server.greedy_request(prompt, max_tokens)))
 
     def send(
         self, route: str, request: Mapping[str, Any], timeout_s: float = 0, on_read: OnRead | None = None
@@ -96,8 +96,8 @@ class Engine(ABC):
 
     def complete_all(self, asked: Sequence[tuple[Sequence[int] | str, int]], **settings: Any) -> list[Reply]:
         """Sends these prompts at once, each with its number of tokens."""
-        requests = [{**_greedy(prompt, max_tokens), **settings} for prompt, max_tokens in asked]
-        replies = [parse_stream(*result) for result in self.send_all("/v1/completions", requests)]
+        routes, bodies = zip(*(self.server.greedy_request(*each) for each in asked), strict=True)
+        replies = [parse_stream(*result) for result in self.send_all(routes[0], [body | settings for body in bodies])]
         if error := next((reply.error for reply in replies if reply.error), None):
             self.raise_if_ending()
             raise FailedRequest(error)
@@ -126,22 +126,6 @@ class Engine(ABC):
                 return timed_streams(address, route, bodies, min(timeout_s or self.request_timeout_s, left), on_read)
         except OSError as error:
             return [([], f"cannot connect: {error.strerror or error}")] * len(requests)
-
-
-def _greedy(prompt: Sequence[int] | str, max_tokens: int) -> dict[str, Any]:
-    return {
-        "prompt": prompt,
-        "max_tokens": max_tokens,
-        "ignore_eos": True,
-        "temperature": 0,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        "return_token_ids": True,
-        # The text is then all that the tokens spell, and can be checked against them.
-        "skip_special_tokens": False,
-        # With a salt of its own, a request finds nothing in the prefix cache.
-        "cache_salt": secrets.token_hex(16),
-    }
 
 
 def readable_log(data: bytes) -> str:

@@ -9,27 +9,27 @@ from pathlib import Path
 from typing import Any
 
 from paddock.adapters.clock import now
-from paddock.adapters.engines.engine import MODEL_NAME, Engine, EngineFailure, with_exception
+from paddock.adapters.engines.engine import Engine, EngineFailure, with_exception
+from paddock.adapters.engines.server import Server
 from paddock.adapters.ledger import leases
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.ledger.leases import Lease
-from paddock.domain.arena.submission import MAX_STOPPING_WORDS
 from paddock.domain.engine import Engine as EngineSettings
 from paddock.domain.engine import Placement
 from paddock.domain.errors import PlatformFault
 from paddock.domain.scheduling.devices import CPU
 
-VLLM_ENVIRONMENT = {
+# Of every engine, wherever it runs.
+ENVIRONMENT = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONSAFEPATH": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
     "NO_COLOR": "1",
     "HF_HUB_OFFLINE": "1",
     "DO_NOT_TRACK": "1",
-    "VLLM_NO_USAGE_STATS": "1",
-    "VLLM_MAX_STOP_STRINGS": str(MAX_STOPPING_WORDS),
-    "VLLM_HOST_IP": "127.0.0.1",
+    "USER": "engine",
     "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
 }
 
 
@@ -63,15 +63,6 @@ class EngineSpec:
     gpu_share: float | None = None
     beside: Placement | None = None
 
-    def arguments(self, model: Path | str) -> list[str]:
-        """For `python -m`. The launcher adds where to listen."""
-        settings = self.settings
-        command = ["vllm.entrypoints.cli.main", "serve", str(model), *settings.flags, "--served-model-name", MODEL_NAME]
-        # A model's own generation settings may hold a repetition penalty, and then no reply would be greedy.
-        command += ["--max-model-len", str(settings.max_model_len), "--generation-config", "vllm"]
-        command += ["--tensor-parallel-size", str(settings.gpus)] if settings.gpus > 1 else []
-        return command + (["--gpu-memory-utilization", f"{self.gpu_share:.3f}"] if self.gpu_share else [])
-
 
 class FailedStart(EngineFailure):
     def __init__(self, cause: str, log: str) -> None:
@@ -84,8 +75,8 @@ class NoPlace(PlatformFault):
 
 
 class Launcher(ABC):
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, server: Server) -> None:
+        self._ledger, self._server = ledger, server
 
     def running(self, owner: str, request_timeout_s: float) -> Engine | None:
         own = (self._engine(lease, request_timeout_s) for lease in self._leases() if lease.owner == owner)
@@ -179,4 +170,6 @@ def await_answer(engine: Engine, spec: EngineSpec, started: float, timeout_s: fl
 
 
 def _first_request(engine: Engine, spec: EngineSpec) -> str | None:
-    return engine.send("/classify", {"input": "Hello"})[1] if spec.classifies else engine.stream("Hello", 2).error
+    if spec.classifies:
+        return engine.send(*engine.server.classify_request("Hello"))[1]
+    return engine.stream("Hello", 2).error

@@ -51,7 +51,7 @@ class LocalEngine(Engine):
         return self.lease.start_seconds is not None and not ended
 
     def freeze(self) -> None:
-        # An idle vLLM worker spins, and would slow the engine being timed.
+        # An idle worker may spin, and would slow the engine being timed.
         if root := processes.find(self.lease.keeper):
             tree.freeze(root)
 

@@ -17,6 +17,7 @@ from paddock.adapters.engines import keeper, sandbox
 from paddock.adapters.engines.gpus import Gpu, device_files
 from paddock.adapters.engines.launcher import EngineSpec, HostFiles, Launcher, NoPlace, await_answer
 from paddock.adapters.engines.local_engine import SOCKET, LocalEngine
+from paddock.adapters.engines.server import Server
 from paddock.adapters.files import link_or_copy, write_whole
 from paddock.adapters.images.layers import TREE
 from paddock.adapters.images.registry import Registry
@@ -25,10 +26,14 @@ from paddock.adapters.ledger.leases import Lease
 from paddock.domain.engine import Placement
 from paddock.domain.errors import PlatformFault
 
+CACHE = "cache"
+
 
 class LocalLauncher(Launcher):
-    def __init__(self, root: Path, ledger: Ledger, registry: Registry, gpus: Sequence[Gpu] = ()) -> None:
-        super().__init__(ledger)
+    def __init__(
+        self, root: Path, ledger: Ledger, server: Server, registry: Registry, gpus: Sequence[Gpu] = ()
+    ) -> None:
+        super().__init__(ledger, server)
         self._root, self._registry, self._gpus = root, registry, gpus
 
     def check(self) -> None:
@@ -44,7 +49,7 @@ class LocalLauncher(Launcher):
         return None
 
     def _engine(self, lease: Lease, request_timeout_s: float) -> LocalEngine:
-        return LocalEngine(lease, request_timeout_s, folder=self._root / lease.engine_id)
+        return LocalEngine(lease, request_timeout_s, server=self._server, folder=self._root / lease.engine_id)
 
     def _launch(self, lease: Lease, spec: EngineSpec) -> LocalEngine:
         host, model, started = spec.host(), spec.model(), time.monotonic()
@@ -52,8 +57,8 @@ class LocalLauncher(Launcher):
         await_answer(engine, spec, started, spec.settings.start_timeout_s)
         engine.freeze()
         if spec.trusted:
-            for file in (engine.folder / keeper.RUN / "cache" / "modelinfos").glob("*.json"):
-                write_whole(host.vllm_cache / "modelinfos" / file.name, file.read_bytes())
+            for file in (cache := engine.folder / keeper.RUN / CACHE).glob(self._server.shared_cache):
+                write_whole(host.vllm_cache / file.relative_to(cache), file.read_bytes())
         lease = self._note(engine.lease, start_seconds=time.monotonic() - started)
         return self._engine(lease, spec.settings.request_timeout_s)
 
@@ -70,7 +75,7 @@ class LocalLauncher(Launcher):
             if host.bytecode:
                 shutil.copytree(host.bytecode, outside.tree, copy_function=link_or_copy, dirs_exist_ok=True)
             if host.vllm_cache.exists():
-                shutil.copytree(host.vllm_cache, outside.run / "cache")
+                shutil.copytree(host.vllm_cache, outside.run / CACHE)
         except shutil.Error as error:
             # It lists every file that failed, which on a full disk is thousands.
             raise PlatformFault(f"The files of {spec.owner} cannot be written: {error.args[0][0][2]}") from None
@@ -90,14 +95,15 @@ class LocalLauncher(Launcher):
         seen = sandbox.INSIDE if spec.sandboxed else outside
         # Without a sandbox the path is relative to the working folder, since a socket's path holds only 107 bytes.
         path, scratch = (seen.run / SOCKET, Path("/tmp")) if spec.sandboxed else (Path(SOCKET), seen.run)
-        command = [str(seen.runtime / "bin" / "python"), "-m", *spec.arguments(seen.model), "--uds", str(path)]
+        arguments = self._server.arguments(settings, seen.model, path, spec.gpu_share)
+        command = [str(seen.runtime / "bin" / "python"), "-m", *arguments]
         if spec.sandboxed:
             command = sandbox.sandboxed(command, outside, memory_bytes, settings.max_threads, gpus=gpus)
-        eager = "--enforce-eager" in settings.flags
+        own = self._server.environment(settings, None if gpus else seen.run / CACHE)
         return keeper.Orders(
             ledger=self._ledger.location,
             command=tuple(command),
-            environment=sandbox.environment(seen, scratch, settings.kv_cache_gib, eager, gpus),
+            environment=sandbox.variables(seen, scratch, gpus) | own,
             memory_bytes=memory_bytes,
             max_threads=settings.max_threads,
         )

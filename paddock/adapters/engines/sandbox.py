@@ -3,13 +3,13 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from paddock.adapters.engines.gpus import Gpu, device_files
-from paddock.adapters.engines.launcher import VLLM_ENVIRONMENT
+from paddock.adapters.engines.launcher import ENVIRONMENT
 from paddock.adapters.processes import INTERPRETER
 
 SCRATCH_BYTES = 2**30
@@ -75,35 +75,16 @@ def sandboxed_in_place(command: Sequence[str], cwd: Path, readable: Sequence[Pat
     return [str(shutil.which("bwrap")), *_confinement(), *mounts, "--chdir", str(cwd), *command]
 
 
-def environment(
-    folders: Folders, scratch: Path, kv_cache_gib: int, eager: bool = False, gpus: Sequence[Gpu] = ()
-) -> Mapping[str, str]:
-    """All that an engine's environment holds. Nothing is inherited, so no secret is."""
-    on_a_cpu = {
-        "VLLM_CACHE_ROOT": str(folders.run / "cache"),
-        "VLLM_CPU_KVCACHE_SPACE": str(kv_cache_gib),
-        # The model then runs in the scheduler's process, which saves one of the slow imports at each start.
-        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-        # One core is left to the API server and the platform's clock.
-        "OMP_NUM_THREADS": str(min(16, max(1, len(os.sched_getaffinity(0)) - 1))),
-    }
-    # Here vLLM's cache stays in the scratch folder, since compiled graphs would pass the limit on output.
+def variables(folders: Folders, scratch: Path, gpus: Sequence[Gpu] = ()) -> dict[str, str]:
+    """An engine's environment, but for its server's own variables. Nothing is inherited, so no secret is."""
+    # One core is left to the API server and the platform's clock.
+    on_a_cpu = {"OMP_NUM_THREADS": str(min(16, max(1, len(os.sched_getaffinity(0)) - 1))), "PATH": "/usr/bin:/bin"}
     on_gpus = {
         "CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in gpus),
-        "NCCL_SOCKET_IFNAME": "lo",
         "PATH": f"{folders.runtime}/bin:/usr/local/cuda/bin:/usr/bin:/bin",
     }
-    return {
-        **VLLM_ENVIRONMENT,
-        "PATH": "/usr/bin:/bin",
-        "HOME": str(scratch),
-        "USER": "engine",
-        "LANG": "C.UTF-8",
-        "PYTHONPATH": str(folders.tree),
-        # Even with --enforce-eager, vLLM would stop for many seconds to compile its sampling and logprob functions.
-        "TORCH_COMPILE_DISABLE": str(int(eager)),
-        **(on_gpus if gpus else on_a_cpu),
-    }
+    own = {"HOME": str(scratch), "LANG": "C.UTF-8", "PYTHONPATH": str(folders.tree)}
+    return ENVIRONMENT | own | (on_gpus if gpus else on_a_cpu)
 
 
 @cache

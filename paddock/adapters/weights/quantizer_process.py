@@ -42,7 +42,7 @@ def run_quantizer(cache: Path, runtime: Runtime, model: Path, work: Path, recipe
         memory = psutil.virtual_memory().total + 2 * size
         # An engine writes only small files. Here one shard can be as large as the model.
         command = sandbox.sandboxed(command, outside, memory, _MOST_THREADS, sandbox.LARGEST_FILE + size)
-    variables = sandbox.environment(seen, scratch=seen.run, kv_cache_gib=0)
+    variables = sandbox.variables(seen, scratch=seen.run)
     run_tool("Quantising", ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), *command])
     return work / "output"
 

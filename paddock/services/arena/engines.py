@@ -1,12 +1,9 @@
 """The arena's engines: unpatched vLLM, one for each set of weights."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-
-import psutil
 
 from paddock.adapters.engines.engine import Engine
 from paddock.adapters.engines.launcher import EngineSpec, FailedStart
@@ -16,6 +13,7 @@ from paddock.adapters.locking.device import Device
 from paddock.adapters.vllm.build.builder import BaselineBuild
 from paddock.adapters.vllm.build.profiles import build_of
 from paddock.adapters.vllm.build.source import pinned_baseline
+from paddock.adapters.vllm.server import as_classifier
 from paddock.domain.arena import capacity
 from paddock.domain.arena.checkpoint import Checkpoint
 from paddock.domain.engine import Engine as EngineSettings
@@ -27,10 +25,6 @@ from paddock.services.platform import Platform
 log = logging.getLogger("paddock")
 
 REQUEST_TIMEOUT_S, RESTART_SECONDS = 300, 60
-# For a round's two engines, and for a judge and a classifier while they work.
-RESERVED_GIB = 10
-# For those two alone.
-RESERVED_GPU_GIB = 6
 
 
 class WillNotStart(PlatformFault):
@@ -42,17 +36,7 @@ class WillNotStart(PlatformFault):
 
 
 def limits(platform: Platform) -> capacity.Limits:
-    settings, layout = platform.home.settings(), platform.layout
-    if layout.scheduled and layout.arena:
-        each = layout.arena_part * settings.kubernetes.gpu_memory_gib
-        # The margin keeps rounding from turning the last engine away.
-        room = len(layout.arena) * each + 1e-6
-        return capacity.Limits(room, settings.max_context_tokens, lambda gib: layout.gpus_for(gib) * each)
-    if layout.arena:
-        total, reserved = layout.arena_part * sum(layout.arena.values()), RESERVED_GPU_GIB
-    else:
-        total, reserved = psutil.virtual_memory().total / capacity.GIB, RESERVED_GIB
-    return capacity.Limits(settings.arena_memory_gib or max(total - reserved, total / 2), settings.max_context_tokens)
+    return platform.site.arena_limits(platform.layout)
 
 
 def engine_build(platform: Platform) -> BaselineBuild:
@@ -100,7 +84,7 @@ def start_engines(platform: Platform, checkpoints: Sequence[Checkpoint]) -> None
     if not (missing := not_running(platform, checkpoints)):
         return
     build = engine_build(platform)
-    image = _image(platform, build)
+    image = platform.site.arena_image(platform.registry, build)
     specs = {checkpoint.digest: _spec(platform, build, image, checkpoint) for checkpoint in missing}
     died = {c.digest: platform.engines.ending(capacity.owner_of(c)) for c in missing}
 
@@ -114,22 +98,11 @@ def start_engines(platform: Platform, checkpoints: Sequence[Checkpoint]) -> None
             start(checkpoint, tries - 1)
 
     log.info("Starting %s", " and ".join(f"the engine {capacity.owner_of(checkpoint)}" for checkpoint in missing))
-    closed_loop(start, missing, len(missing) if platform.layout.scheduled else len(os.sched_getaffinity(0)))
+    closed_loop(start, missing, platform.site.starts_at_once(len(missing)))
     with platform.ledger.write() as db:
         for model in models.with_status(db, "deployed"):
             if causes := [died[c.digest] or "it was not running" for c in model.facts.served if c.digest in died]:
                 record(db, model.id, "restarted", f"Its engine was started again: {causes[0]}.")
-
-
-def _image(platform: Platform, build: BaselineBuild) -> str:
-    if not platform.layout.scheduled:
-        return platform.registry.push_base(build.layer(), {}, "arena")
-    if (official := platform.home.settings().kubernetes.arena_image) is None:
-        raise PlatformFault("Set kubernetes.arena_image in paddock.toml to vLLM's official image, with its digest.")
-    try:
-        return platform.registry.adopt_base(official, "arena")
-    except Refused as refusal:
-        raise PlatformFault(f"kubernetes.arena_image: {refusal}") from None
 
 
 @contextmanager
@@ -146,9 +119,8 @@ def _spec(platform: Platform, build: BaselineBuild, image: str, checkpoint: Chec
     room, layout, owner = limits(platform), platform.layout, capacity.owner_of(checkpoint)
     classifies, gib = checkpoint.kind == "classify", room.memory_of([checkpoint])
     devices, usual = devices_of_model(platform, owner, gib), EngineSettings.usual(platform.engine_profile)
-    on_own_gpus = layout.arena and not layout.scheduled
+    on_own_gpus = layout.arena and platform.site.local
     settings = usual.but(
-        flags=(*usual.flags, *(("--runner", "pooling") if classifies else ())),
         gpus=layout.gpus_for(gib) if layout.arena else 1,
         max_model_len=room.context_of(checkpoint),
         kv_cache_gib=max(1, room.kv_cache_gib(checkpoint)),
@@ -162,7 +134,7 @@ def _spec(platform: Platform, build: BaselineBuild, image: str, checkpoint: Chec
         host=build.host_files,
         model=lambda: platform.weights.folder(checkpoint),
         model_key=checkpoint.digest,
-        settings=settings,
+        settings=as_classifier(settings) if classifies else settings,
         sandboxed=platform.sandbox_problem is None,
         classifies=classifies,
         devices=devices,

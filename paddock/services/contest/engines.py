@@ -1,13 +1,13 @@
 """The engines of a round: its baseline, a seat's candidate, and the referee that says what is right."""
 
 import logging
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from paddock.adapters.engines.engine import Engine, EngineFailure, log_tail, with_exception
 from paddock.adapters.engines.launcher import EngineSpec, FailedStart, NoPlace
 from paddock.adapters.vllm.control import RequestFailed
+from paddock.adapters.vllm.server import sets_gpu_share, with_a_secret_seed
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.engine import Placement
@@ -53,7 +53,7 @@ def cannot_run(platform: Platform, manifest: Manifest) -> str | None:
             f"{manifest.name} is for the profile {baseline.profile}, and this home's engines are "
             f"{platform.engine_profile}. Change baseline.profile, or profile in {platform.home.settings_file}."
         )
-    if bool(baseline.image) != layout.scheduled:
+    if bool(baseline.image) == platform.site.local:
         if baseline.image:
             return "baseline.image is for a cluster. On one machine, leave it out: the engine is vLLM's official wheel."
         return "A cluster needs baseline.image: vLLM's official image, with its digest."
@@ -110,19 +110,17 @@ def _start(
     manifest, model = campaign.manifest, campaign.manifest.model
     if problem := cannot_run(platform, manifest):
         raise PlatformFault(problem)
-    sets_share = any(flag.replace("_", "-").startswith("--gpu-memory-utilization") for flag in manifest.engine.flags)
     spec = EngineSpec(
         owner=owner,
         image_digest=image,
         host=platform.baseline(manifest).host_files,
         model=lambda: platform.hub.weights(model.repo, model.revision).folder,
         model_key=sha256(model.canonical()),
-        # With vLLM's fixed seed, the openings that it samples could be foreseen.
-        settings=manifest.engine.but(flags=(*manifest.engine.flags, "--seed", str(secrets.randbits(31)))),
+        settings=with_a_secret_seed(manifest.engine),
         sandboxed=use_sandbox(platform, patch),
         trusted=image == _unpatched(campaign),
         devices=devices_of_round(platform, owner.partition("/")[0], manifest.engine.gpus),
-        gpu_share=None if sets_share else platform.layout.round_share,
+        gpu_share=None if sets_gpu_share(manifest.engine) else platform.layout.round_share,
         beside=beside if beside and beside.node else None,
     )
     # The referee may run anywhere, and then cannot stand in for the baseline.

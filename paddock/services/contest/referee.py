@@ -24,7 +24,7 @@ ROOM_FOR_A_CANDIDATE = 1.25
 
 def answer_prompts(platform: Platform, referee: Engine, manifest: Manifest, drawn: Draw) -> Reference:
     # In a cluster this step's disk is empty, and only the engine needs the tensors.
-    weights = platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=not platform.layout.scheduled)
+    weights = platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=platform.site.local)
 
     def tokenize(prompt: Prompt) -> control.Tokens:
         if weights.has_chat_template:
@@ -88,7 +88,7 @@ def force_replies(referee: Engine, launches: Sequence[Launch], reference: Refere
 def _mode(platform: Platform, running: Engine, manifest: Manifest) -> Mode:
     if manifest.timing.mode != "auto":
         return manifest.timing.mode
-    if manifest.baseline.profile == "cuda":
+    if platform.site.has_gpus:
         return "bracketed"
     fits = platform.device.free_memory_bytes > ROOM_FOR_A_CANDIDATE * running.memory_bytes
     return "turns" if fits else "bracketed"

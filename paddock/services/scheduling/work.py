@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
 
 import sqlalchemy as sa
 
@@ -25,8 +24,6 @@ from paddock.services.scheduling.backlog import backlog, engines_in_use
 
 log = logging.getLogger("paddock")
 
-# In a cluster, a run may wait for its image or for a new node.
-LAUNCH_TERM, POD_LAUNCH_TERM = timedelta(minutes=3), timedelta(minutes=20)
 HEARTBEAT_SECONDS = 15
 
 
@@ -50,7 +47,7 @@ def claim_next(platform: Platform, is_due: Callable[[Work, Fault | None], bool],
     Only the daemon restarts engines that no work needs, since a process that works here is about to leave.
     """
     alive, layout = None if here else {engine.lease.owner for engine in platform.engines.every()}, platform.layout
-    term = leases.TERM if here else POD_LAUNCH_TERM if layout.scheduled else LAUNCH_TERM
+    term = leases.TERM if here else platform.site.launch_term
     with platform.ledger.write() as db:
         leases.renew_all(db)
         if not layout.parallel and claims.live(db):
@@ -93,7 +90,7 @@ def release(platform: Platform, claim: Claim, error: str | None) -> None:
 
 def reap_if_idle(platform: Platform, *, everything: bool = False) -> None:
     """Ends the engines that nothing needs. If work is under way, that is left to it, as it always is in a cluster."""
-    if platform.home.settings().profile == "cluster":
+    if not platform.site.local:
         return
     release_if_abandoned(platform)
     if claim := _take(platform, Work("reap"), None, None, only_if_idle=True):

@@ -42,7 +42,7 @@ def calibrate_campaign(
     share = range(passes * manifest.timing.pass_size)
     require_prompts(pool, len(share), "The workload", "each launch is asked")
     # The variants are the operator's own choice, so the campaign's paths do not bind them.
-    allowed = ("vllm/**", "csrc/**") if manifest.baseline.profile == "cpu" else ("vllm/**",)
+    allowed = ("vllm/**",) if platform.site.has_gpus else ("vllm/**", "csrc/**")
     unbound = bundle_without_prompts(platform, manifest.but(paths=Paths(allowed=allowed)))
     with scratch_campaign(platform, "calibrate", unbound, pool) as (scratch, campaign):
         started, turns = time.monotonic(), list[Turn]()

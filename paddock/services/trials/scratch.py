@@ -33,7 +33,7 @@ def scratch_campaign(
         workload=bundle.manifest.workload.but(sha256=sha256(pool.canonical()), private=False),
         admission=Admission(attempts_per_submitter=1000),
     )
-    if not host.layout.scheduled:
+    if host.site.local:
         # A cluster's campaign is tried on the wheel of the same release.
         manifest = manifest.but(baseline=manifest.baseline.but(image=None))
     if problem := cannot_run(host, manifest):

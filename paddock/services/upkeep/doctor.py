@@ -9,7 +9,6 @@ from pathlib import Path
 
 import psutil
 
-from paddock.adapters.engines.gpus import find_gpus
 from paddock.adapters.engines.sandbox import sandbox_problem
 from paddock.adapters.home import Home
 from paddock.adapters.ledger import counters
@@ -20,8 +19,9 @@ from paddock.adapters.webhook import URL, Webhook
 from paddock.domain.errors import PaddockError
 from paddock.domain.frozen import Frozen
 from paddock.services.platform import Platform
+from paddock.services.sites import Site, site_of
 
-MEMORY_GB, DISK_GB, CUDA_DISK_GB = 8, 5, 25
+MEMORY_GB = 8
 
 
 class Finding(Frozen):
@@ -33,18 +33,18 @@ class Finding(Frozen):
 
 def examine(home: Home) -> list[Finding]:
     read = _tried("settings", "Correct paddock.toml, or delete it.", lambda: f"profile {home.settings().profile}")
-    settings = home.settings() if read.ok else Settings()
+    site = site_of(home.settings() if read.ok else Settings())
     return [
-        *(() if settings.profile == "cluster" else _machine(settings)),
+        *(_machine(site) if site.local else ()),
         _program("git"),
         _folder("home", home.root, "PADDOCK_HOME", 1),
-        _folder("cache", home.cache, "PADDOCK_CACHE", CUDA_DISK_GB if settings.profile == "cuda" else DISK_GB),
+        _folder("cache", home.cache, "PADDOCK_CACHE", site.cache_gb),
         read,
-        *_connections(home, settings),
+        *_connections(home, site),
     ]
 
 
-def _machine(settings: Settings) -> Iterator[Finding]:
+def _machine(site: Site) -> Iterator[Finding]:
     memory = psutil.virtual_memory().available / 1e9
     headers = Path(sysconfig.get_path("include"), "Python.h")
     linux = platform.system() == "Linux"
@@ -58,13 +58,14 @@ def _machine(settings: Settings) -> Iterator[Finding]:
     yield _program("g++")
     yield _finding("Python headers", headers.exists(), str(headers), "Install them (`apt install python3-dev`).")
     yield _finding("sandbox", problem is None, problem or "bubblewrap works", sandbox_fix)
-    if settings.profile == "cuda":
+    if site.has_gpus:
         fix = "Install NVIDIA's driver, or correct [cuda] in paddock.toml."
-        yield _tried("GPUs", fix, lambda: ", ".join(gpu.model for gpu in find_gpus(settings.cuda.gpus)))
+        yield _tried("GPUs", fix, lambda: ", ".join(gpu.model for gpu in site.gpus))
 
 
-def _connections(home: Home, settings: Settings) -> Iterator[Finding]:
+def _connections(home: Home, site: Site) -> Iterator[Finding]:
     """Each is tried on its own, so that one run names all that is wrong. An analyst's bucket is only read."""
+    settings = site.settings
     if settings.ledger:
         ledger = Ledger(settings.ledger.url)
 
@@ -86,7 +87,7 @@ def _connections(home: Home, settings: Settings) -> Iterator[Finding]:
 
         registry, found = RemoteRegistry(settings.registry, home.cache), f"{settings.registry.repository} takes pushes"
         yield _checked("registry", "Check [registry] in paddock.toml.", registry.check, found)
-    if settings.profile == "cluster" and reached.ok:
+    if not site.local and reached.ok:
         from paddock.adapters.engines.cluster.launcher import ClusterLauncher
 
         launcher = Platform(home).engines

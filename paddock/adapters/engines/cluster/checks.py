@@ -22,6 +22,7 @@ from paddock.adapters.engines.cluster.api import (
     selector,
 )
 from paddock.adapters.engines.launcher import EngineSpec
+from paddock.adapters.engines.server import Server
 from paddock.adapters.settings import KubernetesSettings
 from paddock.domain.engine import Engine as EngineSettings
 from paddock.domain.errors import PlatformFault
@@ -54,7 +55,7 @@ def uses_kserve(api: Api, settings: KubernetesSettings) -> bool:
     return installed
 
 
-def examine(api: Api, settings: KubernetesSettings, home_id: str) -> list[Finding]:
+def examine(api: Api, server: Server, settings: KubernetesSettings, home_id: str) -> list[Finding]:
     try:
         connect(api)
         findings: list[Finding] = [("Kubernetes", api.request("GET", "/version")["gitVersion"], None)]
@@ -64,7 +65,7 @@ def examine(api: Api, settings: KubernetesSettings, home_id: str) -> list[Findin
     labels = manifests.labels_of(home_id, "dry-run", None)
     looks: dict[str, Callable[[], tuple[str, str | None]]] = {
         "KServe": lambda: (f"engines are {'InferenceServices' if uses_kserve(api, settings) else 'Deployments'}", None),
-        "Engine's object": lambda: _dry_run(api, settings, labels),
+        "Engine's object": lambda: _dry_run(api, server, settings, labels),
         "Network policy": lambda: _egress(api, labels),
         "GPU nodes": lambda: _nodes(api, settings),
     }
@@ -90,13 +91,15 @@ def _may(api: Api, verb: str, kind: Kind, below: str) -> bool:
     return bool(review["status"]["allowed"])
 
 
-def _dry_run(api: Api, settings: KubernetesSettings, labels: Mapping[str, str]) -> tuple[str, str | None]:
+def _dry_run(
+    api: Api, server: Server, settings: KubernetesSettings, labels: Mapping[str, str]
+) -> tuple[str, str | None]:
     def unneeded() -> NoReturn:
         raise AssertionError("A manifest needs no files.")
 
     spec = EngineSpec("doctor", "", unneeded, unneeded, "", EngineSettings())
     image = settings.arena_image or f"vllm/vllm-openai@sha256:{'0' * 64}"
-    pod = manifests.pod_spec(spec, settings, manifests.Images(image, image))
+    pod = manifests.pod_spec(spec, server, settings, manifests.Images(image, image))
     # KServe makes a Deployment too, and only that shows whether the volume is kept.
     for kserve in {False, uses_kserve(api, settings)}:
         for kind, body in manifests.objects(pod, labels, spec.owner, kserve=kserve):

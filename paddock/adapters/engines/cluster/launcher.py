@@ -20,6 +20,7 @@ from paddock.adapters.engines.cluster.engine import ClusterEngine, keeper_of, on
 from paddock.adapters.engines.cluster.manifests import ENGINE, GUEST_ON, HOME
 from paddock.adapters.engines.engine import EngineFailure
 from paddock.adapters.engines.launcher import EngineSpec, FailedStart, Launcher, NoPlace, await_answer
+from paddock.adapters.engines.server import Server
 from paddock.adapters.images.registry import Registry
 from paddock.adapters.ledger import claims
 from paddock.adapters.ledger.database import Ledger
@@ -39,12 +40,13 @@ class ClusterLauncher(Launcher):
     def __init__(
         self,
         ledger: Ledger,
+        server: Server,
         registry: Registry,
         settings: KubernetesSettings,
         home_id: str,
         guest_on: str | None = None,
     ) -> None:
-        super().__init__(ledger)
+        super().__init__(ledger, server)
         self._registry, self._settings, self._home_id, self._guest_on = registry, settings, home_id, guest_on
         self._api = Api(settings.namespace)
 
@@ -52,7 +54,7 @@ class ClusterLauncher(Launcher):
         checks.connect(self._api)
 
     def examine(self) -> list[checks.Finding]:
-        return checks.examine(self._api, self._settings, self._home_id)
+        return checks.examine(self._api, self._server, self._settings, self._home_id)
 
     def ending(self, owner: str) -> str | None:
         for lease in self._leases():
@@ -61,7 +63,7 @@ class ClusterLauncher(Launcher):
         return None
 
     def _engine(self, lease: Lease, request_timeout_s: float) -> ClusterEngine:
-        return ClusterEngine(lease, request_timeout_s, api=self._api)
+        return ClusterEngine(lease, request_timeout_s, server=self._server, api=self._api)
 
     def _launch(self, lease: Lease, spec: EngineSpec) -> ClusterEngine:
         settings, labels = self._settings, self._labels(lease)
@@ -87,7 +89,7 @@ class ClusterLauncher(Launcher):
         kserve = checks.uses_kserve(self._api, self._settings)
         weights = self._registry.push_files(spec.model, f"weights-{spec.model_key}")
         images = manifests.Images(self._registry.reference(spec.image_digest), self._registry.reference(weights))
-        pod = manifests.pod_spec(spec, self._settings, images)
+        pod = manifests.pod_spec(spec, self._server, self._settings, images)
         for kind, body in manifests.objects(pod, labels, spec.owner, kserve=kserve):
             self._api.create(kind, body)
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from paddock.adapters.engines.cluster.api import DEPLOYMENTS, INFERENCE_SERVICES, SERVICES, Kind, Object
-from paddock.adapters.engines.launcher import VLLM_ENVIRONMENT, EngineSpec
+from paddock.adapters.engines.launcher import ENVIRONMENT, EngineSpec
+from paddock.adapters.engines.server import Server
 from paddock.adapters.settings import KubernetesSettings
 
 HOME, ENGINE, GUEST_ON = "paddock/home", "paddock/engine", "paddock/guest-on"
@@ -32,9 +34,9 @@ def objects(pod: Object, labels: Mapping[str, str], owner: str, *, kserve: bool)
     return [(DEPLOYMENTS, _deployment(metadata, pod)), (SERVICES, _service(metadata, pod))]
 
 
-def pod_spec(spec: EngineSpec, settings: KubernetesSettings, images: Images) -> Object:
+def pod_spec(spec: EngineSpec, server: Server, settings: KubernetesSettings, images: Images) -> Object:
     pod = {
-        "containers": [_container(spec, settings, images.engine)],
+        "containers": [_container(spec, server, settings, images.engine)],
         "volumes": [
             {"name": WEIGHTS, "image": {"reference": images.weights, "pullPolicy": "IfNotPresent"}},
             {"name": "scratch", "emptyDir": {"sizeLimit": settings.scratch}},
@@ -65,17 +67,12 @@ def tolerations(settings: KubernetesSettings) -> list[dict[str, Any]]:
     return [each.model_dump(exclude_none=True) for each in settings.tolerations]
 
 
-def _container(spec: EngineSpec, settings: KubernetesSettings, image: str) -> Object:
+def _container(spec: EngineSpec, server: Server, settings: KubernetesSettings, image: str) -> Object:
     # The kubelet expands $(NAME) in a command, and reads $$ as $.
-    arguments = [argument.replace("$", "$$") for argument in spec.arguments(MODEL)]
+    escaped = spec.settings.but(flags=tuple(flag.replace("$", "$$") for flag in spec.settings.flags))
+    arguments = server.arguments(escaped, Path(MODEL), ("$(POD_IP)", settings.port), spec.gpu_share)
     # KServe refuses PYTHONPATH here, so an image that needs one sets it itself.
-    environment = {
-        **VLLM_ENVIRONMENT,
-        "HOME": "/tmp",
-        "USER": "engine",
-        "NCCL_SOCKET_IFNAME": "lo",
-        "TORCH_COMPILE_DISABLE": str(int("--enforce-eager" in spec.settings.flags)),
-    }
+    environment = {**ENVIRONMENT, "HOME": "/tmp", **server.environment(spec.settings, None)}
     amounts = {
         settings.gpu_resource: str(spec.settings.gpus),
         "cpu": _times(settings.cpu, spec),
@@ -86,7 +83,7 @@ def _container(spec: EngineSpec, settings: KubernetesSettings, image: str) -> Ob
         "name": CONTAINER,
         "image": image,
         "imagePullPolicy": "IfNotPresent",
-        "command": ["python3", "-m", *arguments, "--host", "$(POD_IP)", "--port", str(settings.port)],
+        "command": ["python3", "-m", *arguments],
         "workingDir": "/tmp",
         "env": [
             *({"name": name, "value": value} for name, value in environment.items()),

@@ -1,0 +1,139 @@
+"""Where engines run: on this machine's CPU, on its GPUs, or in a cluster. The setting `profile` chooses one."""
+
+import os
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import psutil
+
+from paddock.adapters.engines.gpus import Gpu, find_gpus
+from paddock.adapters.images.registry import Registry
+from paddock.adapters.ledger.database import Ledger
+from paddock.adapters.settings import Settings
+from paddock.adapters.vllm.build.builder import BaselineBuild
+from paddock.adapters.vllm.server import Vllm
+from paddock.domain.arena.capacity import GIB, Limits
+from paddock.domain.engine import EngineProfile
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.scheduling.devices import ONE_CPU, Layout
+
+if TYPE_CHECKING:
+    from paddock.adapters.engines.launcher import Launcher
+
+# For a round's two engines, and for a judge and a classifier while they work.
+RESERVED_GIB = 10
+# For those two alone.
+RESERVED_GPU_GIB = 6
+# In a cluster, a run may wait for its image or for a new node.
+LAUNCH_TERM, POD_LAUNCH_TERM = timedelta(minutes=3), timedelta(minutes=20)
+
+
+class Owner(NamedTuple):
+    """The home whose engines a launcher runs. A guest borrows its host's id, and the device `guest_on`."""
+
+    folder: Path
+    home_id: Callable[[], str]
+    guest_on: str | None = None
+
+
+class Site:
+    """This machine's CPU, and what the other sites have in common with it.
+
+    Where engines are `local`, they run on this machine from a build of its own. Elsewhere they run an official image.
+    `launch_term` is how long a run may take to start, and `cache_gb` the disk that the cache needs.
+    """
+
+    engine_profile: EngineProfile = "cpu"
+    local, has_gpus, launch_term, cache_gb = True, False, LAUNCH_TERM, 5
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @cached_property
+    def gpus(self) -> list[Gpu]:
+        """Those of this machine that Paddock may use."""
+        return []
+
+    def layout(self) -> Layout:
+        return ONE_CPU
+
+    def launcher(self, ledger: Ledger, registry: Registry, owner: Owner) -> "Launcher":
+        from paddock.adapters.engines.local_launcher import LocalLauncher
+
+        return LocalLauncher(owner.folder / "engines", ledger, Vllm(), registry, self.gpus)
+
+    def sandbox_problem(self) -> str | None:
+        from paddock.adapters.engines.sandbox import sandbox_problem
+
+        return sandbox_problem()
+
+    def starts_at_once(self, wanted: int) -> int:
+        return min(wanted, len(os.sched_getaffinity(0)))
+
+    def arena_image(self, registry: Registry, build: BaselineBuild) -> str:
+        return registry.push_base(build.layer(), {}, "arena")
+
+    def arena_limits(self, layout: Layout) -> Limits:
+        if layout.arena:
+            total, reserved = layout.arena_part * sum(layout.arena.values()), RESERVED_GPU_GIB
+        else:
+            total, reserved = psutil.virtual_memory().total / GIB, RESERVED_GIB
+        room = self.settings.arena_memory_gib or max(total - reserved, total / 2)
+        return Limits(room, self.settings.max_context_tokens)
+
+
+class GpuSite(Site):
+    engine_profile = "cuda"
+    has_gpus, cache_gb = True, 25
+
+    @cached_property
+    def gpus(self) -> list[Gpu]:
+        return find_gpus(self.settings.cuda.gpus)
+
+    def layout(self) -> Layout:
+        if ((for_arena := self.settings.cuda.arena_gpus) or 0) > len(self.gpus):
+            raise PlatformFault(f"cuda.arena_gpus is {for_arena}, and there are {len(self.gpus)} GPUs.")
+        return Layout.of_gpus({gpu.uuid: gpu.memory_gib for gpu in self.gpus}, for_arena)
+
+
+class ClusterSite(Site):
+    engine_profile = "cuda"
+    local, has_gpus, launch_term = False, True, POD_LAUNCH_TERM
+
+    def layout(self) -> Layout:
+        cluster = self.settings.kubernetes
+        return Layout.of_cluster(cluster.rounds_at_once, cluster.arena_gpus, cluster.gpu_memory_gib)
+
+    def launcher(self, ledger: Ledger, registry: Registry, owner: Owner) -> "Launcher":
+        from paddock.adapters.engines.cluster.launcher import ClusterLauncher
+
+        return ClusterLauncher(ledger, Vllm(), registry, self.settings.kubernetes, owner.home_id(), owner.guest_on)
+
+    def sandbox_problem(self) -> None:
+        """The pod is the sandbox."""
+
+    def starts_at_once(self, wanted: int) -> int:
+        return wanted
+
+    def arena_image(self, registry: Registry, build: BaselineBuild) -> str:
+        if (official := self.settings.kubernetes.arena_image) is None:
+            raise PlatformFault("Set kubernetes.arena_image in paddock.toml to vLLM's official image, with its digest.")
+        try:
+            return registry.adopt_base(official, "arena")
+        except Refused as refusal:
+            raise PlatformFault(f"kubernetes.arena_image: {refusal}") from None
+
+    def arena_limits(self, layout: Layout) -> Limits:
+        if not layout.arena:
+            return super().arena_limits(layout)
+        each = layout.arena_part * self.settings.kubernetes.gpu_memory_gib
+        # The margin keeps rounding from turning the last engine away.
+        room = len(layout.arena) * each + 1e-6
+        return Limits(room, self.settings.max_context_tokens, lambda gib: layout.gpus_for(gib) * each)
+
+
+def site_of(settings: Settings) -> Site:
+    return {"cpu": Site, "cuda": GpuSite, "cluster": ClusterSite}[settings.profile](settings)
