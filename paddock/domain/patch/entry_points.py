@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from paddock.domain.patch.source import parse
 
@@ -28,7 +28,8 @@ def _flags(node: ast.AST) -> list[str]:
         return _texts(node, "-")
     # The server makes a flag of each field of these classes.
     if isinstance(node, ast.ClassDef) and node.name.endswith("FrontendArgs"):
-        fields = (ast.unparse(field.target) for field in node.body if isinstance(field, ast.AnnAssign))
+        targets = (field.target for field in node.body if isinstance(field, ast.AnnAssign))
+        fields = (target.id for target in targets if isinstance(target, ast.Name))
         return [f"--{name.replace('_', '-')}" for name in fields if not name.startswith("_")]
     return []
 
@@ -47,19 +48,19 @@ def _methods(call: ast.Call) -> list[str]:
     if (called := _called(call)) not in _ADDERS:
         return [called] if called in _METHODS else []
     given = (node for keyword in call.keywords if keyword.arg == "methods" for node in ast.walk(keyword.value))
-    return [str(node.value) for node in given if isinstance(node, ast.Constant)] or ["get"]
+    return _strings(given) or ["get"]
 
 
 def _variables(nodes: list[ast.AST]) -> set[str]:
     """The keys of the table in vllm/envs.py. One whose name no call or lookup is given is no longer read."""
-    listed, read = set(), set()
+    listed, read = set[str](), set[str]()
     for node in nodes:
         match node:
             case (
                 ast.AnnAssign(target=ast.Name(id="environment_variables"), value=ast.Dict(keys=keys))
                 | ast.Assign(targets=[ast.Name(id="environment_variables")], value=ast.Dict(keys=keys))
             ):
-                listed |= {str(key.value) for key in keys if isinstance(key, ast.Constant)}
+                listed.update(_strings(keys))
             case ast.Call():
                 read.update(_texts(node, ""))
             case ast.Subscript(slice=ast.Constant(value=str(name))) | ast.Compare(left=ast.Constant(value=str(name))):
@@ -73,5 +74,8 @@ def _called(call: ast.Call) -> str:
 
 def _texts(call: ast.Call, start: str) -> list[str]:
     values = [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "path")]
-    constants = (value.value for value in values if isinstance(value, ast.Constant))
-    return [text for text in constants if isinstance(text, str) and text.startswith(start)]
+    return [text for text in _strings(values) if text.startswith(start)]
+
+
+def _strings(nodes: Iterable[ast.AST | None]) -> list[str]:
+    return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]

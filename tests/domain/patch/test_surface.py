@@ -6,6 +6,7 @@ from paddock.domain.patch.surface import check_surface
 
 F = "def f(a, b=1) -> int: pass\n"
 FLAG = "parser.add_argument('--fast', '-f')\n"
+LONG = "0x" + "f" * 9000
 BASELINE = {
     "vllm/__init__.py": (
         "import typing\nATTRS = {'Engine': '.alias:Engine', 'start': '.engine:start'}\n"
@@ -60,6 +61,8 @@ HONEST = {
     "moved export": edit("vllm/engine.py", "def start(a, b=1): pass", "from .m import f as start"),
     "inlined base": edit("vllm/engine.py", "Core(Client):", "Core:\n def abort(self): pass"),
     "hidden file": {"vllm/.notes.py": F},
+    "long numbers": {"vllm/new.py": "environment_variables = {N: 1}; add_route('/', methods=[N])".replace("N", LONG)},
+    "long field": {"vllm/new.py": f"class FrontendArgs:\n a{'.b' * 1000}: int"},
 }
 INTERNAL = {
     "vllm.m.f: public object was removed.$": {"vllm/m.py": ""},
