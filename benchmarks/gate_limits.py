@@ -2,7 +2,8 @@
 
     python -m benchmarks.gate_limits FOLDER
 
-Each stands beside a patch of one line. Memory is the largest sum over the command and its children, in samples.
+Each stands beside a patch of one line. An honest patch is then checked on a busy machine.
+Memory is the largest sum over the command and its children, in samples.
 """
 
 import json
@@ -10,7 +11,7 @@ import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import median
 from subprocess import PIPE
@@ -19,6 +20,7 @@ import httpx
 import psutil
 
 from benchmarks.contest_home import PADDOCK, new_file, open_home
+from benchmarks.load_clients import running
 from benchmarks.portal import portal_of
 from paddock import demo
 from paddock.services.contest.campaigns import open_campaign, read_manifest
@@ -63,6 +65,13 @@ def check(file: Path) -> tuple[float, float, float, str]:
     return time.perf_counter() - started, sum(os.times()[2:4]) - cpu_before, peak / 1e6, verdict
 
 
+def check_while_busy(file: Path) -> tuple[float, float, float, str]:
+    with ExitStack() as spinners:
+        for _ in range(5 * len(os.sched_getaffinity(0))):
+            spinners.enter_context(running([sys.executable, "-c", "while True: pass"], Path(os.devnull), {}))
+        return check(file)
+
+
 def page_seconds(client: httpx.Client) -> float:
     time.sleep(0.05)
     return client.get("/api/v1/campaigns/demo").raise_for_status().elapsed.total_seconds()
@@ -96,6 +105,8 @@ if __name__ == "__main__":
         least = least or (seconds, megabytes)
         ratios = f"{seconds / least[0]:.1f} and {megabytes / least[1]:.1f} times"
         print(f"{name}: {seconds:.1f} s ({cpu:.1f} of CPU) and {megabytes:.0f} MB, or {ratios}. {verdict}", flush=True)
+    seconds, cpu, _, verdict = check_while_busy(folder / "a.patch")
+    print(f"The last again, with five busy processes for each core: {seconds:.1f} s ({cpu:.1f} of CPU). {verdict}")
     with portal_of(platform) as portal_url:
         time_the_portal(
             portal_url, issue_key(platform, "benchmark", "submitter")[1], patches["100,000 keyword arguments"]
