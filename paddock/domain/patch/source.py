@@ -74,9 +74,8 @@ def fingerprint(changes: Sequence[Change]) -> str:
     if any(found.sees_any_name for found in findings.values()):
         # Such code can see the names in the patch's other files too.
         for change in (change for change in changes if change.meaning.findings):
-            with deep_recursion():
-                before, after = (text and _spell(parse(text)) for text in (change.before, change.after))
-            if before != after:
+            after = _with_names(change.after)
+            if change.path in texts or after != _with_names(change.before):
                 texts[change.path] = after
     else:
         others = [*(c.before for c in real), *(c.meaning.text for c in real if c.path not in findings)]
@@ -122,15 +121,23 @@ def _meaning(path: str, text: str | None) -> Meaning:
     return Meaning(text)
 
 
+def _with_names(text: str | None) -> str | None:
+    with deep_recursion():
+        return text and _spell(parse(text))
+
+
 def _spell(node: object) -> str:
     """Like `ast.dump`, less docstrings, and less the empty fields that differ between versions of Python."""
     if isinstance(node, ast.Constant):
         value = node.value
         return hex(value) if isinstance(value, int) and value >= _TOO_LONG_FOR_DECIMAL else ascii(value)
-    # Lists, since recursion through a generator would use up the C stack.
+    # No generators: they are slower, and recursion through one would use up the C stack.
     if isinstance(node, ast.AST):
-        fields = [(name, _spell(value)) for name, value in ast.iter_fields(node) if value is not None]
-        return f"{type(node).__name__}({','.join(f'{name}={text}' for name, text in fields if text != '[]')})"
+        fields = []
+        for name in node._fields:
+            if (field := getattr(node, name, None)) is not None and (text := _spell(field)) != "[]":
+                fields.append(f"{name}={text}")
+        return f"{type(node).__name__}({','.join(fields)})"
     if isinstance(node, list):
         return f"[{','.join([_spell(item) for item in node if not _is_docstring(item)])}]"
     if isinstance(node, Alias):
