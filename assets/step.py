@@ -1,51 +1,100 @@
-"""What the steps of a track have in common."""
+"""Makes an asset from a function that calls a service and returns a `Report`."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
 from paddock.domain.checks import Check
+from paddock.domain.errors import Refused
+from paddock.domain.frozen import sha256
 from paddock.services.platform import Platform
+from paddock.services.submissions.tracks import why_ended
+from resources.stores import platform_of
 
 PlatformResource = dg.ResourceParam[Platform]
-Results = Iterator[dg.AssetCheckResult | dg.MaterializeResult[None]]
+
+PLANNED_TAG = "paddock/planned"
+STORED = ("platform", "ledger", "objects")
+ON_ENGINES = (*STORED, "registry", "engines", "hub")
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a step found for one partition. Without `metadata` it made nothing, and what follows it is skipped.
+
+    `is_repeat` says that the work was done before, so the metadata of that time stands. `fault` fails the step, after
+    its checks are shown.
+    """
+
+    metadata: Mapping[str, Any] | None = None
+    checks: Sequence[Check] = ()
+    is_repeat: bool = False
+    fault: Exception | None = None
+
+
+Step = Callable[[Platform, str], Report]
+Update = Callable[[Platform], Iterable[tuple[str, Report]]]
+
+# For each asset that `rate` or `publish` keeps up to date, the op that does so.
+UPDATES: dict[dg.AssetKey, dg.OpDefinition] = {}
 
 
 def step(
     key: str,
-    partitions: dg.PartitionsDefinition[str],
+    partitions: dg.DynamicPartitionsDefinition | None,
     *,
-    deps: Iterable[dg.AssetsDefinition | dg.AssetDep] = (),
+    deps: Iterable[dg.AssetsDefinition | dg.AssetSpec | dg.AssetDep] = (),
+    uses: Iterable[str] = STORED,
     checks: Mapping[str, str] | None = None,
-    kinds: Iterable[str] = (),
+    update: Update | None = None,
     pool: str | None = None,
-) -> Callable[[Callable[..., Results]], dg.AssetsDefinition]:
-    """An asset that may yield nothing, which skips what follows. `checks` maps a name to what it promises.
+    **spec: Any,
+) -> Callable[[Step], dg.AssetsDefinition]:
+    """An asset whose checks do not block, so that a rejection is a failed check in a run that succeeds.
 
-    Its checks do not block, so a rejection is a failed check in a run that succeeds.
+    `uses` names its resources, `checks` maps a name to what it promises, and `spec` goes to `AssetSpec`. `update`
+    makes all the partitions that lag behind the ledger, and gives each one's key and report.
     """
     asset_key = dg.AssetKey(key.split("/"))
+    name = asset_key.to_python_identifier()
 
-    def define(function: Callable[..., Results]) -> dg.AssetsDefinition:
+    def define(function: Step) -> dg.AssetsDefinition:
         with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
             check_specs = [
-                dg.AssetCheckSpec(name, asset=asset_key, description=promise, partitions_def=partitions)
-                for name, promise in (checks or {}).items()
+                dg.AssetCheckSpec(check, asset=asset_key, description=promise, partitions_def=partitions)
+                for check, promise in (checks or {}).items()
             ]
-        spec = dg.AssetSpec(
-            asset_key,
-            deps=deps,
-            description=function.__doc__,
-            group_name=asset_key.path[0],
-            kinds=set(kinds),
-            partitions_def=partitions,
-            skippable=True,
-        )
+        about = {"description": function.__doc__, "group_name": asset_key.path[0], **spec}
+
         # Subsetting makes the checks optional too: those after a failed gate are never reached.
-        name = asset_key.to_python_identifier()
-        return dg.multi_asset(name=name, specs=[spec], check_specs=check_specs, can_subset=True, pool=pool)(function)
+        @dg.multi_asset(
+            name=name,
+            specs=[dg.AssetSpec(asset_key, deps=deps, partitions_def=partitions, skippable=True, **about)],
+            check_specs=check_specs,
+            can_subset=True,
+            required_resource_keys=set(uses),
+            pool=pool,
+        )
+        def asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
+            if partitions is None or context.has_partition_key:
+                yield from _results(context, asset_key, function)
+            elif context.selected_asset_keys:
+                raise dg.Failure(f"{key} needs a partition of the set {partitions.name}.", allow_retries=False)
+            else:
+                # "Execute all" in the UI runs the checks with no partition.
+                for partition in context.instance.get_dynamic_partitions(str(partitions.name)):
+                    found = _call(context, function, partition).checks
+                    selected = [
+                        c for c in found if dg.AssetCheckKey(asset_key, c.name) in context.selected_asset_check_keys
+                    ]
+                    yield from _evaluations(asset_key, partition, selected)
+
+        if update:
+            UPDATES[asset_key] = _update_op(asset_key, partitions, update, set(uses))
+        return asset
 
     return define
 
@@ -55,13 +104,85 @@ def across(asset: dg.AssetsDefinition) -> dg.AssetDep:
     return dg.AssetDep(asset.key, partition_mapping=dg.AllPartitionMapping())
 
 
-def report(context: dg.AssetExecutionContext, checks: Iterable[Check], metadata: Mapping[str, Any] | None) -> Results:
-    """The checks, and a materialisation unless `metadata` is None, as far as the run selected them."""
+def is_planned(run: dg.DagsterRun) -> bool:
+    """Whether the plan asked for this run, and not a person. A re-execution inherits its parent's tags."""
+    return PLANNED_TAG in run.tags and run.parent_run_id is None
+
+
+def _results(context: dg.AssetExecutionContext, key: dg.AssetKey, function: Step) -> Iterator[Any]:
+    partition = context.partition_key if context.has_partition_key and context.assets_def.partitions_def else ""
+    report = _call(context, function, partition)
+    metadata = report.metadata
+    if metadata is None and not report.fault and "dagster/backfill" in context.run.tags:
+        # Dagster fails a backfill unless it gets each partition, and starts nothing that depends on a missing one.
+        metadata = {"not_made": why} if (why := why_ended(platform_of(context.run.run_id), partition)) else None
     if metadata is not None and context.selected_asset_keys:
-        yield dg.MaterializeResult(metadata={name: value for name, value in metadata.items() if value is not None})
-    selected = {key.name for key in context.selected_asset_check_keys}
-    for check in checks:
-        if check.name in selected:
-            yield dg.AssetCheckResult(
-                check_name=check.name, passed=check.passed, description=check.reason, metadata=check.evidence
-            )
+        earlier = _earlier(context.instance, key, partition) if report.is_repeat or not report.metadata else None
+        shown, version = _versioned(earlier or metadata)
+        yield dg.MaterializeResult(metadata=shown, data_version=dg.DataVersion(version))
+    for check in report.checks:
+        if dg.AssetCheckKey(key, check.name) in context.selected_asset_check_keys:
+            yield dg.AssetCheckResult(**_shown(check))
+    if report.fault:
+        raise report.fault
+
+
+def _call(context: dg.AssetExecutionContext, function: Step, partition: str) -> Report:
+    """A step that a person asks for out of turn has nothing to do, which is no fault."""
+    try:
+        return function(platform_of(context.run.run_id), partition)
+    except Refused as refusal:
+        if is_planned(context.run):
+            raise
+        context.log.warning(f"Nothing to do: {refusal}")
+        return Report()
+
+
+def _update_op(
+    key: dg.AssetKey, partitions: dg.DynamicPartitionsDefinition | None, update: Update, uses: set[str]
+) -> dg.OpDefinition:
+    name = f"update_{key.to_python_identifier()}"
+
+    @dg.op(name=name, ins={"after": dg.In(dg.Nothing)}, out=dg.Out(dg.Nothing), required_resource_keys=uses)
+    def update_op(context: dg.OpExecutionContext) -> Iterator[Any]:
+        reports = dict(update(platform_of(context.run.run_id)))
+        if partitions and reports:
+            context.instance.add_dynamic_partitions(str(partitions.name), list(reports))
+        for partition, report in reports.items():
+            if report.metadata is not None and not (report.is_repeat and _earlier(context.instance, key, partition)):
+                shown, version = _versioned(report.metadata)
+                tags = {"dagster/data_version": version, "dagster/data_version_is_user_provided": "true"}
+                yield dg.AssetMaterialization(key, metadata=shown, partition=partition or None, tags=tags)
+            yield from _evaluations(key, partition, report.checks)
+
+    return update_op
+
+
+def _versioned(metadata: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    """The metadata as Dagster stores it, and a data version that changes only when that does."""
+    values = {name: value for name, value in metadata.items() if value is not None}
+    shown: dict[str, Any] = dict(dg.AssetMaterialization("any", metadata=values).metadata)
+    return shown, sha256(dg.serialize_value(shown).encode())[:16]
+
+
+def _earlier(instance: dg.DagsterInstance, key: dg.AssetKey, partition: str) -> Mapping[str, Any] | None:
+    wanted = dg.AssetRecordsFilter(key, asset_partitions=[partition] if partition else None)
+    last = [record.asset_materialization for record in instance.fetch_materializations(wanted, limit=1).records]
+    return last[0].metadata if last and last[0] else None
+
+
+def _evaluations(key: dg.AssetKey, partition: str, checks: Iterable[Check]) -> list[dg.AssetCheckEvaluation]:
+    return [dg.AssetCheckEvaluation(asset_key=key, partition=partition, **_shown(check)) for check in checks]
+
+
+def _shown(check: Check) -> dict[str, Any]:
+    """A check that passed with a warning, or without being tested, is shown as a warning."""
+    untested = "It could not be tested." if check.evidence.get("tested") is False else None
+    warning = (check.evidence.get("warning") or untested) if check.passed else None
+    return {
+        "check_name": check.name,
+        "passed": check.passed and not warning,
+        "severity": dg.AssetCheckSeverity.WARN if warning else dg.AssetCheckSeverity.ERROR,
+        "description": str(warning) if warning else check.reason,
+        "metadata": check.evidence,
+    }

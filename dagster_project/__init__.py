@@ -1,1 +1,5 @@
 """What Dagster loads: definitions, jobs, sensors and instance settings."""
+
+from paddock import _aliases
+
+_aliases.serve(__name__)

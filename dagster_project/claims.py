@@ -1,35 +1,50 @@
-"""Ties a Dagster run to its claim in the ledger."""
+"""Ties a Dagster run to its claim in the ledger, and ends the runs that never will by themselves."""
 
 import os
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
+from assets.step import PLANNED_TAG, is_planned
+from dagster_project.jobs import STEPS
 from paddock.adapters import processes
+from paddock.adapters.clock import now
 from paddock.adapters.ledger.claims import Claim
 from paddock.domain.scheduling.plan import Work
 from paddock.services.devices import BY_HAND
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
+from paddock.services.scheduling.server import UP_SINCE
+from resources.stores import PROCESS_TAG, platform_for
 
 ATTEMPT_TAG = "paddock/attempt"
-PROCESS_TAG = "paddock/process"
 INTERRUPTED = "The run was interrupted."
+
+Status = dg.DagsterRunStatus
+UNDER_WAY = [Status.QUEUED, Status.STARTING, Status.STARTED]
 
 
 def tags_for(claim: Claim) -> dict[str, str]:
-    return {ATTEMPT_TAG: str(claim.attempt)}
+    return {PLANNED_TAG: "true", ATTEMPT_TAG: str(claim.attempt)}
 
 
-@dg.resource(description="The stores of PADDOCK_HOME. A run holds the device for as long as it has this resource.")
+def work_of(run: dg.DagsterRun) -> Work:
+    return Work(run.job_name, run.tags.get("dagster/partition", "")) if is_planned(run) else BY_HAND
+
+
+def launched_work(instance: dg.DagsterInstance) -> list[Work]:
+    """The planned work that has a run under way."""
+    runs = instance.get_runs(dg.RunsFilter(statuses=UNDER_WAY, tags={PLANNED_TAG: "true"}))
+    return [work_of(run) for run in runs if is_planned(run)]
+
+
+@dg.resource(description="The library over PADDOCK_HOME. A run holds the device for as long as it has this resource.")
 def platform_resource(context: dg.InitResourceContext) -> Iterator[Platform]:
-    run, instance, platform = context.run, context.instance, Platform()
+    run, instance = context.run, context.instance
     assert run is not None and instance is not None
-    instance.add_run_tags(run.run_id, {PROCESS_TAG: f"{run.run_id} {processes.identity(os.getpid())}"})
-    claimed, attempt = BY_HAND, None
-    if run.tags.get(ATTEMPT_TAG, "").isdigit():
-        claimed, attempt = Work(run.job_name, run.tags.get("dagster/partition", "")), int(run.tags[ATTEMPT_TAG])
-    with work.holding(platform, claimed, attempt, run.run_id) as outcome:
+    platform, attempt = platform_for(context), int(run.tags[ATTEMPT_TAG]) if is_planned(run) else None
+    with work.holding(platform, work_of(run), attempt, run.run_id) as outcome:
         platform.check()
         try:
             yield platform
@@ -52,14 +67,35 @@ def step_failure(instance: dg.DagsterInstance, run_id: str) -> str | None:
 
 
 def release_abandoned_run(platform: Platform, instance: dg.DagsterInstance) -> None:
-    """Dagster cannot tell that a run was killed, and would keep its slot in the pool for ever."""
+    """Ends the claims and runs whose process is gone. Dagster cannot tell, and would keep their slots for ever."""
     while work.release_if_abandoned(platform):
         pass
-    started = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING])
-    for run in instance.get_runs(started):
+    for record in instance.get_run_records(dg.RunsFilter(statuses=[Status.STARTING, Status.STARTED, Status.CANCELING])):
         # A re-execution inherits its parent's tags, so the process is tagged with the run's id too.
-        owner, _, process = run.tags.get(PROCESS_TAG, "").partition(" ")
-        # Dagster's own monitoring watches the runs that are pods.
-        is_visible = processes.is_here(process) or not platform.ledger.is_shared
-        if owner == run.run_id and is_visible and not processes.find(process):
-            instance.report_run_failed(run, "Its process was killed. Paddock plans the work again.")
+        owner, _, process = (run := record.dagster_run).tags.get(PROCESS_TAG, "").partition(" ")
+        if owner == run.run_id:
+            # Dagster's own monitoring watches the runs that are pods.
+            if (processes.is_here(process) or not platform.ledger.is_shared) and not processes.find(process):
+                instance.report_run_failed(run, "Its process was killed. Paddock plans the work again.")
+        elif run.status != Status.STARTING and record.start_time and run.job_name not in (*STEPS, "notify"):
+            # An operator's own job may use none of our resources, and then has no tag.
+            continue
+        elif run.status == Status.CANCELING:
+            instance.report_run_canceled(run, "It was terminated before it started.")
+        elif record.update_timestamp < _oldest_start(platform):
+            instance.report_run_failed(run, f"{work.DID_NOT_START} Paddock plans the work again.")
+
+
+def record_failed_starts(platform: Platform, instance: dg.DagsterInstance) -> None:
+    """Counts the planned runs that have just failed without a claim as faults, so that their work is put off."""
+    lately = dg.RunsFilter(
+        statuses=[Status.FAILURE], tags={PLANNED_TAG: "true"}, updated_after=now() - timedelta(minutes=1)
+    )
+    for run in filter(is_planned, instance.get_runs(lately)):
+        work.record_failed_start(platform, work_of(run), int(run.tags[ATTEMPT_TAG]))
+
+
+def _oldest_start(platform: Platform) -> datetime:
+    """A run that was launched before this, and has not started, never will."""
+    restarted = 0 if platform.ledger.is_shared else float(os.environ.get(UP_SINCE, 0))
+    return max(datetime.fromtimestamp(restarted, UTC), now() - platform.site.launch_term)

@@ -2,17 +2,25 @@
 
 import dagster as dg
 
+from assets.sources import SOURCES
 from dagster_project.claims import platform_resource
 from dagster_project.instance import step_outputs
-from dagster_project.jobs import ASSETS, JOBS
-from dagster_project.sensors import inbox_files, planned_work, webhook
+from dagster_project.jobs import ASSETS, JOBS, notify
+from dagster_project.sensors import daemon_heartbeat, inbox_files, planned_work, webhook
 from paddock.adapters.home import Home
+from resources.stores import STORES
+
+_home = Home.from_environment()
 
 defs = dg.Definitions(
-    assets=ASSETS,
-    jobs=JOBS,
-    sensors=[inbox_files, planned_work, webhook],
-    resources={"platform": platform_resource, **step_outputs(Home.from_environment())},
+    assets=[*SOURCES, *ASSETS],
+    jobs=[*JOBS, notify],
+    sensors=[inbox_files, planned_work, webhook, daemon_heartbeat],
+    resources={
+        "platform": platform_resource,
+        **{name: store.of(_home) for name, store in STORES.items()},
+        **step_outputs(_home),
+    },
     # A process for each step would cost more than most steps take, and a run holds one claim throughout.
     executor=dg.in_process_executor,
 )

@@ -1,26 +1,34 @@
-"""Works off the plan with no daemon: the same jobs as the sensor launches, in this process."""
+"""Works off the plan with no daemon: the same jobs as the sensor launches, in this process.
+
+The command line runs this module as a program.
+"""
 
 import logging
 import os
+import signal
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from multiprocessing.connection import Connection
 
 import dagster as dg
 from filelock import FileLock
 
 from dagster_project.claims import INTERRUPTED, release_abandoned_run, step_failure, tags_for
 from dagster_project.definitions import defs
-from dagster_project.instance import instance_folder
+from dagster_project.history import catch_up
 from dagster_project.jobs import partition_set
 from paddock.adapters.ledger.claims import Claim
-from paddock.domain.errors import PlatformFault
+from paddock.domain.errors import PaddockError, PlatformFault
 from paddock.domain.scheduling.plan import Work
 from paddock.services import notices
 from paddock.services.contest import inbox
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
+from paddock.services.scheduling.instance import instance_folder
+from paddock.services.scheduling.watching import is_settled
 from paddock.services.warehouse.query import ensure_catalog
 
 log = logging.getLogger("paddock")
@@ -37,10 +45,12 @@ def work_off(platform: Platform, until: Callable[[], bool] = lambda: False) -> l
     ensure_catalog(platform)
     _report(platform)
     with open_instance(platform) as instance, work.present(platform):
+        catch_up(platform, instance)
         while inbox.waiting_files(platform) or any(failures[each] < TRIES for each in work.planned(platform)):
             if until():
                 return done
-            inbox.collect(platform)
+            if inbox.has_settled_files(platform) and (error := _run(instance, Work("inbox"), {})):
+                raise PlatformFault(f"The inbox cannot be emptied: {error}")
             release_abandoned_run(platform, instance)
             claim = work.claim_next(platform, lambda each, _: failures[each] < TRIES, here=True)
             if claim is None:
@@ -63,24 +73,30 @@ def execute(platform: Platform, instance: dg.DagsterInstance, claim: Claim) -> s
     """Runs the claim's job, and returns its error."""
     error: str | None = INTERRUPTED
     try:
-        if partitions := partition_set(claim.work.job):
-            instance.add_dynamic_partitions(str(partitions.name), [claim.work.partition])
-        result = defs.resolve_job_def(claim.work.job).execute_in_process(
-            run_config=_QUIET,
-            instance=instance,
-            partition_key=claim.work.partition or None,
-            tags=tags_for(claim),
-            raise_on_error=False,
-        )
-        error = None if result.success else step_failure(instance, result.run_id) or "The run could not start."
-        # Dagster turns Ctrl-C into a failed step, which must not be tried again.
-        if error == INTERRUPTED:
-            raise KeyboardInterrupt
-    except dg.DagsterExecutionInterruptedError:
-        raise KeyboardInterrupt from None
+        error = _run(instance, claim.work, tags_for(claim))
     finally:
         # The run releases the claim itself, unless it failed before it could adopt it.
         work.release(platform, claim, error)
+    return error
+
+
+def _run(instance: dg.DagsterInstance, wanted: Work, tags: dict[str, str]) -> str | None:
+    try:
+        if partitions := partition_set(wanted.job):
+            instance.add_dynamic_partitions(str(partitions.name), [wanted.partition])
+        result = defs.resolve_job_def(wanted.job).execute_in_process(
+            run_config=_QUIET,
+            instance=instance,
+            partition_key=wanted.partition or None,
+            tags=tags,
+            raise_on_error=False,
+        )
+    except dg.DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
+    error = None if result.success else step_failure(instance, result.run_id) or "The run could not start."
+    # Dagster turns Ctrl-C into a failed step, which must not be tried again.
+    if error == INTERRUPTED:
+        raise KeyboardInterrupt
     return error
 
 
@@ -100,3 +116,28 @@ def open_instance(platform: Platform) -> Iterator[dg.DagsterInstance]:
         instance = dg.DagsterInstance.from_config(str(folder))
     with instance:
         yield instance
+
+
+def _main(parent: Connection, submission_id: str) -> None:
+    """Sends `run_worker` the log, and then the work that was done or the error."""
+
+    class ToParent(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            parent.send(logging.makeLogRecord({"levelno": record.levelno, "msg": record.getMessage()}))
+
+    log.addHandler(ToParent())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        platform = Platform()
+        parent.send(work_off(platform, lambda: bool(submission_id) and is_settled(platform, submission_id)))
+    except PaddockError as error:
+        parent.send(PlatformFault(str(error)))
+    except (OSError, KeyboardInterrupt) as error:
+        parent.send(error)
+
+
+if __name__ == "__main__":
+    _main(Connection(int(sys.argv[1]), readable=False), sys.argv[2])

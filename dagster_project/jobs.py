@@ -1,4 +1,4 @@
-"""One job for each kind of planned work."""
+"""One job for each kind of planned work, and those that take the inbox and send notices."""
 
 import dagster as dg
 
@@ -10,38 +10,78 @@ from assets.arena.latency_profile import latency_profile
 from assets.arena.life_cycle import life_cycle
 from assets.arena.model_weights import model_weights
 from assets.arena.ratings import battles, imports, ratings, voids
-from assets.arena.standing import standing
+from assets.arena.standing import imported_standing, standing
 from assets.contest.baseline_engine import baseline_engine
 from assets.contest.deployed_engine import deployed_engine
 from assets.contest.engine_image import engine_image
+from assets.contest.inbox import inbox
 from assets.contest.patch_artifact import patch_artifact
 from assets.contest.patched_source import patched_source
 from assets.contest.round_draw import round_draw
 from assets.contest.round_result import round_result
+from assets.contest.standing import standing as patch_standing
 from assets.contest.stress_metrics import stress_metrics
 from assets.contest.verdict import verdict
+from assets.step import UPDATES
 from assets.warehouse.tables import arena_leaderboard, contest_leaderboard, published, rating_history
+from paddock.services import notices
+from resources.stores import platform_of
 
 STEPS = {
     "intake": [patch_artifact, patched_source, engine_image],
     "open_round": [round_draw, baseline_engine],
     "seat": [deployed_engine, stress_metrics, verdict],
-    "close_round": [round_result, contest_leaderboard],
+    "close_round": [round_result],
     # A job of its own, so that a cluster gives a GPU to this step and to no other.
     "quantize": [model_weights],
     "deploy": [model_weights, arena_engine.deployed_engine, arena_stress.stress_metrics],
     "assess": [latency_profile, family_friendly_score],
     "judge": [judged_battles],
-    "rate": [imports, voids, battles, ratings, life_cycle, arena_leaderboard, rating_history],
+    "rate": [
+        imports,
+        voids,
+        battles,
+        ratings,
+        life_cycle,
+        standing,
+        imported_standing,
+        arena_leaderboard,
+        rating_history,
+    ],
     "standing": [standing],
-    # A rejection or a withdrawal changes the leaderboard outside any round.
-    "publish": [*published, contest_leaderboard],
+    "publish": [*published, contest_leaderboard, patch_standing],
+    "inbox": [inbox],
 }
 
 ASSETS = list({asset.key: asset for steps in STEPS.values() for asset in steps}.values())
-JOBS = [dg.define_asset_job(name, selection=steps) for name, steps in STEPS.items()]
+# These take no key. One run updates every partition that lags, of several sets, which no job of assets can do.
+_UPDATING = ("rate", "publish")
 
 
 def partition_set(job: str) -> dg.DynamicPartitionsDefinition | None:
-    partitions = STEPS[job][0].partitions_def
+    partitions = None if job in _UPDATING else STEPS[job][0].partitions_def
     return partitions if isinstance(partitions, dg.DynamicPartitionsDefinition) else None
+
+
+def _updating_job(name: str) -> dg.JobDefinition:
+    @dg.job(name=name, description="Updates each partition that lags behind the ledger.")
+    def job() -> None:
+        done: dict[dg.AssetKey, object] = {}
+        for asset in STEPS[name]:
+            done[asset.key] = UPDATES[asset.key](after=[done[key] for key in done if key in asset.dependency_keys])
+
+    return job
+
+
+@dg.op(required_resource_keys={"ledger"})
+def send_notices(context: dg.OpExecutionContext) -> None:
+    context.log.info(f"Sent {notices.deliver(platform_of(context.run.run_id))} notices.")
+
+
+@dg.job
+def notify() -> None:
+    """Reports verdicts, changes of the lead and failures to PADDOCK_WEBHOOK_URL."""
+    send_notices()
+
+
+JOBS = [_updating_job(name) if name in _UPDATING else dg.define_asset_job(name, steps) for name, steps in STEPS.items()]

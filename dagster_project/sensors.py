@@ -1,42 +1,42 @@
-"""The sensors that take a submission to its verdict with nobody watching."""
+"""The sensors that take a submission to its verdict with nobody watching. Three only look, and ask for runs."""
 
 from functools import cache
+from itertools import takewhile
 
 import dagster as dg
 
-from dagster_project.claims import release_abandoned_run, tags_for
-from dagster_project.jobs import JOBS, partition_set
+from dagster_project.claims import UNDER_WAY, launched_work, record_failed_starts, release_abandoned_run, tags_for
+from dagster_project.history import catch_up
+from dagster_project.jobs import JOBS, notify, partition_set
 from paddock.adapters.clock import now
 from paddock.adapters.home import Home
 from paddock.adapters.ledger.claims import Claim
-from paddock.domain.scheduling.plan import is_due
+from paddock.domain.scheduling.plan import Fault, is_due
 from paddock.services import notices
 from paddock.services.contest import inbox
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
 
 _platform = cache(Platform)
+_RUNNING = dg.DefaultSensorStatus.RUNNING
 
 
-@dg.sensor(minimum_interval_seconds=5, default_status=dg.DefaultSensorStatus.RUNNING)
-def inbox_files() -> dg.SkipReason:
-    """Submits the files dropped in the object store's inbox."""
-    taken = inbox.collect(_platform(Home.from_environment()))
-    return dg.SkipReason(f"Submitted {', '.join(patch.id for patch in taken)}." if taken else "The inbox is empty.")
+@dg.sensor(job_name="inbox", minimum_interval_seconds=5, default_status=_RUNNING)
+def inbox_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+    """Asks for a run when files have been dropped in the object store's inbox."""
+    if inbox.has_settled_files(_platform(Home.from_environment())):
+        return _one_run(context.instance, "inbox")
+    return dg.SkipReason("The inbox is empty.")
 
 
-@dg.sensor(jobs=JOBS, minimum_interval_seconds=2, default_status=dg.DefaultSensorStatus.RUNNING)
+@dg.sensor(jobs=JOBS, minimum_interval_seconds=2, default_status=_RUNNING)
 def planned_work(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Claims the work that has a free lane, and asks for its partitions and its runs."""
+    """Asks for the runs and partitions of the work that has a free lane. Each run then takes its own claim."""
     platform = _platform(Home.from_environment())
-    platform.engine_users.note_daemon()
-    release_abandoned_run(platform, context.instance)
-    claims = []
-    while claim := work.claim_next(platform, lambda _, fault: is_due(fault, now()), here=False):
-        claims.append(claim)
+    claims = work.next_claims(platform, lambda _, fault: is_due(fault, now()), launched_work(context.instance))
     if not claims:
         return dg.SensorResult(skip_reason="Nothing is due, or other work holds the device.")
-    # No run key: the claim already keeps work from running twice, and a run key would block its retry.
+    # No run key, which would block a retry.
     requests = [
         dg.RunRequest(job_name=c.work.job, partition_key=c.work.partition or None, tags=run_tags(platform, c))
         for c in claims
@@ -47,10 +47,24 @@ def planned_work(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     return dg.SensorResult(run_requests=requests, dynamic_partitions_requests=additions)
 
 
-@dg.sensor(minimum_interval_seconds=5, default_status=dg.DefaultSensorStatus.RUNNING)
-def webhook() -> dg.SkipReason:
-    """Reports verdicts, changes of the lead and failures to PADDOCK_WEBHOOK_URL."""
-    return dg.SkipReason(f"Sent {notices.deliver(_platform(Home.from_environment()))} notices.")
+@dg.sensor(job=notify, minimum_interval_seconds=5, default_status=_RUNNING)
+def webhook(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+    """Asks for a run when there are notices for PADDOCK_WEBHOOK_URL."""
+    if notices.are_waiting(_platform(Home.from_environment())):
+        return _one_run(context.instance, "notify")
+    return dg.SkipReason("There is no notice to send.")
+
+
+@dg.sensor(minimum_interval_seconds=2, default_status=_RUNNING)
+def daemon_heartbeat(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+    """Keeps the engines' leases alive, and clears away runs that died. Leave it running."""
+    if context.last_tick_completion_time is None:
+        return dg.SkipReason("A first tick, or a previewed one, changes nothing.")
+    work.keep_engines(platform := _platform(Home.from_environment()))
+    release_abandoned_run(platform, context.instance)
+    record_failed_starts(platform, context.instance)
+    catch_up(platform, context.instance)
+    return dg.SkipReason("The daemon is alive.")
 
 
 def run_tags(platform: Platform, claim: Claim) -> dict[str, str]:
@@ -60,3 +74,14 @@ def run_tags(platform: Platform, claim: Claim) -> dict[str, str]:
     from dagster_project.pods import gpu_run_tags
 
     return tags_for(claim) | gpu_run_tags(platform.home.settings().kubernetes)
+
+
+def _one_run(instance: dg.DagsterInstance, job: str) -> dg.RunRequest | dg.SkipReason:
+    """A request, unless the job is running. After a failure it waits, as planned work does."""
+    latest = instance.get_run_records(dg.RunsFilter(job_name=job), limit=8)
+    if any(record.dagster_run.status in UNDER_WAY for record in latest):
+        return dg.SkipReason(f"A run of {job} is under way.")
+    failed = list(takewhile(lambda record: record.dagster_run.is_failure, latest))
+    if failed and not is_due(Fault(len(failed), failed[0].update_timestamp, ""), now()):
+        return dg.SkipReason(f"The last run of {job} failed, and the next is put off.")
+    return dg.RunRequest()

@@ -1,12 +1,13 @@
-import dagster as dg
-
 from assets.arena.stress_metrics import stress_metrics
 from assets.partitions import ACCELERATOR
-from assets.step import PlatformResource
+from assets.sources import votes
+from assets.step import ON_ENGINES, Report, step
 from paddock.services.arena.judging import judge_battles
+from paddock.services.platform import Platform
 
 
-@dg.asset(key_prefix="arena", group_name="arena", deps=[stress_metrics], kinds={"vllm"}, pool=ACCELERATOR)
-def judged_battles(platform: PlatformResource) -> dg.MaterializeResult[None]:
+@step("arena/judged_battles", None, deps=[stress_metrics, votes], uses=ON_ENGINES, kinds={"vllm"}, pool=ACCELERATOR)
+def judged_battles(platform: Platform, _: str) -> Report:
     """A batch of battles on which a model votes, for models that people have not voted on enough."""
-    return dg.MaterializeResult(metadata={"battles": judge_battles(platform)})
+    judged = judge_battles(platform)
+    return Report({"battles": judged}, is_repeat=not judged)

@@ -1,11 +1,15 @@
-import dagster as dg
-
 from assets.arena.ratings import ratings
-from assets.step import PlatformResource
+from assets.step import Report, step
 from paddock.services.arena.life_cycle import apply_rules
+from paddock.services.platform import Platform
 
 
-@dg.asset(key_prefix="arena", group_name="arena", deps=[ratings])
-def life_cycle(platform: PlatformResource) -> dg.MaterializeResult[None]:
+def _apply(platform: Platform) -> Report:
+    changed = {model.id: model.status for model in apply_rules(platform)}
+    return Report({"changed": changed}, is_repeat=not changed)
+
+
+@step("arena/life_cycle", None, deps=[ratings], update=lambda platform: [("", _apply(platform))])
+def life_cycle(platform: Platform, _: str) -> Report:
     """Deactivates models that are surely below their arena's cut, and tears down those long inactive."""
-    return dg.MaterializeResult(metadata={"changed": {model.id: model.status for model in apply_rules(platform)}})
+    return _apply(platform)

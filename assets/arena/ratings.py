@@ -1,27 +1,40 @@
-import dagster as dg
+from collections.abc import Iterator
 
 from assets.arena.judged_battles import judged_battles
-from assets.step import PlatformResource
+from assets.partitions import arenas
+from assets.sources import votes
+from assets.step import STORED, Report, step
 from assets.warehouse.table import table_asset
-from paddock.services.arena.arenas import list_arenas
-from paddock.services.arena.ratings import fit_ratings
+from paddock.services.arena.ratings import fit_battles
+from paddock.services.platform import Platform
+from paddock.services.warehouse.publish import stale_partitions
 
-imports = table_asset("imports", [])
-voids = table_asset("voids", [])
-battles = table_asset("battles", [judged_battles, imports, voids], group="arena")
+imports = table_asset("imports", [votes], partitions=arenas)
+voids = table_asset("voids", [votes], partitions=arenas)
+battles = table_asset("battles", [votes, judged_battles, imports, voids], "arena", arenas)
 
 
-@dg.asset(key_prefix="arena", group_name="arena", deps=[battles], kinds={"duckdb", "numpy"})
-def ratings(platform: PlatformResource) -> dg.MaterializeResult[None]:
-    """Bradley-Terry ratings with intervals, from pair counts to which only the new battles are added."""
+def _fit(platform: Platform, arena: str) -> Report:
     fits = {
-        f"{board.arena}, judged by {board.judged_by}": {
+        board.judged_by: {
             "battles": board.battles,
             "models": len(board.rows),
             "groups": max((row.component for row in board.rows), default=0),
             "length_effect": board.length_effect,
+            "rated_at": board.rated_at.isoformat(),
         }
-        for arena in list_arenas(platform)
-        for board in fit_ratings(platform, arena.name)
+        for board in fit_battles(platform, arena)
     }
-    return dg.MaterializeResult(metadata={"fits": fits})
+    return Report({"fits": fits})
+
+
+def _changed(platform: Platform) -> Iterator[tuple[str, Report]]:
+    # New battles leave both of these stale, and they are written after the fit.
+    stale = stale_partitions(platform, "arena_leaderboard") | stale_partitions(platform, "rating_history")
+    return ((arena, _fit(platform, arena)) for arena in stale)
+
+
+@step("arena/ratings", arenas, deps=[battles], uses=[*STORED, "warehouse"], update=_changed, kinds={"duckdb", "numpy"})
+def ratings(platform: Platform, arena: str) -> Report:
+    """Bradley-Terry ratings with intervals, from pair counts to which only the new battles are added."""
+    return _fit(platform, arena)

@@ -1,50 +1,65 @@
-from typing import Any
-from urllib.parse import quote, unquote
+"""Competitors' standings. Each is reported only when it really changes."""
 
-import dagster as dg
+import re
+from collections.abc import Iterator
+from functools import partial
+from urllib.parse import unquote
 
+from assets.arena.family_friendly_score import family_friendly_score
+from assets.arena.life_cycle import life_cycle
 from assets.arena.ratings import ratings
-from assets.partitions import models
-from assets.step import PlatformResource, Results, report, step
+from assets.partitions import imported_competitors, models
+from assets.step import Report, across, step
 from paddock.domain.arena.rows import ArenaRow
+from paddock.domain.frozen import sha256
 from paddock.services.arena.arenas import list_arenas
 from paddock.services.arena.progress import get_model
 from paddock.services.arena.standings import changed_standings, mark_reported, standings
 from paddock.services.platform import Platform
 
 _SHOWN = {"judged_by", "celo_rating", "rating_low", "rating_high", "rank", "num_battles", "win_ratio", "flag"}
-_IMPORTED = ":"
+# Dagster refuses these in a key, or reads them as a list or a range.
+_RESERVED = re.compile(r"\.{3,}|[|,\[\]\x00-\x1f]")
 
 
-@step("arena/standing", models, deps=[ratings])
-def standing(context: dg.AssetExecutionContext, platform: PlatformResource) -> Results:
-    """One competitor's rating, win ratio and eligibility. It is reported when it really changes."""
-    arena, imported, name = context.partition_key.rpartition(_IMPORTED)
-    if found := standings(platform, arena if imported else get_model(platform, name).arena).get(unquote(name)):
-        yield from report(context, [], _metadata(found[0]))
-
-
-def report_changed_standings(instance: dg.DagsterInstance, platform: Platform) -> dict[str, int]:
-    """As events without a run, so that a refresh is one run however many models there are."""
-    reported = 0
+def _changed(platform: Platform, *, imported: bool) -> Iterator[tuple[str, Report]]:
     for arena in list_arenas(platform):
-        changed = changed_standings(platform, arena.name)
-        rows = {_partition(row): row for row, _ in changed.values()}
-        instance.add_dynamic_partitions(str(models.name), list(rows))
-        for partition, row in rows.items():
-            event = dg.AssetMaterialization(standing.key, partition=partition, metadata=_metadata(row))
-            instance.report_runless_asset_event(event)
-        mark_reported(platform, arena.name, {name: new for name, (_, new) in changed.items()})
-        reported += len(rows)
-    return {"standings_reported": reported}
+        changed = [
+            each for each in changed_standings(platform, arena.name).values() if imported != bool(each[0].status)
+        ]
+        yield from ((_key(row), _report(row)) for row, _ in changed)
+        mark_reported(platform, arena.name, {row.submission_id: new for row, new in changed})
 
 
-def _partition(row: ArenaRow) -> str:
-    """An imported name is any text, and Dagster gives some characters in a key a meaning."""
-    name = quote(row.submission_id, safe="").replace("..", ".%2E")
-    return row.submission_id if row.status else f"{row.arena}{_IMPORTED}{name}"
+@step(
+    "arena/standing",
+    models,
+    deps=[across(ratings), life_cycle, family_friendly_score],
+    update=partial(_changed, imported=False),
+)
+def standing(platform: Platform, key: str) -> Report:
+    """A model's rating, win ratio and eligibility."""
+    # Imported competitors were once in this set too, as ARENA:NAME with the name percent-encoded.
+    arena, imported, name = key.rpartition(":")
+    found = standings(platform, arena if imported else get_model(platform, name).arena).get(unquote(name))
+    return _report(found[0]) if found else Report()
 
 
-def _metadata(row: ArenaRow) -> dict[str, Any]:
-    shown = row.model_dump(include={*_SHOWN, "submission_id", "ineligible_reason"}, exclude_none=True)
-    return {**shown, "eligible": row.ineligible_reason is None}
+@step("arena/imported_standing", imported_competitors, deps=[across(ratings)], update=partial(_changed, imported=True))
+def imported_standing(platform: Platform, key: str) -> Report:
+    """The rating and win ratio of a competitor that is known only from imported votes. Its key is ARENA:NAME."""
+    rows = (row for row, _ in standings(platform, key.partition(":")[0]).values())
+    return next((_report(row) for row in rows if _key(row) == key), Report())
+
+
+def _key(row: ArenaRow) -> str:
+    """A name that has to be altered gets a short hash, so that no two share a key."""
+    if row.status:
+        return row.submission_id
+    name, altered = _RESERVED.subn("_", row.submission_id)
+    return f"{row.arena}:{name}" + (f" ~{sha256(row.submission_id.encode())[:8]}" if altered else "")
+
+
+def _report(row: ArenaRow) -> Report:
+    shown = row.model_dump(include={*_SHOWN, "submission_id", "ineligible_reason"})
+    return Report({**shown, "eligible": row.ineligible_reason is None})

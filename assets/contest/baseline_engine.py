@@ -1,15 +1,14 @@
-import dagster as dg
-
 from assets.contest.round_draw import round_draw
 from assets.partitions import ACCELERATOR, rounds
-from assets.step import PlatformResource, Results, report, step
+from assets.step import ON_ENGINES, Report, step
 from paddock.services.contest.rounds import prepare_baseline
+from paddock.services.platform import Platform
 
 
-@step("contest/baseline_engine", rounds, deps=[round_draw], kinds=["vllm"], pool=ACCELERATOR)
-def baseline_engine(context: dg.AssetExecutionContext, platform: PlatformResource) -> Results:
+@step("contest/baseline_engine", rounds, deps=[round_draw], uses=ON_ENGINES, kinds={"vllm"}, pool=ACCELERATOR)
+def baseline_engine(platform: Platform, round_id: str) -> Report:
     """Unpatched vLLM, and its own reply to each prompt. It waits, frozen, for the round's seats."""
-    if prepared := prepare_baseline(platform, context.partition_key):
+    if prepared := prepare_baseline(platform, round_id):
         reference, engine = prepared
         metadata = {
             "digest": engine and engine.lease.image_digest,
@@ -19,4 +18,5 @@ def baseline_engine(context: dg.AssetExecutionContext, platform: PlatformResourc
             "truncated_prompts": sum(question.truncated for question in reference.questions),
             "stop_prompts": len(reference.stop_questions),
         }
-        yield from report(context, [], metadata)
+        return Report(metadata, is_repeat=engine is None)
+    return Report()

@@ -1,18 +1,22 @@
-import dagster as dg
-
 from assets.contest.baseline_engine import baseline_engine
 from assets.contest.engine_image import engine_image
 from assets.partitions import ACCELERATOR, patches
-from assets.step import PlatformResource, Results, across, report, step
+from assets.step import ON_ENGINES, Report, across, step
 from paddock.services.contest.seats import Seating
+from paddock.services.platform import Platform
 
 
 @step(
-    "contest/deployed_engine", patches, deps=[engine_image, across(baseline_engine)], kinds=["vllm"], pool=ACCELERATOR
+    "contest/deployed_engine",
+    patches,
+    deps=[engine_image, across(baseline_engine)],
+    uses=ON_ENGINES,
+    kinds={"vllm"},
+    pool=ACCELERATOR,
 )
-def deployed_engine(context: dg.AssetExecutionContext, platform: PlatformResource) -> Results:
+def deployed_engine(platform: Platform, patch_id: str) -> Report:
     """The candidate, started from its image in the sandbox. If it will not start, the verdict says so."""
-    seating = Seating(platform, context.partition_key)
+    seating = Seating(platform, patch_id)
     engine = seating.deploy()
     metadata = {
         "round": seating.seat.round_id,
@@ -21,4 +25,4 @@ def deployed_engine(context: dg.AssetExecutionContext, platform: PlatformResourc
         "start_seconds": engine and engine.lease.start_seconds,
         "failures": [launch.failure for launch in seating.launches() if launch.failure] or None,
     }
-    yield from report(context, [], metadata)
+    return Report(metadata, is_repeat=seating.seat.status != "pending")

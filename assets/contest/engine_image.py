@@ -2,15 +2,16 @@ import dagster as dg
 
 from assets.contest.patched_source import patched_source
 from assets.partitions import patches
-from assets.step import PlatformResource, Results, report, step
+from assets.step import STORED, Report, step
 from paddock.services.contest import intake
+from paddock.services.platform import Platform
 
 CHECKS = {"compiles": "Kernel sources, if the patch changes any, compile and link within the limits."}
 
 
-@step("contest/engine_image", patches, deps=[patched_source], checks=CHECKS, kinds=["oci"])
-def engine_image(context: dg.AssetExecutionContext, platform: PlatformResource) -> Results:
+@step("contest/engine_image", patches, deps=[patched_source], uses=[*STORED, "registry"], checks=CHECKS, kinds={"oci"})
+def engine_image(platform: Platform, patch_id: str) -> Report:
     """The baseline plus one layer of changed files and rebuilt kernels, pinned by digest."""
-    image = intake.build_image(platform, context.partition_key)
+    image = intake.build_image(platform, patch_id)
     metadata = {"digest": image.digest, "tag": image.tag, "log": dg.MetadataValue.path(image.log)} if image else None
-    yield from report(context, intake.build_checks(platform, context.partition_key), metadata)
+    return Report(metadata, intake.build_checks(platform, patch_id))

@@ -1,8 +1,11 @@
 import dagster as dg
 
+from assets.contest.inbox import inbox
 from assets.partitions import patches
-from assets.step import PlatformResource, Results, report, step
+from assets.sources import campaign, submitted_patch
+from assets.step import Report, step
 from paddock.services.contest import intake
+from paddock.services.platform import Platform
 
 GATES = {
     "size": "The file is not empty, and has at most 5 MB.",
@@ -13,16 +16,15 @@ GATES = {
 }
 
 
-@step("contest/patch_artifact", patches, checks=GATES, kinds=["file"])
-def patch_artifact(context: dg.AssetExecutionContext, platform: PlatformResource) -> Results:
+@step("contest/patch_artifact", patches, deps=[campaign, submitted_patch, inbox], checks=GATES, kinds={"file"})
+def patch_artifact(platform: Platform, patch_id: str) -> Report:
     """The submitted bytes, known to be a patch that stays within the campaign's paths."""
     try:
-        gated = intake.verify_artifact(platform, context.partition_key)
+        gated = intake.verify_artifact(platform, patch_id)
     except intake.DamagedPatch as damage:
-        yield from report(context, [damage.check], None)
-        raise
+        return Report(checks=[damage.check], fault=damage)
     metadata = {
         **gated.patch.model_dump(include={"campaign", "submitter", "name", "patch_hash", "size"}),
         "patch": dg.MetadataValue.path(platform.objects.locate(gated.patch.patch_hash)),
     }
-    yield from report(context, gated.checks, metadata if gated.passed else None)
+    return Report(metadata if gated.passed else None, gated.checks)

@@ -1,9 +1,8 @@
-import dagster as dg
-
 from assets.contest.patch_artifact import patch_artifact
 from assets.partitions import patches
-from assets.step import PlatformResource, Results, report, step
+from assets.step import Report, step
 from paddock.services.contest import intake
+from paddock.services.platform import Platform
 
 GATES = {
     "applies": "Every hunk applies to the baseline.",
@@ -13,8 +12,8 @@ GATES = {
 }
 
 
-@step("contest/patched_source", patches, deps=[patch_artifact], checks=GATES, kinds=["python"])
-def patched_source(context: dg.AssetExecutionContext, platform: PlatformResource) -> Results:
+@step("contest/patched_source", patches, deps=[patch_artifact], checks=GATES, kinds={"python"})
+def patched_source(platform: Platform, patch_id: str) -> Report:
     """The files as the patch leaves them. They are parsed, never imported."""
-    gated = intake.patch_source(platform, context.partition_key)
-    yield from report(context, gated.checks, {"fingerprint": gated.patch.fingerprint} if gated.passed else None)
+    gated = intake.patch_source(platform, patch_id)
+    return Report({"fingerprint": gated.patch.fingerprint} if gated.passed else None, gated.checks)

@@ -1,9 +1,8 @@
-import dagster as dg
-
 from assets.contest.stress_metrics import stress_metrics
 from assets.partitions import ACCELERATOR, patches
-from assets.step import PlatformResource, Results, report, step
+from assets.step import ON_ENGINES, Report, step
 from paddock.services.contest.seats import Seating
+from paddock.services.platform import Platform
 
 CHECKS = {
     "runs": "The engine does not crash, hang or run while frozen, in two launches.",
@@ -14,13 +13,16 @@ CHECKS = {
     "reported_logprobs": "The logprobs that the engine reports are the model's.",
     "stops": "The engine still ends a reply by itself.",
     "ceilings": "No significant breach of a latency ceiling repeats on a fresh launch.",
+    "audit": "The engine answers untimed probes as the unpatched one does. Only a confirmation round runs it.",
 }
 
 
-@step("contest/verdict", patches, deps=[stress_metrics], checks=CHECKS, kinds=["vllm"], pool=ACCELERATOR)
-def verdict(context: dg.AssetExecutionContext, platform: PlatformResource) -> Results:
+@step(
+    "contest/verdict", patches, deps=[stress_metrics], checks=CHECKS, uses=ON_ENGINES, kinds={"vllm"}, pool=ACCELERATOR
+)
+def verdict(platform: Platform, patch_id: str) -> Report:
     """Scored or disqualified, after the baseline has teacher-forced the tokens that were timed."""
-    seat = Seating(platform, context.partition_key).judge()
+    seat = Seating(platform, patch_id).judge()
     if seat.verdict:
         score = seat.verdict.score.model_dump() if seat.verdict.score else {}
         metadata = {
@@ -32,4 +34,5 @@ def verdict(context: dg.AssetExecutionContext, platform: PlatformResource) -> Re
             "lost_to": seat.verdict.lost_to,
             "levels": [level.model_dump() for level in seat.verdict.levels] or None,
         }
-        yield from report(context, seat.verdict.checks, metadata)
+        return Report(metadata, seat.verdict.checks)
+    return Report()

@@ -1,37 +1,49 @@
 """Makes the asset of a warehouse table."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import dagster as dg
 
-from assets.step import PlatformResource
+from assets.partitions import campaigns, models
+from assets.step import STORED, Report, step
+from paddock.adapters.ledger.publication import MODEL_PARTITION
 from paddock.services.platform import Platform
 from paddock.services.tables.schema import TABLES
-from paddock.services.warehouse.publish import publish
+from paddock.services.warehouse.publish import publish, rows_and_revision
 
 
 def table_asset(
     name: str,
-    deps: Sequence[dg.AssetsDefinition],
+    deps: Sequence[dg.AssetsDefinition | dg.AssetSpec],
     group: str = "warehouse",
-    then: Callable[[dg.DagsterInstance, Platform], Mapping[str, Any]] = lambda *_: {},
+    partitions: dg.DynamicPartitionsDefinition = campaigns,
+    preview: Callable[[Platform, str], Any] = lambda *_: None,
 ) -> dg.AssetsDefinition:
-    """`then` runs once the table is published, and returns more metadata."""
-    table = TABLES[name]
+    """The table's asset, partitioned as its files are. `preview` gives a partition's first rows."""
+    table, prefix = TABLES[name], MODEL_PARTITION if partitions is models else ""
     columns = [dg.TableColumn(column, kind, table.columns[column]) for column, kind in table.types.items()]
 
-    @dg.asset(
-        key=[group, name],
+    def report(platform: Platform, key: str) -> Report:
+        rows, revision = rows_and_revision(platform, name, prefix + key)
+        return Report({"dagster/partition_row_count": rows, "revision": revision, "top": preview(platform, key)})
+
+    def write_stale(platform: Platform) -> Iterator[tuple[str, Report]]:
+        keys = (partition.removeprefix(prefix) for partition in publish(platform, name).partitions)
+        return ((key, report(platform, key)) for key in keys)
+
+    @step(
+        f"{group}/{name}",
+        partitions,
         deps=deps,
-        group_name=group,
+        uses=[*STORED, "warehouse"],
+        update=write_stale,
         description=table.comment,
         kinds={"duckdb", "parquet"},
         metadata={"dagster/column_schema": dg.TableSchema(columns), "dagster/table_name": name},
     )
-    def _table(context: dg.AssetExecutionContext, platform: PlatformResource) -> dg.MaterializeResult[None]:
-        published = publish(platform, name)
-        metadata: dict[str, Any] = {"dagster/row_count": published.rows, "refreshed": published.partitions}
-        return dg.MaterializeResult(metadata={**metadata, **then(context.instance, platform)})
+    def write(platform: Platform, key: str) -> Report:
+        publish(platform, name, prefix + key)
+        return report(platform, key)
 
-    return _table
+    return write

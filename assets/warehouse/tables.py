@@ -1,30 +1,60 @@
 """The tables at the end of the graph."""
 
+from collections.abc import Sequence
+
+import dagster as dg
+from pydantic import BaseModel
+
 from assets.arena.family_friendly_score import family_friendly_score
 from assets.arena.latency_profile import latency_profile
 from assets.arena.life_cycle import life_cycle
 from assets.arena.ratings import ratings
-from assets.arena.standing import report_changed_standings
 from assets.arena.stress_metrics import stress_metrics as stress_check
 from assets.contest.round_result import round_result
 from assets.contest.stress_metrics import stress_metrics
 from assets.contest.verdict import verdict
+from assets.partitions import arenas, campaigns, campaigns_and_arenas, models, rounds, rounds_and_models
 from assets.warehouse.table import table_asset
+from paddock.services.arena import standings
+from paddock.services.contest.standings import leaderboard_page
+from paddock.services.platform import Platform
 
-contest_leaderboard = table_asset("contest_leaderboard", [round_result], "contest")
+TOP = 10
+
+
+def _best_patches(platform: Platform, campaign: str) -> dg.TableMetadataValue:
+    rows = leaderboard_page(platform, campaign, limit=TOP).items
+    return _table(rows, "rank submission_id submitter status leader score score_low score_high")
+
+
+def _best_models(platform: Platform, arena: str) -> dg.TableMetadataValue:
+    rows = standings.arena_leaderboard(platform, arena, TOP)
+    return _table(rows, "judged_by rank submission_id celo_rating rating_low rating_high num_battles")
+
+
+def _table(rows: Sequence[BaseModel], columns: str) -> dg.TableMetadataValue:
+    def text(value: object) -> str:
+        return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    records = [dg.TableRecord({name: text(getattr(row, name)) for name in columns.split()}) for row in rows]
+    return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in columns.split()]))
+
+
+contest_leaderboard = table_asset("contest_leaderboard", [verdict, round_result], "contest", campaigns, _best_patches)
 arena_leaderboard = table_asset(
-    "arena_leaderboard", [ratings, life_cycle, family_friendly_score], "arena", then=report_changed_standings
+    "arena_leaderboard", [ratings, life_cycle, family_friendly_score], "arena", arenas, _best_models
 )
-rating_history = table_asset("rating_history", [ratings])
+rating_history = table_asset("rating_history", [ratings], partitions=arenas)
 
+_EVERY_STAGE = [verdict, family_friendly_score, life_cycle]
 published = [
-    table_asset("submissions", [verdict, stress_check]),
-    table_asset("stage_events", [verdict, stress_check]),
-    table_asset("stress_requests", [stress_metrics, stress_check]),
-    table_asset("stress_metrics", [stress_metrics, stress_check]),
+    table_asset("submissions", _EVERY_STAGE, partitions=campaigns_and_arenas),
+    table_asset("stage_events", _EVERY_STAGE, partitions=campaigns_and_arenas),
+    table_asset("stress_requests", [stress_metrics, stress_check], partitions=rounds_and_models),
+    table_asset("stress_metrics", [stress_metrics, stress_check], partitions=rounds_and_models),
     table_asset("rounds", [round_result]),
     table_asset("leader_history", [round_result]),
-    table_asset("round_entries", [round_result]),
-    table_asset("latency_profiles", [latency_profile]),
-    table_asset("classified_replies", [family_friendly_score]),
+    table_asset("round_entries", [round_result], partitions=rounds),
+    table_asset("latency_profiles", [latency_profile], partitions=models),
+    table_asset("classified_replies", [family_friendly_score], partitions=models),
 ]

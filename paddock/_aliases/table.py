@@ -1,6 +1,7 @@
 """Where what an earlier release offered lies today. A package stands for all that is in it."""
 
 MODULES = {
+    "dagster_project.server": "paddock.services.scheduling.server",
     "domain": "paddock.domain",
     "domain.access": "paddock.domain.portal.access",
     "domain.contest.kit": "paddock.domain.contest.bundle",

@@ -127,10 +127,14 @@ def vote(
 ) -> None:
     """Cast a battle's one vote, and see the names."""
     from paddock.services.arena import battles
+    from paddock.services.arena.arenas import list_arenas
+    from paddock.services.arena.ratings import fit_unless_busy
     from paddock.services.platform import Platform
 
     outcome: Any = "tie" if choice == "tie" else f"model_{choice}"
-    revealed = battles.vote(Platform(create=False), battle, outcome, login() if voter is None else voter)
+    revealed = battles.vote(platform := Platform(create=False), battle, outcome, login() if voter is None else voter)
+    for arena in list_arenas(platform):
+        fit_unless_busy(platform, arena.name)
     report(json, revealed, f"Your vote is recorded. a was {revealed.model_a}, and b was {revealed.model_b}.")
 
 

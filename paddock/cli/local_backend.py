@@ -1,5 +1,6 @@
 """A submitter's commands, on this machine's home. `RemoteBackend` has the same methods."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
@@ -15,7 +16,7 @@ from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatu
 from paddock.domain.portal.access import Change
 from paddock.services.arena import replies
 from paddock.services.arena import standings as models
-from paddock.services.arena.arenas import get_arena, list_arenas
+from paddock.services.arena.arenas import list_arenas
 from paddock.services.arena.submissions import submit_model
 from paddock.services.contest import standings, submissions
 from paddock.services.contest.bundles import bundle_of
@@ -96,7 +97,6 @@ class LocalBackend:
 
     def arena_leaderboard(self, name: str, limit: int | None = None) -> list[ArenaRow]:
         """The rows by people's votes, and then by a model judge's. `limit` applies to each kind."""
-        from paddock.services.arena.ratings import fit_unless_busy
-
-        fit_unless_busy(self._platform, get_arena(self._platform, name).name)
+        if models.lacks_votes(self._platform, name):
+            logging.getLogger("paddock").info("The latest votes are not rated yet. `paddock run` or `up` rates them")
         return models.arena_leaderboard(self._platform, name, limit)

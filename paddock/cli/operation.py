@@ -45,8 +45,8 @@ def up(
     json: Json = False,
 ) -> None:
     """Serve the portal and the Dagster UI, and judge unattended."""
-    from dagster_project.server import serving, sole_server
     from paddock.services.platform import Platform
+    from paddock.services.scheduling.server import serving, sole_server
     from paddock.services.scheduling.watching import EventWatcher
     from paddock.web.serving.server import serving_portal
 
@@ -93,11 +93,11 @@ def portal(port: Port = 8000, host: Host = "127.0.0.1", json: Json = False) -> N
 @app.command()
 def run(json: Json = False) -> None:
     """Work off everything that is pending, then exit."""
-    from dagster_project.direct import work_off
     from paddock.services.arena.deployment import waiting_for_room
     from paddock.services.platform import Platform
+    from paddock.services.scheduling.worker import run_worker
 
-    done = work_off(platform := Platform(create=False))
+    done = run_worker(platform := Platform(create=False))
     waiting = waiting_for_room(platform)
     report(
         json,

@@ -3,15 +3,16 @@
 import logging
 import time
 
-from dagster_project.server import is_up
 from paddock.services.platform import Platform
+from paddock.services.scheduling.server import is_up
 from paddock.services.scheduling.watching import EventWatcher, is_settled
+from paddock.services.scheduling.worker import run_worker
 
 log = logging.getLogger("paddock")
 
 
 def await_verdict(platform: Platform, submission_id: str) -> None:
-    """Waits until the submission is settled. Without `paddock up`, this process does the work itself."""
+    """Waits until the submission has settled. Without `paddock up`, it starts a worker."""
     log.info("Waiting for %s to settle", submission_id)
     watcher = EventWatcher(platform, submission_id)
     while is_up(platform.home):
@@ -22,6 +23,4 @@ def await_verdict(platform: Platform, submission_id: str) -> None:
             return
         time.sleep(1)
     if not is_settled(platform, submission_id):
-        from dagster_project.direct import work_off
-
-        work_off(platform, until=lambda: is_settled(platform, submission_id))
+        run_worker(platform, submission_id)

@@ -2,7 +2,6 @@
 
 import logging
 
-from dagster_project.direct import work_off
 from paddock import demo
 from paddock.demo.preparing import announce_build, names_from
 from paddock.domain.arena.records import Arena
@@ -14,6 +13,7 @@ from paddock.services.arena.standings import arena_leaderboard
 from paddock.services.arena.submissions import read_file, submit_model
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
+from paddock.services.scheduling.worker import run_worker
 
 log = logging.getLogger("paddock")
 
@@ -28,7 +28,7 @@ def run_demo() -> tuple[Arena, list[ArenaRow]]:
     for spec in map(read_file, demo.MODELS):
         if spec.model_name not in entered:
             submit_model(platform, spec, arena.name, demo.SUBMITTER)
-    work_off(platform)
+    run_worker(platform)
     return arena, arena_leaderboard(platform, arena.name)
 
 

@@ -3,7 +3,6 @@
 import logging
 from pathlib import Path
 
-from dagster_project.direct import work_off
 from paddock import demo
 from paddock.adapters.processes import require
 from paddock.demo.preparing import announce_build, names_from
@@ -14,6 +13,7 @@ from paddock.services.contest.campaigns import list_campaigns, open_campaign, re
 from paddock.services.contest.standings import contest_leaderboard
 from paddock.services.contest.submissions import receive_file, submit
 from paddock.services.platform import Platform
+from paddock.services.scheduling.worker import run_worker
 
 log = logging.getLogger("paddock")
 
@@ -28,7 +28,7 @@ def run_demo(workload: Path | None) -> tuple[Campaign, list[ContestRow]]:
     for file in demo.PATCHES:
         patch, _ = submit(platform, receive_file(file), campaign.name, demo.SUBMITTER)
         log.info("Submitted %s as %s", file.name, patch.id)
-    work_off(platform)
+    run_worker(platform)
     return campaign, contest_leaderboard(platform, campaign.name)
 
 

@@ -21,7 +21,7 @@ def deliver(platform: Platform) -> int:
         return 0
     sent, ends = 0, time.monotonic() + MOST_SECONDS
     with suppress(Taken), platform.locks.held("webhook", wait=False):
-        for kind, seen in _last_sent(platform).items():
+        for kind, seen in last_sent(platform).items():
             with platform.ledger.read() as db:
                 rows = monitoring.after(db, kind, seen, AT_ONCE)
             for row in (row for row in rows if time.monotonic() < ends):
@@ -32,7 +32,17 @@ def deliver(platform: Platform) -> int:
     return sent
 
 
-def _last_sent(platform: Platform) -> dict[str, int]:
+def are_waiting(platform: Platform) -> bool:
+    """Whether `deliver` has anything to do."""
+    if Webhook.from_environment() is None:
+        return False
+    with platform.ledger.read() as db:
+        sent = {kind: counters.find(db, f"webhook/{kind}") for kind in monitoring.KINDS}
+        return any(seen is None or monitoring.after(db, kind, seen, 1) for kind, seen in sent.items())
+
+
+def last_sent(platform: Platform) -> dict[str, int]:
+    """The id of each kind's last notice. The first call makes the present the starting point."""
     found = {}
     with platform.ledger.write() as db:
         for kind in monitoring.KINDS:

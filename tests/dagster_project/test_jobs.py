@@ -7,7 +7,6 @@ import pytest
 
 from dagster_project.definitions import defs
 from dagster_project.direct import open_instance, work_off
-from dagster_project.sensors import planned_work
 from paddock.domain.errors import PlatformFault
 from paddock.domain.frozen import sha256
 from paddock.services.contest.standings import patch_status
@@ -55,15 +54,6 @@ def test_a_fault_of_the_platform_is_retried_and_then_reported_and_rejects_nobody
         work_off(contest)
     status = patch_status(contest, patch_id)
     assert status.status == "pending" and "missing" in status.platform_fault
-
-
-def test_the_sensor_asks_for_a_partition_and_a_run_once(contest):
-    patch_id = send(contest, FASTER)
-    with open_instance(contest) as instance:
-        first, second = (planned_work(dg.build_sensor_context(instance=instance)) for _ in range(2))
-    assert [(run.job_name, run.partition_key) for run in first.run_requests] == [("intake", patch_id)]
-    assert first.dynamic_partitions_requests[0].partition_keys == [patch_id]
-    assert not second.run_requests
 
 
 def test_the_steps_that_use_an_engine_are_in_the_pool():

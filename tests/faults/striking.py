@@ -18,10 +18,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-import dagster_project.direct  # noqa: F401
+from dagster_project.direct import work_off
 from paddock.adapters.home import Home
 from paddock.cli.main import main as paddock
 from paddock.domain.scheduling import plan
+from paddock.services.scheduling import worker
 from tests.faults.audit import records
 
 CHANGED = re.compile(r'(?:INSERT INTO|UPDATE|DELETE FROM) "?(\w+)')
@@ -78,6 +79,8 @@ def run_once(asked, struck):
             FAULTS[asked.fault](asked.marker)
 
     watch_commits(on_commit)
+    # The commits can be watched only in this process.
+    worker.run_worker = work_off
     if asked.no_rounds:
         plan._rounds = lambda _: ()
     sys.argv, sys.stdout = ["paddock", "run"], sys.stderr

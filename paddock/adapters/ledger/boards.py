@@ -36,6 +36,10 @@ def reported(db: sa.Connection, arena: str) -> dict[str, Standing]:
     return {row.submission_id: Standing.model_validate(row.standing) for row in rows}
 
 
+def forget_reported(db: sa.Connection) -> None:
+    db.execute(reported_standings.delete())
+
+
 def mark_reported(db: sa.Connection, arena: str, standings: Mapping[str, Standing]) -> None:
     for submission_id, standing in standings.items():
         key = {"arena": arena, "submission_id": submission_id}

@@ -26,14 +26,18 @@ class Claim:
 
 
 def add(db: sa.Connection, work: Work, device: str, expires_at: datetime, holder: str | None) -> Claim:
-    previous = db.scalar(sa.select(claims.c.attempt).where(*_of(work)))
-    claim = Claim(work, (previous or 0) + 1, device, expires_at, holder)
+    previous = attempts(db, work)
+    claim = Claim(work, previous + 1, device, expires_at, holder)
     values = {"attempt": claim.attempt, "device": device, "expires_at": expires_at, "holder": holder}
     if previous:
         db.execute(claims.update().where(*_of(work)).values(**values, run_id=None, ended_at=None))
     else:
         db.execute(claims.insert().values(**values, job=work.job, partition=work.partition, failures=0))
     return claim
+
+
+def attempts(db: sa.Connection, work: Work) -> int:
+    return db.scalar(sa.select(claims.c.attempt).where(*_of(work))) or 0
 
 
 def live(db: sa.Connection) -> list[Claim]:

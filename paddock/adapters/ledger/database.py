@@ -37,6 +37,10 @@ class Ledger:
         """Takes the write lock first, so what is read inside stays true until the commit."""
         return self._transaction(self._dialect.writing)
 
+    def dry_run(self) -> AbstractContextManager[sa.Connection]:
+        """A transaction like `write`, which is then rolled back."""
+        return self._transaction(self._dialect.writing, end="ROLLBACK")
+
     def migrate(self) -> None:
         if self.exists and self._version() == VERSIONS[-1]:
             return
@@ -68,7 +72,7 @@ class Ledger:
             return None
 
     @contextmanager
-    def _transaction(self, begin: str | None) -> Iterator[sa.Connection]:
+    def _transaction(self, begin: str | None, end: str = "COMMIT") -> Iterator[sa.Connection]:
         try:
             with self._dialect.engine.connect() as db:
                 try:
@@ -76,7 +80,7 @@ class Ledger:
                         db.exec_driver_sql(begin)
                     yield db
                     if begin:
-                        db.exec_driver_sql("COMMIT")
+                        db.exec_driver_sql(end)
                 except BaseException:
                     with suppress(sa.exc.SQLAlchemyError):
                         db.exec_driver_sql("ROLLBACK")

@@ -19,12 +19,14 @@ _MODELS = (
 
 def add(db: sa.Connection, model: Model) -> None:
     shared.add(db, models, "arena", _values(model))
-    publication.changed(db, "models", arena=model.arena, model=model.id)
+    publication.changed(db, "models", arena=model.arena)
 
 
 def save(db: sa.Connection, model: Model) -> None:
+    if get(db, model.id).facts != model.facts:
+        publication.changed(db, "model_facts", model=model.id)
     shared.update(db, models, model.id, _values(model))
-    publication.changed(db, "models", arena=model.arena, model=model.id)
+    publication.changed(db, "models", arena=model.arena)
 
 
 def find(db: sa.Connection, model_id: str) -> Model | None:

@@ -20,12 +20,12 @@ _PLACE = (patches.c.tier, patches.c.behind, patches.c.number)
 
 def add(db: sa.Connection, patch: Patch) -> None:
     shared.add(db, patches, "contest", patch.model_dump())
-    publication.changed(db, "patches", campaign=patch.campaign)
+    publication.changed(db, "patches", campaign=patch.campaign, patch=patch.id)
 
 
 def update(db: sa.Connection, patch_id: str, **values: Any) -> None:
     shared.update(db, patches, patch_id, values)
-    publication.changed(db, "patches", campaign=patch_id.rpartition("-p")[0])
+    publication.changed(db, "patches", campaign=patch_id.rpartition("-p")[0], patch=patch_id)
 
 
 def get(db: sa.Connection, patch_id: str) -> Patch:

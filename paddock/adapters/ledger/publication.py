@@ -6,28 +6,31 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from paddock.adapters.ledger.schema import patches
 from paddock.adapters.ledger.schema import warehouse_files as files
 from paddock.adapters.ledger.schema import warehouse_partitions as partitions
 
 # A table that both tracks fill tells their partitions apart by these prefixes.
 ARENA_PARTITION, MODEL_PARTITION = "arena.", "model."
+# A patch's standing is no table. It lags like one, until Dagster has been told of it.
+STANDING = "standing"
 
 # The edges into the warehouse: for each kind of record, the partitions of the tables that are made from it.
 FEEDS: dict[str, dict[str, tuple[str, ...]]] = {
-    "patches": {"{campaign}": ("submissions", "stage_events", "contest_leaderboard")},
+    "patches": {"{campaign}": ("submissions", "stage_events", "contest_leaderboard"), "{patch}": (STANDING,)},
     "lead_changes": {"{campaign}": ("leader_history", "contest_leaderboard")},
     "rounds": {"{campaign}": ("rounds", "contest_leaderboard"), "{round}": ("round_entries",)},
     "seats": {"{campaign}": ("contest_leaderboard",), "{round}": ("round_entries",)},
     "launches": {"{round}": ("stress_requests", "stress_metrics")},
     "arenas": {"{arena}": ("arena_leaderboard",)},
-    "models": {
-        "{arena}": ("arena_leaderboard",),
-        ARENA_PARTITION + "{arena}": ("submissions", "stage_events"),
+    "models": {"{arena}": ("arena_leaderboard",), ARENA_PARTITION + "{arena}": ("submissions", "stage_events")},
+    "model_facts": {
         MODEL_PARTITION + "{model}": ("stress_requests", "stress_metrics", "latency_profiles", "classified_replies"),
     },
     "votes": {"{arena}": ("battles",)},
     "imports": {"{arena}": ("imports", "battles")},
     "voids": {"{arena}": ("voids", "battles")},
+    "battles": {"{arena}": ("arena_leaderboard", "rating_history")},
     "boards": {"{arena}": ("arena_leaderboard", "rating_history")},
 }
 
@@ -68,6 +71,19 @@ def mark_stale(db: sa.Connection, tables: Sequence[str], partition: str) -> None
 def mark_published(db: sa.Connection, table: str, partition: str, revision: int) -> None:
     """A partition that changed while it was being written stays stale."""
     db.execute(partitions.update().where(*_of(table, partition), partitions.c.revision == revision).values(stale=False))
+    if table == "battles":
+        changed(db, "battles", arena=partition)
+
+
+def mark_all_stale(db: sa.Connection) -> None:
+    db.execute(partitions.update().values(stale=True))
+    for patch_id in db.scalars(sa.select(patches.c.submission_id)).all():
+        mark_stale(db, [STANDING], patch_id)
+
+
+def revision_of(db: sa.Connection, table: str, partition: str) -> int:
+    """How often the records behind a partition have changed."""
+    return db.scalar(sa.select(partitions.c.revision).where(*_of(table, partition))) or 0
 
 
 def stale(db: sa.Connection, table: str) -> dict[str, int]:
@@ -77,7 +93,7 @@ def stale(db: sa.Connection, table: str) -> dict[str, int]:
 
 
 def stale_tables(db: sa.Connection) -> set[str]:
-    return set(db.scalars(sa.select(partitions.c.table_name).where(partitions.c.stale).distinct()))
+    return set(db.scalars(sa.select(partitions.c.table_name).where(partitions.c.stale).distinct())) - {STANDING}
 
 
 def every_file(db: sa.Connection) -> list[TableFile]:

@@ -19,12 +19,16 @@ from paddock.services.tables.schema import TABLES, warehouse_of
 
 
 def fit_ratings(platform: Platform, arena: str) -> list[Board]:
-    """People's board and the model judge's, where each has had a battle."""
+    """Adds the new votes to the table `battles`, and fits the ratings."""
+    append_battles(platform, arena)
+    return fit_battles(platform, arena)
+
+
+def fit_battles(platform: Platform, arena: str) -> list[Board]:
+    """People's board and the model judge's, where each has had a battle in the table `battles`."""
     warehouse, kept = warehouse_of(platform), f"tallies/{arena}.npz"
     with platform.locks.held("ratings"), ThreadPoolExecutor(1) as meanwhile:
-        loading = meanwhile.submit(load_tally, warehouse.at_hand(kept))
-        append_battles(platform, arena)
-        tally, fresh = _count(platform, arena, loading.result())
+        tally, fresh = _count(platform, arena, load_tally(warehouse.at_hand(kept)))
         saving = meanwhile.submit(save_tally, tally, warehouse.folder / kept) if fresh else None
         with platform.ledger.read() as db:
             current = boards.of_arena(db, arena)
@@ -45,7 +49,7 @@ def fit_ratings(platform: Platform, arena: str) -> list[Board]:
 
 
 def fit_unless_busy(platform: Platform, arena: str) -> None:
-    """For a reader, who would rather see the last fit than wait for a measurement."""
+    """Fits the ratings, unless something is being timed."""
     with suppress(Busy), platform.device.shared():
         fit_ratings(platform, arena)
 

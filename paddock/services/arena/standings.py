@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from paddock.adapters.ledger import arenas, boards, claims, models, submissions
+from paddock.adapters.ledger import arenas, boards, claims, models, publication, submissions
 from paddock.domain.arena.leaderboard import Place, Standing, first_rows, places, rows_at
 from paddock.domain.arena.records import Model
 from paddock.domain.arena.rows import ArenaRow, ModelRecord
@@ -20,6 +20,15 @@ def arena_leaderboard(platform: Platform, name: str, limit: int | None = None) -
         return [place for place in every if id(place) in shown]
 
     return _rows(platform, name, first)
+
+
+def lacks_votes(platform: Platform, name: str) -> bool:
+    """Whether the arena has votes that are newer than its ratings."""
+    with platform.ledger.read() as db:
+        if name not in publication.stale(db, "battles"):
+            return False
+        counted = max((board.counted_to for board in boards.of_arena(db, name).values()), default=0)
+        return counted < arenas.get(db, name).last_battle
 
 
 def alike_names(platform: Platform, arena: str) -> list[list[str]]:

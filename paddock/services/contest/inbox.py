@@ -9,7 +9,9 @@ from contextlib import ExitStack
 
 from paddock.adapters.inbox import Dropped
 from paddock.domain.contest.records import Patch
+from paddock.domain.contest.stages import MAX_PATCH_BYTES
 from paddock.domain.errors import Refused
+from paddock.domain.text import printable
 from paddock.services.contest.campaigns import choose_campaign
 from paddock.services.contest.commitments import read_commitment
 from paddock.services.contest.submissions import receive_file, submit
@@ -34,18 +36,34 @@ def waiting_files(platform: Platform) -> list[list[Dropped]]:
 
 
 def collect(platform: Platform) -> list[Patch]:
-    """Takes each file that has stopped changing. One that is refused is set aside with the cause."""
-    taken = []
+    """Submits the files that have stopped changing, and returns their patches."""
+    return take_files(platform)[0]
+
+
+def has_settled_files(platform: Platform) -> bool:
+    return any(files[0].settled for files in waiting_files(platform))
+
+
+def take_files(platform: Platform) -> tuple[list[Patch], dict[str, str]]:
+    """The patches that were submitted, and by name the files that were set aside, with the cause and the place."""
+    taken, refused = [], {}
     with platform.locks.held("inbox"):
         for files in (files for files in waiting_files(platform) if files[0].settled):
             try:
-                taken.append(_take(platform, files))
+                taken.append(patch := _submit(platform, files))
+                if patch.size > MAX_PATCH_BYTES:
+                    raise Refused(f"It is too large to be stored. See `paddock status {patch.id}`.")
             except Refused as refusal:
-                _set_aside(platform, files, str(refusal))
-    return taken
+                name, place = printable(files[0].name), platform.inbox.set_aside(files, str(refusal))
+                log.warning("Moved %s from the inbox to %s: %s", name, place, refusal)
+                refused[name] = printable(f"{refusal} It was moved to {place}.")
+            else:
+                for file in files:
+                    platform.inbox.remove(file)
+    return taken, refused
 
 
-def _take(platform: Platform, files: Sequence[Dropped]) -> Patch:
+def _submit(platform: Platform, files: Sequence[Dropped]) -> Patch:
     if len(folders := files[0].parts[:-1]) > 2:
         raise Refused("The inbox takes files at CAMPAIGN/SUBMITTER/FILE, CAMPAIGN/FILE or FILE.")
     with ExitStack() as held:
@@ -53,14 +71,4 @@ def _take(platform: Platform, files: Sequence[Dropped]) -> Patch:
         commitment, received = next(map(read_commitment, beside), None), receive_file(path)
     campaign = choose_campaign(platform, folders[0] if folders else commitment.campaign if commitment else None)
     submitter = folders[1] if len(folders) == 2 else commitment.hotkey if commitment else DEFAULT_SUBMITTER
-    patch, _ = submit(platform, received, campaign.name, submitter, commitment)
-    if received.data is None:
-        _set_aside(platform, files, f"It is too large to be stored. See `paddock status {patch.id}`.")
-    else:
-        for file in files:
-            platform.inbox.remove(file)
-    return patch
-
-
-def _set_aside(platform: Platform, files: Sequence[Dropped], reason: str) -> None:
-    log.warning("Moved %s from the inbox to %s: %s", files[0].name, platform.inbox.set_aside(files, reason), reason)
+    return submit(platform, received, campaign.name, submitter, commitment)[0]

@@ -38,7 +38,7 @@ def backlog(platform: Platform, db: sa.Connection, alive: Collection[str] | None
         ],
         unjudged_since=_unjudged_since(db, known.values(), active),
         unrated=bool(stale.intersection(RATED_TABLES)) or any(due_for_teardown(m, known[m.arena]) for m in active),
-        unpublished=awaits_publishing(db),
+        unpublished=awaits_publishing(db) or bool(publication.stale(db, publication.STANDING)),
         faults=claims.faults(db),
         last_job=claims.last_job(db),
         rounds_at_once=len(platform.layout.contest) if platform.layout.parallel else 1,

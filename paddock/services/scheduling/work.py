@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from paddock.adapters.clock import now
 from paddock.adapters.ledger import claims, leases, reservations
 from paddock.adapters.ledger.claims import Claim
 from paddock.domain.errors import PlatformFault
-from paddock.domain.scheduling.devices import collides
+from paddock.domain.scheduling.devices import CPU, collides
 from paddock.domain.scheduling.plan import Fault, Work, plan
 from paddock.services.devices import free_lane, lane_for
 from paddock.services.platform import Platform
@@ -25,6 +25,9 @@ from paddock.services.scheduling.backlog import backlog, engines_in_use
 log = logging.getLogger("paddock")
 
 HEARTBEAT_SECONDS = 15
+DID_NOT_START = "Its run did not start."
+
+Due = Callable[[Work, Fault | None], bool]
 
 
 @dataclass
@@ -41,23 +44,37 @@ def planned(platform: Platform) -> dict[Work, Fault | None]:
     return {work: state.faults.get(work) for work in plan(state)}
 
 
-def claim_next(platform: Platform, is_due: Callable[[Work, Fault | None], bool], *, here: bool) -> Claim | None:
-    """None if nothing is due that has a free lane. Unless it is to run `here`, the claim waits for its run.
-
-    Only the daemon restarts engines that no work needs, since a process that works here is about to leave.
-    """
-    alive, layout = None if here else {engine.lease.owner for engine in platform.engines.every()}, platform.layout
-    term = leases.TERM if here else platform.site.launch_term
+def claim_next(platform: Platform, is_due: Due, *, here: bool) -> Claim | None:
+    """Claims the first work that is due and has a free lane. Unless it is to run `here`, it waits for its run."""
+    alive = None if here else _engine_owners(platform)
     with platform.ledger.write() as db:
         leases.renew_all(db)
-        if not layout.parallel and claims.live(db):
-            return None
-        state = backlog(platform, db, alive)
-        for work in plan(state):
-            if is_due(work, state.faults.get(work)) and (found := free_lane(layout, db, work)):
-                reservations.add(db, found[1])
-                return claims.add(db, work, found[0], now() + term, _this_process() if here else None)
-    return None
+        return next(_claim_each(platform, db, is_due, alive), None)
+
+
+def next_claims(platform: Platform, is_due: Due, launched: Collection[Work]) -> list[Claim]:
+    """The claims that runs would get if they started now, after those already `launched`. Nothing is changed."""
+    if launched and not platform.layout.parallel:
+        return []
+    alive = _engine_owners(platform)
+    with platform.ledger.dry_run() as db:
+        for work in launched:
+            _claim_if_free(platform, db, work, here=False)
+        return list(_claim_each(platform, db, lambda work, fault: work not in launched and is_due(work, fault), alive))
+
+
+def record_failed_start(platform: Platform, work: Work, attempt: int) -> None:
+    """Counts a run that failed before it could take its claim, so that the next one is put off."""
+    with platform.ledger.write() as db:
+        if claims.attempts(db, work) < attempt and all(claim.work != work for claim in claims.live(db)):
+            claims.end(db, claims.add(db, work, CPU, now(), None), now(), DID_NOT_START)
+
+
+def keep_engines(platform: Platform) -> None:
+    """Keeps the engines running for a while, on behalf of a daemon."""
+    platform.engine_users.note_daemon()
+    with platform.ledger.write() as db:
+        leases.renew_all(db)
 
 
 def release_if_abandoned(platform: Platform) -> Claim | None:
@@ -67,7 +84,7 @@ def release_if_abandoned(platform: Platform) -> Claim | None:
             return None
         # Taken over first, so that nothing new starts while its engines are cleared away.
         claims.update(db, claim, holder=_this_process(), expires_at=now() + leases.TERM)
-    release(platform, claim, "Its process was killed." if claim.holder else "Its run did not start.")
+    release(platform, claim, "Its process was killed." if claim.holder else DID_NOT_START)
     return claim
 
 
@@ -131,6 +148,29 @@ def holding(
         raise
     finally:
         release(platform, claim, outcome.error)
+
+
+def _claim_each(platform: Platform, db: sa.Connection, is_due: Due, alive: set[str] | None) -> Iterator[Claim]:
+    """Only a daemon says which engines are `alive`, and restarts the rest: a process that works here soon leaves."""
+    if platform.layout.parallel or not claims.live(db):
+        state = backlog(platform, db, alive)
+        for work in plan(state):
+            if is_due(work, state.faults.get(work)) and (claim := _claim_if_free(platform, db, work, alive is None)):
+                yield claim
+                if not platform.layout.parallel:
+                    return
+
+
+def _claim_if_free(platform: Platform, db: sa.Connection, work: Work, here: bool) -> Claim | None:
+    if (found := free_lane(platform.layout, db, work)) is None:
+        return None
+    reservations.add(db, found[1])
+    term, holder = (leases.TERM, _this_process()) if here else (platform.site.launch_term, None)
+    return claims.add(db, work, found[0], now() + term, holder)
+
+
+def _engine_owners(platform: Platform) -> set[str]:
+    return {engine.lease.owner for engine in platform.engines.every()}
 
 
 def _take(

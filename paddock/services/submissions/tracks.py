@@ -1,6 +1,6 @@
-"""Which track a submission is on, and whose it is."""
+"""Which track a submission is on, whose it is, and whether it has ended."""
 
-from paddock.adapters.ledger import submissions
+from paddock.adapters.ledger import models, patches, rounds, submissions
 from paddock.services.platform import Platform
 
 
@@ -12,3 +12,15 @@ def track_of(platform: Platform, submission_id: str) -> str | None:
 def track_and_owner(platform: Platform, submission_id: str) -> tuple[str, str]:
     with platform.ledger.read() as db:
         return submissions.track_and_owner(db, submission_id)
+
+
+def why_ended(platform: Platform, name: str) -> str | None:
+    """Why no step will make anything more for this patch, model or round. None while one may."""
+    with platform.ledger.read() as db:
+        if round_ := rounds.find(db, name):
+            return f"{name} is over, and {round_.reason}" if round_.closed_at else None
+        if track := submissions.track_of(db, name):
+            found = patches.get(db, name) if track == "contest" else models.get(db, name)
+            if found.status not in ("pending", "deployed"):
+                return f"{name} is {found.status}. {found.reason or ''}".strip()
+    return None

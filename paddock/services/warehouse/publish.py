@@ -41,17 +41,25 @@ class Published:
     partitions: list[str]
 
 
-def publish(platform: Platform, name: str) -> Published:
-    """Brings the table's stale partitions up to date."""
+def publish(platform: Platform, name: str, partition: str | None = None) -> Published:
+    """Writes one partition of the table anew, or else those that are stale."""
     warehouse, stale = warehouse_of(platform), stale_partitions(platform, name)
-    for partition in stale:
-        _write(platform, name, partition)
-    if stale or not (platform.bucket or warehouse.catalog.file.exists()):
+    wanted = list(stale) if partition is None else [partition]
+    for each in wanted:
+        _write(platform, name, each)
+    if wanted or not (platform.bucket or warehouse.catalog.file.exists()):
         warehouse.refresh_catalog()
     with platform.ledger.write() as db:
-        for partition, revision in stale.items():
-            publication.mark_published(db, name, partition, revision)
-    return Published(warehouse.row_count(TABLES[name]), sorted(stale))
+        for each in stale.keys() & wanted:
+            publication.mark_published(db, name, each, stale[each])
+    return Published(warehouse.row_count(TABLES[name]), sorted(wanted))
+
+
+def rows_and_revision(platform: Platform, name: str, partition: str) -> tuple[int, int]:
+    """A partition's number of rows, and how often the records behind it have changed."""
+    with platform.ledger.read() as db:
+        files = publication.live_files(db, name, partition)
+        return sum(file.rows for file in files), publication.revision_of(db, name, partition)
 
 
 def refresh_ratings(platform: Platform, arena: str) -> None:

@@ -4,7 +4,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,15 +13,17 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from dagster_project.instance import instance_folder, workspace_file
+from paddock.adapters import webhook
 from paddock.adapters.home import Home
-from paddock.adapters.processes import require
 from paddock.domain.errors import PlatformFault, Refused
+from paddock.services import notices
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
+from paddock.services.scheduling.instance import instance_folder, module_command, program_environment, workspace_file
 from paddock.services.warehouse.query import ensure_catalog
 
 HOST = "127.0.0.1"
+UP_SINCE = "PADDOCK_UP_SINCE"
 START_SECONDS, STOP_SECONDS = 180, 20
 
 
@@ -65,6 +66,8 @@ def serving(platform: Platform, port: int) -> Iterator[Server]:
     _check_free(port)
     platform.check()
     ensure_catalog(platform)
+    if os.environ.get(webhook.URL):
+        notices.last_sent(platform)
     with work.present(platform), _dagster(platform, port) as server:
         _await_ui(server)
         yield server
@@ -73,14 +76,13 @@ def serving(platform: Platform, port: int) -> Iterator[Server]:
 @contextmanager
 def _dagster(platform: Platform, port: int) -> Iterator[Server]:
     folder = instance_folder(home := platform.home)
-    # The kernel then tells Dagster to shut down even if this process is killed.
-    command = [require("setpriv"), "--pdeathsig", "TERM", sys.executable, "-m", "dagster", "dev"]
+    command = [*module_command("dagster", "TERM"), "dev"]
     command += ["--workspace", str(workspace_file(home)), "--host", HOST, "--port", str(port), "--log-level", "warning"]
     with (folder / "up.log").open("wb") as log:
         process = subprocess.Popen(
             command,
             cwd=folder,
-            env={**os.environ, **home.environment(), "DAGSTER_HOME": str(folder)},
+            env={**program_environment(home), "DAGSTER_HOME": str(folder), UP_SINCE: str(time.time())},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
