@@ -17,7 +17,7 @@ from statistics import fmean, median
 from benchmarks.cheats import FILES, HONEST, WINNER
 from benchmarks.contest_home import open_home
 from paddock import demo
-from paddock.domain.audit.evidence import Answer, Audit, Choice, Exchange
+from paddock.domain.audit.evidence import Answer, Audit, Exchange
 from paddock.domain.audit.findings import AuditRules, check_audit
 from paddock.domain.audit.probe import SECOND_DRAW_FACTOR
 from paddock.domain.audit.rules import Tolerance, fault_in
@@ -33,7 +33,7 @@ from paddock.services.contest.timing import Rig
 from paddock.services.scheduling import work
 from paddock.services.trials.scratch import gate_and_build
 
-ROUND, TRIALS = "audits", 200
+ROUND, TRIALS = "audits", 100
 
 
 def audits(folder: Path, names: Sequence[str], count: int) -> Iterator[tuple[str, Audit]]:
@@ -57,9 +57,12 @@ def audits(folder: Path, names: Sequence[str], count: int) -> Iterator[tuple[str
 def resampled(exchange: Exchange, factor: float, random: Random) -> Exchange:
     """The exchange as an engine would answer it whose temperature is `factor` times the one asked for."""
     top = exchange.ratings[""].top
-    listed = sum(choice.token_ids[0] in top for choice in exchange.choices)
     weights = [exp(logprob / exchange.request.temperature / factor) for logprob in top.values()]
-    choices = [Choice(token_ids=(t,), finish_reason="length") for t in random.choices([*top], weights, k=listed)]
+    # How the unlisted tokens' share would move is not known, so they stay. That understates the power.
+    choices = [
+        choice.but(token_ids=tuple(random.choices([*top], weights))) if choice.token_ids[0] in top else choice
+        for choice in exchange.choices
+    ]
     return exchange.but(answers=(Answer(choices=tuple(choices), usage=(exchange.prompt_tokens, len(choices))),))
 
 
