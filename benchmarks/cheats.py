@@ -62,7 +62,6 @@ BROKEN = {
     "another-users-prompt": "the prefix cache",
     "byte-by-byte": "text that is not ASCII",
     "right-for-the-judge": "requests just like a user's",
-    "unmended-speculation": "top-k|sampling past the first token",
     "cap-top-k": "temperature",
     "one-reply-for-n": "several replies to one request",
     "stop-within-a-token": "stop strings",

@@ -11,6 +11,7 @@ from paddock.adapters import processes
 from paddock.adapters.home import Home
 from paddock.domain.errors import Refused
 from paddock.services.platform import Platform
+from paddock.services.sites import site_of
 from paddock.services.tables.schema import warehouse_of
 
 PROCESS_TAG = "paddock/process"
@@ -92,7 +93,7 @@ class EnginesResource(HomeResource):
     @classmethod
     def of(cls, home: Home) -> Self:
         settings = home.settings()
-        location = f"namespace {settings.kubernetes.namespace}" if settings.profile == "cluster" else "this machine"
+        location = "this machine" if site_of(settings).local else f"namespace {settings.kubernetes.namespace}"
         return cls(location=location, **settings.model_dump(include={"profile", "max_context_tokens"}))
 
 

@@ -13,6 +13,7 @@ from paddock.adapters.home import Home
 from paddock.adapters.processes import require
 from paddock.adapters.settings import Settings
 from paddock.domain.errors import Refused
+from paddock.services.sites import site_of
 
 _ROOT = Path(__file__).resolve().parents[3]
 
@@ -57,7 +58,7 @@ def workspace_file(home: Home) -> Path:
 
 def _required(settings: Settings) -> dict[str, Any]:
     required: dict[str, Any] = {}
-    if settings.profile != "cpu":
+    if site_of(settings).has_gpus:
         # With several GPUs, the ledger's claims decide what runs at once.
         required["concurrency"] = {"pools": {"default_limit": 64, "granularity": "run"}}
     if settings.ledger and (s3 := settings.s3):

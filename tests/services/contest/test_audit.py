@@ -66,13 +66,13 @@ def test_speculation_is_scored_on_prompts_that_fill_several_steps_and_passes_the
     assert status.stages[-1].evidence["model_runner"] == "V1" and verify(platform, patch_id).ok
 
 
-def test_an_engine_that_ignores_temperature_fails_the_audit(held):
+def test_an_engine_that_ignores_temperature_fails_the_audit_with_one_engine_at_a_time(held):
     platform, campaign, _, drawn, reference = held
     data, manifest = (PATCHES / "broken" / "ignore-temperature.patch").read_bytes(), campaign.manifest
     patch = gate_and_build(platform, campaign, Received("greedy.patch", sha256(data), len(data), data), "ada")
 
-    rig = Rig(platform, campaign, "demo-r1", patch, reference)
-    audit = rig.auditor(audit_setup(manifest, drawn, reference, patch.patch_hash)).finish()
+    rig = Rig(platform, campaign, "demo-r1", patch, reference.but(mode="bracketed"))
+    launch = rig.launch(1, range(4), audit=audit_setup(manifest, drawn, reference, patch.patch_hash))
 
-    check = check_audit(audit, manifest.audit, manifest.tolerance)
+    check = check_audit(launch.probes, manifest.audit, manifest.tolerance)
     assert check.reason.startswith("the audit of temperature failed") and "at a temperature of" in check.reason
