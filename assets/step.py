@@ -46,7 +46,7 @@ def step(
     key: str,
     partitions: dg.DynamicPartitionsDefinition | None,
     *,
-    deps: Iterable[dg.AssetsDefinition | dg.AssetSpec | dg.AssetDep] = (),
+    deps: Iterable[dg.AssetsDefinition | dg.AssetSpec] = (),
     uses: Iterable[str] = STORED,
     checks: Mapping[str, str] | None = None,
     update: Update | None = None,
@@ -60,6 +60,9 @@ def step(
     """
     asset_key = dg.AssetKey(key.split("/"))
     name = asset_key.to_python_identifier()
+    # Dagster would match the keys of two different sets by name, and find no upstream partition.
+    every = dg.AllPartitionMapping()
+    edges = [dg.AssetDep(d.key, partition_mapping=None if d.partitions_def == partitions else every) for d in deps]
 
     def define(function: Step) -> dg.AssetsDefinition:
         with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
@@ -72,7 +75,7 @@ def step(
         # Subsetting makes the checks optional too: those after a failed gate are never reached.
         @dg.multi_asset(
             name=name,
-            specs=[dg.AssetSpec(asset_key, deps=deps, partitions_def=partitions, skippable=True, **about)],
+            specs=[dg.AssetSpec(asset_key, deps=edges, partitions_def=partitions, skippable=True, **about)],
             check_specs=check_specs,
             can_subset=True,
             required_resource_keys=set(uses),
@@ -97,11 +100,6 @@ def step(
         return asset
 
     return define
-
-
-def across(asset: dg.AssetsDefinition) -> dg.AssetDep:
-    """A dependency on an asset of another partition set. The data passes through the stores."""
-    return dg.AssetDep(asset.key, partition_mapping=dg.AllPartitionMapping())
 
 
 def is_planned(run: dg.DagsterRun) -> bool:

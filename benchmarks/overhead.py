@@ -44,7 +44,7 @@ def time_starts(platform: Platform) -> None:
     campaign, folder = choose_campaign(platform, "demo"), platform.home.root.parent
 
     def sandboxed() -> float:
-        with work.present(platform):
+        with work.using_engines(platform):
             started = time.perf_counter()
             start_baseline(platform, campaign, "benchmark")
             return time.perf_counter() - started

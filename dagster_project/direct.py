@@ -1,7 +1,4 @@
-"""Works off the plan with no daemon: the same jobs as the sensor launches, in this process.
-
-The command line runs this module as a program.
-"""
+"""Works off the plan with no daemon: the same jobs as the sensor launches, in this process."""
 
 import logging
 import os
@@ -34,17 +31,17 @@ from paddock.services.warehouse.query import ensure_catalog
 log = logging.getLogger("paddock")
 
 TRIES = 3
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_NO_CONSOLE_LOG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def work_off(platform: Platform, until: Callable[[], bool] = lambda: False) -> list[Work]:
-    """Returns what was done. Work that fails is tried again, and then left for a later run."""
+    """Does the pending work, and returns it. Work that fails is tried again, and then left for a later run."""
     done: list[Work] = []
     failures: Counter[Work] = Counter()
     platform.check()
     ensure_catalog(platform)
     _report(platform)
-    with open_instance(platform) as instance, work.present(platform):
+    with open_instance(platform) as instance, work.using_engines(platform):
         catch_up(platform, instance)
         while inbox.waiting_files(platform) or any(failures[each] < TRIES for each in work.planned(platform)):
             if until():
@@ -85,7 +82,7 @@ def _run(instance: dg.DagsterInstance, wanted: Work, tags: dict[str, str]) -> st
         if partitions := partition_set(wanted.job):
             instance.add_dynamic_partitions(str(partitions.name), [wanted.partition])
         result = defs.resolve_job_def(wanted.job).execute_in_process(
-            run_config=_QUIET,
+            run_config=_NO_CONSOLE_LOG,
             instance=instance,
             partition_key=wanted.partition or None,
             tags=tags,
@@ -118,8 +115,9 @@ def open_instance(platform: Platform) -> Iterator[dg.DagsterInstance]:
         yield instance
 
 
-def _main(parent: Connection, submission_id: str) -> None:
-    """Sends `run_worker` the log, and then the work that was done or the error."""
+def main() -> None:
+    """The worker that `run_worker` starts. It sends back its log, and then the work that was done or the error."""
+    parent, submission_id = Connection(int(sys.argv[1]), readable=False), sys.argv[2]
 
     class ToParent(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
@@ -137,7 +135,3 @@ def _main(parent: Connection, submission_id: str) -> None:
         parent.send(PlatformFault(str(error)))
     except (OSError, KeyboardInterrupt) as error:
         parent.send(error)
-
-
-if __name__ == "__main__":
-    _main(Connection(int(sys.argv[1]), readable=False), sys.argv[2])

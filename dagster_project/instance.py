@@ -9,7 +9,7 @@ __all__ = ["instance_folder", "step_outputs", "workspace_file"]
 
 
 def step_outputs(home: Home) -> dict[str, Any]:
-    """Paddock's own steps pass their data through the stores. This is for those that an operator adds."""
+    """The I/O manager for steps that an operator adds. Paddock's own pass their data through the stores."""
     if (s3 := home.settings().s3) is None:
         return {}
     from dagster_aws.s3 import S3PickleIOManager, S3Resource

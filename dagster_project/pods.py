@@ -6,7 +6,7 @@ from paddock.adapters.settings import KubernetesSettings
 
 
 def gpu_run_tags(settings: KubernetesSettings) -> dict[str, str]:
-    """For a run that computes on a GPU itself. They go on the run, since the run launcher reads no step's tags."""
+    """The tags that give a run a GPU. They go on the run, since the run launcher reads no step's tags."""
     gpu = {settings.gpu_resource: "1"}
     config = {
         "container_config": {"resources": {"requests": gpu, "limits": gpu}},

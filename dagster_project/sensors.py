@@ -68,7 +68,7 @@ def daemon_heartbeat(context: dg.SensorEvaluationContext) -> dg.SkipReason:
 
 
 def run_tags(platform: Platform, claim: Claim) -> dict[str, str]:
-    """An engine's pod has its own GPU, so only a run that computes on one asks for one."""
+    """A planned run's tags. An engine's pod has its own GPU, so only a run that quantises asks for one."""
     if claim.work.job != "quantize" or platform.site.local:
         return tags_for(claim)
     from dagster_project.pods import gpu_run_tags

@@ -9,7 +9,7 @@ from assets.arena.family_friendly_score import family_friendly_score
 from assets.arena.life_cycle import life_cycle
 from assets.arena.ratings import ratings
 from assets.partitions import imported_competitors, models
-from assets.step import Report, across, step
+from assets.step import Report, step
 from paddock.domain.arena.rows import ArenaRow
 from paddock.domain.frozen import sha256
 from paddock.services.arena.arenas import list_arenas
@@ -34,7 +34,7 @@ def _changed(platform: Platform, *, imported: bool) -> Iterator[tuple[str, Repor
 @step(
     "arena/standing",
     models,
-    deps=[across(ratings), life_cycle, family_friendly_score],
+    deps=[ratings, life_cycle, family_friendly_score],
     update=partial(_changed, imported=False),
 )
 def standing(platform: Platform, key: str) -> Report:
@@ -45,7 +45,7 @@ def standing(platform: Platform, key: str) -> Report:
     return _report(found[0]) if found else Report()
 
 
-@step("arena/imported_standing", imported_competitors, deps=[across(ratings)], update=partial(_changed, imported=True))
+@step("arena/imported_standing", imported_competitors, deps=[ratings], update=partial(_changed, imported=True))
 def imported_standing(platform: Platform, key: str) -> Report:
     """The rating and win ratio of a competitor that is known only from imported votes. Its key is ARENA:NAME."""
     rows = (row for row, _ in standings(platform, key.partition(":")[0]).values())

@@ -1,7 +1,7 @@
 from assets.contest.baseline_engine import baseline_engine
 from assets.contest.engine_image import engine_image
 from assets.partitions import ACCELERATOR, patches
-from assets.step import ON_ENGINES, Report, across, step
+from assets.step import ON_ENGINES, Report, step
 from paddock.services.contest.seats import Seating
 from paddock.services.platform import Platform
 
@@ -9,7 +9,7 @@ from paddock.services.platform import Platform
 @step(
     "contest/deployed_engine",
     patches,
-    deps=[engine_image, across(baseline_engine)],
+    deps=[engine_image, baseline_engine],
     uses=ON_ENGINES,
     kinds={"vllm"},
     pool=ACCELERATOR,

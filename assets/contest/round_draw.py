@@ -1,13 +1,13 @@
 from assets.contest.engine_image import engine_image
 from assets.partitions import rounds
 from assets.sources import campaign
-from assets.step import Report, across, step
+from assets.step import Report, step
 from paddock.domain.contest.measurements import Draw
 from paddock.services.contest.rounds import open_round, seats_of
 from paddock.services.platform import Platform
 
 
-@step("contest/round_draw", rounds, deps=[campaign, across(engine_image)])
+@step("contest/round_draw", rounds, deps=[campaign, engine_image])
 def round_draw(platform: Platform, round_id: str) -> Report:
     """A round's seats, and then its prompts. Its seed stays secret until it closes."""
     round_ = open_round(platform, round_id)

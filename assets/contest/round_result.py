@@ -1,11 +1,11 @@
 from assets.contest.verdict import verdict
 from assets.partitions import rounds
-from assets.step import STORED, Report, across, step
+from assets.step import STORED, Report, step
 from paddock.services.contest.rounds import close_round, seats_of
 from paddock.services.platform import Platform
 
 
-@step("contest/round_result", rounds, deps=[across(verdict)], uses=[*STORED, "engines"])
+@step("contest/round_result", rounds, deps=[verdict], uses=[*STORED, "engines"])
 def round_result(platform: Platform, round_id: str) -> Report:
     """Who leads after this round, and why."""
     round_ = close_round(platform, round_id)

@@ -4,7 +4,7 @@ from assets.contest.engine_image import engine_image
 from assets.contest.round_result import round_result
 from assets.contest.verdict import verdict
 from assets.partitions import patches
-from assets.step import Report, across, step
+from assets.step import Report, step
 from paddock.adapters.ledger import publication
 from paddock.domain.checks import Check
 from paddock.services.contest.standings import patch_status
@@ -32,7 +32,7 @@ def _changed(platform: Platform) -> Iterator[tuple[str, Report]]:
             publication.mark_published(db, publication.STANDING, patch_id, revision)
 
 
-@step("contest/standing", patches, deps=[engine_image, verdict, across(round_result)], checks=CHECKS, update=_changed)
+@step("contest/standing", patches, deps=[engine_image, verdict, round_result], checks=CHECKS, update=_changed)
 def standing(platform: Platform, patch_id: str) -> Report:
     """How a patch ended, its latest score, and whether it leads. A patch that waits has none."""
     return _report(platform, patch_id)

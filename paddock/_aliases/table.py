@@ -76,5 +76,6 @@ NAMES = {
     "services.arena.battles.offer": "paddock.services.arena.battles.open_battle",
     "services.contest.kits.kit_of": "paddock.services.contest.bundles.bundle_of",
     "services.contest.kits.kit_without_prompts": "paddock.services.contest.bundles.bundle_without_prompts",
+    "services.work.present": "paddock.services.scheduling.work.using_engines",
     "services.following.Follower": "paddock.services.scheduling.watching.EventWatcher",
 }

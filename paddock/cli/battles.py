@@ -111,7 +111,7 @@ def new(
     from paddock.services.scheduling import work
 
     platform, request = Platform(create=False), request_for({}, [message])
-    with work.present(platform):
+    with work.using_engines(platform):
         pair = next_pair(platform, arena)
         battle = when_free(platform, pair, lambda: new_battle(platform, pair, request))
     how_to_vote = f"Vote with `paddock battles vote {battle.id} a|b|tie`."

@@ -86,7 +86,7 @@ class LocalBackend:
         from paddock.cli.chatting import when_free
 
         platform, model = self._platform, replies.deployed_model(self._platform, model_id)
-        with work.present(platform):
+        with work.using_engines(platform):
             yield lambda request: when_free(platform, [model], lambda: replies.chat(platform, model_id, request))
 
     def contest_leaderboard(self, name: str, limit: int | None = None) -> list[ContestRow]:

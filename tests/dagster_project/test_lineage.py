@@ -183,3 +183,10 @@ def test_an_asset_writes_only_itself_and_depends_on_all_that_it_reads(platform, 
         "latency_profiles",
         "classified_replies",
     }
+
+
+def test_a_partition_depends_on_every_upstream_partition_of_another_set():
+    graph = defs.resolve_asset_graph()
+    edges = [(node, graph.get(parent)) for node in graph.asset_nodes for parent in node.parent_keys]
+    across = [(node.key, parent.key) for node, parent in edges if node.partitions_def != parent.partitions_def]
+    assert {type(graph.get_partition_mapping(*edge)) for edge in across} == {dg.AllPartitionMapping}

@@ -45,7 +45,7 @@ def test_the_demo_reaches_the_same_verdicts_and_leaks_no_secret(worker, stores, 
     for file in demo.PATCHES:
         with in_an_empty_folder(worker, monkeypatch):
             paddock("submit", file)
-    with work.present(watcher := worker()):
+    with work.using_engines(watcher := worker()):
         while planned := next(iter(work.planned(watcher)), None):
             for step in STEPS[planned.job]:
                 with in_an_empty_folder(worker, monkeypatch) as platform:

@@ -40,7 +40,7 @@ def update(db: sa.Connection, name: str, **values: Any) -> None:
 
 
 def seed(db: sa.Connection, name: str, round_number: int) -> str:
-    """It is a secret until its round closes."""
+    """A round's seed, which is a secret until that round closes."""
     this = (seeds.c.campaign == name, seeds.c.round_number == round_number)
     return str(db.execute(sa.select(seeds.c.seed).where(*this)).scalar_one())
 

@@ -12,9 +12,9 @@ from paddock.domain.scheduling.plan import Fault, Work
 
 @dataclass(frozen=True)
 class Claim:
-    """`holder` identifies the process that does the work. It is None while a run waits to be launched.
+    """One attempt at a piece of work, on the lane `device`.
 
-    `device` is its lane.
+    `holder` identifies the process that does the work. It is None while a run waits to be launched.
     """
 
     work: Work
@@ -50,7 +50,7 @@ def holding(db: sa.Connection, device: str) -> Claim | None:
 
 
 def update(db: sa.Connection, claim: Claim, **values: Any) -> bool:
-    """False once the attempt has ended, and then nothing changes."""
+    """Changes a claim. False once the attempt has ended, and then nothing changes."""
     unended = (*_of(claim.work), claims.c.attempt == claim.attempt, claims.c.ended_at.is_(None))
     return db.execute(claims.update().where(*unended).values(values)).rowcount == 1
 

@@ -16,7 +16,7 @@ VERSIONS = sorted(file.name.partition("_")[0] for file in (MIGRATIONS / "version
 
 class Ledger:
     def __init__(self, location: Path | str) -> None:
-        """A SQLite file, or a PostgreSQL URL with no password in it."""
+        """Opens a SQLite file, or a PostgreSQL URL with no password in it."""
         self.location = str(location)
         self.is_shared = self.location.startswith("postgresql://")
         self._dialect = dialects.postgresql(self.location) if self.is_shared else dialects.sqlite(Path(location))
@@ -26,15 +26,15 @@ class Ledger:
         return self.is_shared or Path(self.location).exists()
 
     def read(self) -> AbstractContextManager[sa.Connection]:
-        """One consistent view, which blocks nobody."""
+        """A transaction with one consistent view, which blocks nobody."""
         return self._transaction(self._dialect.reading)
 
     def glance(self) -> AbstractContextManager[sa.Connection]:
-        """For a single query, which needs no transaction."""
+        """A connection for a single query, which needs no transaction."""
         return self._transaction(None)
 
     def write(self) -> AbstractContextManager[sa.Connection]:
-        """Takes the write lock first, so what is read inside stays true until the commit."""
+        """A transaction that takes the write lock first, so what is read inside stays true until the commit."""
         return self._transaction(self._dialect.writing)
 
     def dry_run(self) -> AbstractContextManager[sa.Connection]:

@@ -23,7 +23,7 @@ _SESSION = {
 
 @dataclass(frozen=True)
 class Dialect:
-    """`reading` and `writing` begin a transaction. The driver begins none by itself."""
+    """What differs between databases. `reading` and `writing` begin a transaction, which the driver never does."""
 
     engine: sa.Engine
     reading: str
@@ -60,7 +60,7 @@ def _configure_sqlite(connection: Any, _record: Any) -> None:
 
 
 def _without_nul(_db: Any, _cursor: Any, statement: str, parameters: Any, *_: Any) -> tuple[str, Any]:
-    """PostgreSQL's text cannot hold that character."""
+    """The statement's values without NUL characters, which PostgreSQL's text cannot hold."""
 
     def clean(value: Any) -> Any:
         if isinstance(value, dict):

@@ -14,9 +14,9 @@ TERM = timedelta(seconds=90)
 
 @dataclass(frozen=True)
 class Lease:
-    """`keeper` identifies the process that watches the engine, or its pod. `address` is a pod's URL.
+    """An engine's permission to run. `keeper` identifies the process that watches it, or its pod.
 
-    `start_seconds` is set once the engine has answered.
+    `address` is a pod's URL. `start_seconds` is set once the engine has answered.
     """
 
     owner: str

@@ -38,7 +38,7 @@ def submissions_by_status(db: sa.Connection) -> list[tuple[str, str, int]]:
 
 
 def oldest_pending(db: sa.Connection) -> dict[str, datetime]:
-    """By track."""
+    """For each track, when its oldest pending submission was committed."""
     oldest = sa.select(submissions.c.track, sa.func.min(submissions.c.committed_at).label("at"))
     rows = db.execute(oldest.where(submissions.c.status == "pending").group_by(submissions.c.track))
     return {row.track: row.at for row in rows}

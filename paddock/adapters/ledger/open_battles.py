@@ -28,7 +28,7 @@ def find_all(db: sa.Connection, offer_ids: Collection[str]) -> dict[str, OpenBat
 
 
 def answer(db: sa.Connection, answered: Sequence[OpenBattle]) -> None:
-    """Each has its `battle_id` now."""
+    """Records that these battles got their votes. Each has its `battle_id` now."""
     if not answered:
         return
     db.execute(_ANSWER, [{"offer": offer.id, "battle": offer.battle_id} for offer in answered])
@@ -48,7 +48,7 @@ def forget_expired(db: sa.Connection, before: datetime) -> None:
 
 
 def met(db: sa.Connection, arena: str, judged_by: str) -> Counter[tuple[str, str]]:
-    """Battles with a vote, by sorted pair."""
+    """The number of battles with a vote, for each sorted pair of models."""
     rows = db.execute(meetings.select().filter_by(arena=arena, judged_by=judged_by))
     return Counter({(row.model_a, row.model_b): row.battles for row in rows})
 

@@ -39,20 +39,20 @@ def of_campaign(db: sa.Connection, campaign: str) -> list[Patch]:
 
 
 def listed(db: sa.Connection, campaign: str, offset: int, limit: int) -> list[Patch]:
-    """In the leaderboard's order."""
+    """A page of a campaign's patches, in the leaderboard's order."""
     query = _PATCHES.where(patches.c.campaign == campaign).order_by(None).order_by(*_PLACE).offset(offset).limit(limit)
     return [Patch.model_validate(row._asdict()) for row in db.execute(query)]
 
 
 def position(db: sa.Connection, patch_id: str) -> int:
-    """In that order, from 1."""
+    """A patch's place in the leaderboard's order, from 1."""
     campaign, *own = db.execute(sa.select(patches.c.campaign, *_PLACE).where(patches.c.submission_id == patch_id)).one()
     ahead = (patches.c.campaign == campaign, sa.tuple_(*_PLACE) < tuple(own))
     return (db.scalar(sa.select(sa.func.count()).select_from(patches).where(*ahead)) or 0) + 1
 
 
 def pending(db: sa.Connection) -> list[Patch]:
-    """Within a campaign, in order of commitment: by block where there is one, and otherwise as received."""
+    """The key that sorts a campaign's patches by commitment: by block where there is one, or else as received."""
     return sorted(_where(db, submissions.c.status == "pending"), key=commitment_order)
 
 

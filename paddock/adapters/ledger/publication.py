@@ -37,7 +37,7 @@ FEEDS: dict[str, dict[str, tuple[str, ...]]] = {
 
 @dataclass(frozen=True)
 class TableFile:
-    """In a table that only grows, `cursor` is the highest id that the file accounts for."""
+    """One Parquet file. In a table that only grows, `cursor` is the highest id that it accounts for."""
 
     path: str
     table_name: str
@@ -69,7 +69,7 @@ def mark_stale(db: sa.Connection, tables: Sequence[str], partition: str) -> None
 
 
 def mark_published(db: sa.Connection, table: str, partition: str, revision: int) -> None:
-    """A partition that changed while it was being written stays stale."""
+    """Marks a partition as up to date, unless it changed while it was being written."""
     db.execute(partitions.update().where(*_of(table, partition), partitions.c.revision == revision).values(stale=False))
     if table == "battles":
         changed(db, "battles", arena=partition)

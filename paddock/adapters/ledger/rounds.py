@@ -56,12 +56,12 @@ def seats_of_round(db: sa.Connection, round_id: str) -> list[Seat]:
 
 
 def seats_of_patch(db: sa.Connection, patch_id: str) -> list[Seat]:
-    """Oldest first."""
+    """A patch's seats, oldest first."""
     return _seats(db, seats.c.submission_id == patch_id)
 
 
 def latest_verdicts(db: sa.Connection, patch_ids: Sequence[str]) -> dict[str, Seat]:
-    """A void round's scores do not count, but wrong answers given in it do."""
+    """Each patch's last seat with a verdict. A void round's scores do not count, but its wrong answers do."""
     stands = sa.or_(~rounds.c.void, seats.c.status == "disqualified")
     return {
         seat.submission_id: seat
@@ -80,7 +80,7 @@ def get_seat(db: sa.Connection, round_id: str, patch_id: str) -> Seat:
 
 
 def settle_seat(db: sa.Connection, seat: Seat, **values: Any) -> bool:
-    """False if it was settled already, and then nothing changes."""
+    """Gives a seat its outcome. False if it was settled already, and then nothing changes."""
     this = (seats.c.round_id == seat.round_id, seats.c.submission_id == seat.submission_id)
     if settled := db.execute(seats.update().where(*this, seats.c.status == "pending").values(values)).rowcount == 1:
         _changed(db, "seats", seat.round_id)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 
 class Moment(sa.TypeDecorator[datetime]):
-    """Stored in UTC without a zone, which is all that SQLite can do."""
+    """A time that is stored in UTC without a zone, which is all that SQLite can do."""
 
     impl = sa.DateTime
     cache_ok = True

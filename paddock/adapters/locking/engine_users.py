@@ -18,7 +18,7 @@ class EngineUsers:
         return self._locks.held("present", shared=True)
 
     def note_daemon(self, alive: bool = True) -> None:
-        """A daemon that Paddock did not start holds no lock, so its sensor says that it is there."""
+        """Records that a daemon is alive. One that Paddock did not start holds no lock, so its sensor says so."""
         self._daemon.parent.mkdir(parents=True, exist_ok=True)
         self._daemon.touch()
         if not alive:

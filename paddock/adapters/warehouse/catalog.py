@@ -27,12 +27,12 @@ class Catalog:
 
     @property
     def stamp(self) -> str:
-        """Differs from the file's own if the home has moved, or if a release has changed a table."""
+        """A hash of the folder and the tables. It differs from the file's if the home moved, or a table changed."""
         shapes = [(table.name, table.comment, table.types, table.columns, table.query) for table in self._tables]
         return sha256(ascii((str(self.folder), shapes, self._views)).encode())
 
     def write(self, names: Sequence[str]) -> None:
-        """Each is TABLE/PARTITION/NAME. It starts from a copy of the last catalog, if that has the same stamp."""
+        """Writes a catalog of these files, each TABLE/PARTITION/NAME. It starts from the last one of this stamp."""
         tables, stamp, files = self._tables, self.stamp, defaultdict(list)
         for name in names:
             files[name.partition("/")[0]].append(self.folder / name)

@@ -74,7 +74,7 @@ def save_tally(tally: Tally, file: Path) -> None:
 
 
 def load_tally(file: Path) -> Tally | None:
-    """None if it is missing or damaged. The battles are then counted again."""
+    """The stored counts, or None if they are missing or damaged. The battles are then counted again."""
     try:
         with file.open("rb") as stream, np.load(stream) as stored:
             heading, *arrays = (stored[f"arr_{number}"] for number in range(1 + 2 * len(KINDS)))

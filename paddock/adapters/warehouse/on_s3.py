@@ -25,7 +25,7 @@ _FILE = re.compile(r"\w+/[^/.][^/]*/[\w-]+\.parquet")
 
 
 class BucketWarehouse(Warehouse):
-    """Its folder holds copies of the files that this machine has written or needed."""
+    """A warehouse on S3. Its folder holds copies of the files that this machine has written or needed."""
 
     def __init__(self, catalog: Catalog, ledger: Ledger, locks: Locks, grace: timedelta, bucket: Bucket) -> None:
         super().__init__(catalog, ledger, locks, grace)

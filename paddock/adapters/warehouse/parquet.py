@@ -24,7 +24,7 @@ def write_rows(table: Table, rows: Sequence[BaseModel], target: Path) -> int:
 
 
 def write_columns(table: Table, columns: Mapping[str, Sequence[object]], target: Path) -> int:
-    """For many plain values, which need no model of their own. A column that is not given is null."""
+    """Writes columns of plain values, which need no model of their own. A column that is not given is null."""
     values = [
         f"unnest(from_json_strict(${name}, '[\"{kind}\"]')) AS {name}" if name in columns else f"NULL::{kind} AS {name}"
         for name, kind in table.types.items()

@@ -18,7 +18,7 @@ _RUNS_TEXT = ("query", "json_execute_serialized_sql")
 
 
 def catalog_stamp(catalog: Path) -> str | None:
-    """None if the catalog cannot be used."""
+    """The stamp that a catalog was written with, or None if it cannot be used."""
     try:
         with connect() as db:
             stamp, files = _attach(db, catalog)
@@ -29,7 +29,7 @@ def catalog_stamp(catalog: Path) -> str | None:
 
 @contextmanager
 def answer(catalog: Path, query: str, parameters: object = None) -> Iterator[duckdb.DuckDBPyRelation]:
-    """The result, for the caller to fetch from."""
+    """Runs a query that only reads, and yields its result for the caller to fetch from."""
     with connect() as db:
         files = _attach(db, catalog)[1]
         allowed = ", ".join(map(literal, {*files, *map(glob.escape, files)}))

@@ -26,14 +26,14 @@ FILES_PER_TIER, TINY_FILE_ROWS, LARGE_FILE_ROWS = 8, 1000, 1_000_000
 
 
 class Warehouse:
-    """In a folder."""
+    """A warehouse in a folder."""
 
     def __init__(self, catalog: Catalog, ledger: Ledger, locks: Locks, grace: timedelta) -> None:
         self.catalog, self.folder = catalog, catalog.folder
         self._ledger, self._locks, self._grace = ledger, locks, grace
 
     def replace(self, table: Table, partition: str, read: Callable[[], Sequence[BaseModel]]) -> None:
-        """Readers see this change, like any other, after the next `refresh_catalog`."""
+        """Replaces a partition's file. Readers see that, like any change, after the next `refresh_catalog`."""
         # The rows are read under the lock, so that older ones never replace newer ones.
         with self._locks.held(f"warehouse/{table.name}"):
             file = self._write(table, partition, partial(write_rows, table, rows)) if (rows := read()) else None
@@ -43,7 +43,7 @@ class Warehouse:
                     publication.add_file(db, file)
 
     def files(self, table: Table, partition: str, after: int = 0) -> list[Path]:
-        """Those of a growing table that may hold an id above `after`."""
+        """The files of a growing table that may hold an id above `after`."""
         return [self.at_hand(file.path) for file in self._live(table, partition) if (file.cursor or 0) > after]
 
     def at_hand(self, name: str) -> Path:
@@ -51,7 +51,7 @@ class Warehouse:
         return self.folder / name
 
     def keep(self, name: str) -> None:
-        """Makes a file that was just written in `folder` last."""
+        """Stores for good a file that was just written in `folder`."""
 
     def cursor(self, table: Table, partition: str) -> int:
         """The highest id in a growing table."""
@@ -101,7 +101,7 @@ class Warehouse:
             self._delete([file for file in files if file.retired_at and file.retired_at + self._grace <= now()])
 
     def _forget_missing_files(self) -> None:
-        """A partition that lost a file is dropped and marked stale, so that the next run rebuilds it."""
+        """Drops each partition that lost a file and marks it stale, so that the next run rebuilds it."""
         with self._ledger.read() as db:
             live = [file for file in publication.every_file(db) if file.retired_at is None]
         if not (missing := set(self._missing(live))):
@@ -114,7 +114,7 @@ class Warehouse:
                     publication.mark_stale(db, [table], partition)
 
     def _missing(self, files: Sequence[TableFile], under: str = "") -> Collection[TableFile]:
-        """`under` is a folder that holds them all."""
+        """The files that are gone. `under` is a folder that holds them all."""
         return [file for file in files if not (self.folder / file.path).exists()]
 
     def _list_for_readers(self, files: Sequence[TableFile]) -> None:

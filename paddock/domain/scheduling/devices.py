@@ -15,7 +15,7 @@ USABLE, ARENA_PART_OF_ONE = 0.9, 0.4
 
 @dataclass(frozen=True)
 class Reservation:
-    """A round has a device whole. An arena's engine has `gib` of it."""
+    """A device that is set aside: whole for a round, or `gib` of it for an arena's engine."""
 
     device: str
     holder: str
@@ -36,7 +36,7 @@ class Layout:
 
     @classmethod
     def of_gpus(cls, memory_gib: Mapping[str, float], arena_gpus: int | None) -> Self:
-        """With no GPU of its own, the arena has a part of the last one."""
+        """The layout of one machine's GPUs. With no GPU of its own, the arena has a part of the last one."""
         names = tuple(memory_gib)
         rounds = len(names) - (len(names) // 2 if arena_gpus is None else arena_gpus)
         arena = {name: memory_gib[name] for name in names[rounds:] or names[-1:]}
@@ -53,25 +53,25 @@ class Layout:
 
     @property
     def round_share(self) -> float | None:
-        """Of a GPU's memory, where the arena has the rest, whether it uses that or not."""
+        """A round's share of a GPU's memory. The arena has the rest, whether it uses that or not."""
         return USABLE - ARENA_PART_OF_ONE if self.arena and not self.parallel else None
 
     def for_round(self, gpus: int, reserved: Collection[Reservation]) -> tuple[str, ...] | None:
-        """None while too few are free."""
+        """Free devices for a round, or None while too few are free."""
         wanted = 1 if self.scheduled else gpus
         taken = {each.device for each in reserved} if self.parallel else set()
         free = tuple(device for device in self.contest if device not in taken)
         return free[:wanted] if len(free) >= wanted else None
 
     def gpus_for(self, gib: float) -> int:
-        """A power of two, since that must divide a model's attention heads."""
+        """The number of GPUs for an engine: a power of two, since that must divide a model's attention heads."""
         count, each = 1, self.arena_part * min(self.arena.values())
         while count * each < gib:
             count *= 2
         return count
 
     def for_engine(self, gib: float, reserved: Collection[Reservation]) -> tuple[str, ...] | None:
-        """The emptiest GPUs, so that models are spread over all. None while they have too little room."""
+        """The emptiest GPUs for an engine, so that models are spread over all. None while they have too little room."""
         free = {device: self.arena_part * total for device, total in self.arena.items()}
         for each in (each for each in reserved if each.device in free):
             free[each.device] -= each.gib or 0

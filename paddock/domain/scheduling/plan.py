@@ -40,7 +40,7 @@ class OpenRound:
 
 @dataclass(frozen=True)
 class ActiveModel:
-    """`needs_engine` is true for a pending model that has room, and for a deployed one whose engine is gone."""
+    """A model that may need work. It `needs_engine` if it is pending and has room, or its engine is gone."""
 
     id: str
     updated_at: datetime
@@ -87,7 +87,7 @@ def plan(backlog: Backlog) -> list[Work]:
 
 
 def is_due(fault: Fault | None, now: datetime) -> bool:
-    """Work that failed waits twice as long each time."""
+    """Whether work may be tried now. After each failure in a row, it waits twice as long."""
     return fault is None or now >= fault.at + min(FIRST_RETRY * 2 ** min(fault.failures - 1, 20), LONGEST_RETRY)
 
 

@@ -18,7 +18,7 @@ from paddock.services.platform import Platform
 
 
 def backlog(platform: Platform, db: sa.Connection, alive: Collection[str] | None = None) -> Backlog:
-    """Given the owners of the engines that are `alive`, a deployed model that lacks one is deployed again."""
+    """The unfinished work. Given the owners of the engines that are `alive`, a model that lacks one needs deploying."""
     pending, stale = patches.pending(db), publication.stale_tables(db)
     active, known = models.with_status(db, *capacity.ACTIVE), {arena.name: arena for arena in arenas.every(db)}
     room = limits(platform)
@@ -46,7 +46,7 @@ def backlog(platform: Platform, db: sa.Connection, alive: Collection[str] | None
 
 
 def engines_in_use(db: sa.Connection, rounds_kept: Callable[[str], bool]) -> set[str]:
-    """Their owners, and the rounds that they belong to."""
+    """The owners of the engines that work still needs, and the rounds that they belong to."""
     active = models.with_status(db, *capacity.ACTIVE)
     owners = {
         capacity.owner_of(checkpoint)

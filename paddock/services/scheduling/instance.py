@@ -1,7 +1,6 @@
 """The Dagster instance of a home. `paddock run` and `paddock up` share it, so the UI shows the runs of both."""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -15,41 +14,36 @@ from paddock.adapters.settings import Settings
 from paddock.domain.errors import Refused
 from paddock.services.sites import site_of
 
-_ROOT = Path(__file__).resolve().parents[3]
+# The folder that holds Paddock's packages.
+ROOT = Path(__file__).resolve().parents[3]
 
 
 def instance_folder(home: Home) -> Path:
-    """An operator's edits to its `dagster.yaml` are kept, except where `paddock.toml` decides."""
+    """The instance's folder. Edits to its `dagster.yaml` are kept, except where `paddock.toml` decides."""
     folder = home.root / "dagster"
     if "[" in str(folder):
         raise Refused(
             f"Dagster takes the [ in {home.root} for a pattern, and would ignore its settings. Move the home."
         )
     if not (folder / "dagster.yaml").exists():
-        write_whole(folder / "dagster.yaml", (_ROOT / "dagster_project/dagster.yaml").read_bytes())
+        write_whole(folder / "dagster.yaml", (ROOT / "dagster_project/dagster.yaml").read_bytes())
     own = yaml.safe_load((folder / "dagster.yaml").read_bytes()) or {}
     if (wanted := own | _required(home.settings())) != own:
         write_whole(folder / "dagster.yaml", yaml.safe_dump(wanted, sort_keys=False).encode())
     return folder
 
 
-def module_command(module: str, signal: str) -> list[str]:
-    """Runs a module without the current folder on its path. The kernel sends it `signal` if this process dies."""
-    return [require("setpriv"), "--pdeathsig", signal, sys.executable, "-P", "-m", module]
-
-
-def program_environment(home: Home) -> dict[str, str]:
-    """Paddock's packages come first on the path, before any `assets` or `resources` of the user's."""
-    path = os.pathsep.join(filter(None, [str(_ROOT), os.environ.get("PYTHONPATH")]))
-    return {**os.environ, **home.environment(), "PYTHONPATH": path}
+def python_command(signal: str) -> list[str]:
+    """Python without the current folder on its path. The kernel sends it `signal` if this process dies."""
+    return [require("setpriv"), "--pdeathsig", signal, sys.executable, "-P"]
 
 
 def workspace_file(home: Home) -> Path:
-    """As the repository's `workspace.yaml`, for wherever Paddock is installed."""
+    """Writes a workspace like the repository's `workspace.yaml`, for wherever Paddock is installed."""
     module = {
         "location_name": "paddock",
         "module_name": "dagster_project.definitions",
-        "working_directory": str(_ROOT),
+        "working_directory": str(ROOT),
     }
     file = instance_folder(home) / "workspace.yaml"
     write_whole(file, json.dumps({"load_from": [{"python_module": module}]}, ensure_ascii=False).encode())

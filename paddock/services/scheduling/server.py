@@ -19,7 +19,7 @@ from paddock.domain.errors import PlatformFault, Refused
 from paddock.services import notices
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
-from paddock.services.scheduling.instance import instance_folder, module_command, program_environment, workspace_file
+from paddock.services.scheduling.instance import instance_folder, python_command, workspace_file
 from paddock.services.warehouse.query import ensure_catalog
 
 HOST = "127.0.0.1"
@@ -48,7 +48,7 @@ def is_up(home: Home) -> bool:
 
 @contextmanager
 def sole_server(home: Home) -> Iterator[None]:
-    """While it is held, `is_up` is true."""
+    """Holds the lock that lets only one `paddock up` serve a home."""
     lock = _lock(home)
     try:
         lock.acquire(timeout=1)
@@ -62,13 +62,13 @@ def sole_server(home: Home) -> Iterator[None]:
 
 @contextmanager
 def serving(platform: Platform, port: int) -> Iterator[Server]:
-    """Yields once the UI answers. On leaving, runs in progress and all engines are ended."""
+    """Starts Dagster, and yields once its UI answers. On leaving, runs in progress and all engines are ended."""
     _check_free(port)
     platform.check()
     ensure_catalog(platform)
     if os.environ.get(webhook.URL):
         notices.last_sent(platform)
-    with work.present(platform), _dagster(platform, port) as server:
+    with work.using_engines(platform), _dagster(platform, port) as server:
         _await_ui(server)
         yield server
 
@@ -76,13 +76,13 @@ def serving(platform: Platform, port: int) -> Iterator[Server]:
 @contextmanager
 def _dagster(platform: Platform, port: int) -> Iterator[Server]:
     folder = instance_folder(home := platform.home)
-    command = [*module_command("dagster", "TERM"), "dev"]
+    command = [*python_command("TERM"), "-m", "dagster", "dev"]
     command += ["--workspace", str(workspace_file(home)), "--host", HOST, "--port", str(port), "--log-level", "warning"]
     with (folder / "up.log").open("wb") as log:
         process = subprocess.Popen(
             command,
             cwd=folder,
-            env={**program_environment(home), "DAGSTER_HOME": str(folder), UP_SINCE: str(time.time())},
+            env={**os.environ, **home.environment(), "DAGSTER_HOME": str(folder), UP_SINCE: str(time.time())},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

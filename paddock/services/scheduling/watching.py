@@ -14,7 +14,7 @@ from paddock.services.scheduling.backlog import backlog
 
 
 def is_settled(platform: Platform, submission_id: str) -> bool:
-    """A model is no longer pending, or waits for room. A patch's challenge is over. The warehouse shows it."""
+    """Whether a submission has its outcome, or is a model that waits for room, and the warehouse shows that."""
     with platform.ledger.read() as db:
         if awaits_publishing(db) and Work("publish") not in claims.faults(db):
             return False

@@ -32,7 +32,7 @@ Due = Callable[[Work, Fault | None], bool]
 
 @dataclass
 class Outcome:
-    """Set `error` for a failure that raises nothing."""
+    """How claimed work ended. Set `error` for a failure that raises nothing."""
 
     error: str | None = None
 
@@ -89,7 +89,7 @@ def release_if_abandoned(platform: Platform) -> Claim | None:
 
 
 def release(platform: Platform, claim: Claim, error: str | None) -> None:
-    """After a failure its round keeps no engine: one may be thawed, broken, or have seen its prompts."""
+    """Ends a claim and the engines that nothing needs. After a failure, its round's engines are not to be trusted."""
     with platform.ledger.read() as db:
         if not any((held.work, held.attempt) == (claim.work, claim.attempt) for held in claims.live(db)):
             return
@@ -117,8 +117,8 @@ def reap_if_idle(platform: Platform, *, everything: bool = False) -> None:
 
 
 @contextmanager
-def present(platform: Platform) -> Iterator[None]:
-    """Engines keep running while any process is present. The last to leave ends them."""
+def using_engines(platform: Platform) -> Iterator[None]:
+    """Keeps the engines running for this process. The last process to leave ends them."""
     try:
         with platform.engine_users.held(), _renewing(platform, None):
             yield
@@ -151,7 +151,7 @@ def holding(
 
 
 def _claim_each(platform: Platform, db: sa.Connection, is_due: Due, alive: set[str] | None) -> Iterator[Claim]:
-    """Only a daemon says which engines are `alive`, and restarts the rest: a process that works here soon leaves."""
+    """Claims the due work in order. Only a daemon gives `alive`, so only it restarts engines that no work needs."""
     if platform.layout.parallel or not claims.live(db):
         state = backlog(platform, db, alive)
         for work in plan(state):
@@ -196,7 +196,7 @@ def _take(
 
 
 def _needed(platform: Platform, db: sa.Connection, ending: Claim, error: str | None) -> set[str]:
-    """The owners and holders that stay. What another claim is working with is left to that one."""
+    """The owners of the engines and reservations that stay, which include those that other claims are using."""
     lanes, held = {claim.device for claim in claims.live(db)} - {ending.device}, reservations.every(db)
     busy = {hold.holder for hold in held if hold.device in lanes}
     own = {hold.holder for hold in held if collides(ending.device, [hold.device])}
@@ -206,7 +206,7 @@ def _needed(platform: Platform, db: sa.Connection, ending: Claim, error: str | N
 
 
 def _is_abandoned(platform: Platform, claim: Claim) -> bool:
-    """A process on another machine is known only by its heartbeat."""
+    """Whether the claim's process is gone. One on another machine is known only by its heartbeat."""
     if claim.holder and (processes.is_here(claim.holder) or not platform.ledger.is_shared):
         return processes.find(claim.holder) is None
     return claim.expires_at <= now()

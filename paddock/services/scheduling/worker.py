@@ -1,7 +1,7 @@
 """Works off the plan in a process of its own, so that the library never imports Dagster."""
 
 import logging
-import signal
+import os
 import subprocess
 from contextlib import suppress
 from multiprocessing import Pipe
@@ -9,18 +9,21 @@ from multiprocessing import Pipe
 from paddock.domain.errors import PlatformFault
 from paddock.domain.scheduling.plan import Work
 from paddock.services.platform import Platform
-from paddock.services.scheduling.instance import module_command, program_environment
+from paddock.services.scheduling.instance import ROOT, python_command
 
 log = logging.getLogger("paddock")
 
+# Paddock's packages go first, before any `assets` or `resources` on the user's PYTHONPATH.
+_PROGRAM = f"import sys; sys.path.insert(0, {str(ROOT)!r}); from dagster_project.direct import main; main()"
+
 
 def run_worker(platform: Platform, until_settled: str = "") -> list[Work]:
-    """Returns what was done. Given a submission, the worker stops once that has settled."""
+    """Runs a worker, and returns the work that it did. Given a submission, it stops once that has settled."""
     ours, theirs = Pipe(duplex=False)
     with theirs:
         worker = subprocess.Popen(
-            [*module_command("dagster_project.direct", "KILL"), str(theirs.fileno()), until_settled],
-            env=program_environment(platform.home),
+            [*python_command("KILL"), "-c", _PROGRAM, str(theirs.fileno()), until_settled],
+            env={**os.environ, **platform.home.environment()},
             stdin=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
             # Ctrl-C then reaches it once, from here.
@@ -37,7 +40,7 @@ def run_worker(platform: Platform, until_settled: str = "") -> list[Work]:
                     result = message
             except KeyboardInterrupt:
                 interrupted = True
-                worker.send_signal(signal.SIGINT)
+                worker.terminate()
     code = worker.wait()
     if interrupted:
         raise KeyboardInterrupt

@@ -29,7 +29,7 @@ _SORTS = {"rank": ["component", "rank"], "model_name": ["lower(coalesce(model_na
 
 
 class Selection(Frozen):
-    """Without `judged_by`, people's votes are shown where any have voted."""
+    """Which rows of a leaderboard to show. Without `judged_by`, people's votes are shown where any have voted."""
 
     judged_by: JudgedBy | None = None
     search: str = Field(default="", max_length=200)
@@ -71,7 +71,7 @@ def published_record(platform: Platform, model_id: str) -> ModelRecord:
 
 
 def rating_history(platform: Platform, row: ArenaRow) -> list[RatingHistoryRow]:
-    """Its latest snapshots, oldest first."""
+    """A competitor's latest rating snapshots, oldest first."""
     query = (
         "FROM rating_history WHERE arena = ? AND judged_by = ? AND submission_id = ? ORDER BY snapshot_id DESC LIMIT ?"
     )

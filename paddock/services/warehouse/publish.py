@@ -63,7 +63,7 @@ def rows_and_revision(platform: Platform, name: str, partition: str) -> tuple[in
 
 
 def refresh_ratings(platform: Platform, arena: str) -> None:
-    """From new votes to the leaderboard, at once and without Dagster. Its next run still reports them."""
+    """Takes new votes to the leaderboard at once, without Dagster. The next run of `rate` still reports them."""
     fit_ratings(platform, arena)
     for name in RATED_TABLES:
         if name != "battles" and arena in stale_partitions(platform, name):

@@ -65,7 +65,7 @@ def is_behind(platform: Platform) -> bool:
 
 
 def count_votes(platform: Platform, void: Void) -> int:
-    """Those that a void applies to."""
+    """The number of battles that a void applies to."""
     column = "voter" if void.kind == "voter" else "import_id::VARCHAR"
     query = f"SELECT count(*) FROM battles WHERE arena = ? AND {column} = ?"
     with run_query(platform, query, [void.arena, void.value]) as result:

@@ -73,7 +73,7 @@ def arena(tmp_path_factory, cache):
             reward=enter(platform, RERANKER, {"max_output_tokens": 1}, formatter={"response_template": ""}),
             plain=enter(platform, GPT2, {"max_input_tokens": 40, "stopping_words": STOPS}, formatter=TEMPLATES),
         )
-        with work.present(platform):
+        with work.using_engines(platform):
             yield SimpleNamespace(platform=platform, folder=folder, done=work_off(platform), **vars(ids))
             started = processes_of(platform.home)
         assert started and not living(started)
