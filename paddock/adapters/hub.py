@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from paddock.adapters.cache import once
 from paddock.domain.errors import PlatformFault, Refused
@@ -30,8 +30,11 @@ class Weights:
 
     @property
     def vocab_size(self) -> int:
+        return int(self.setting("vocab_size"))
+
+    def setting(self, name: str) -> Any:
         config = json.loads((self.folder / "config.json").read_bytes())
-        return int(config.get("text_config", config)["vocab_size"])
+        return config.get("text_config", config).get(name)
 
     @property
     def has_chat_template(self) -> bool:
@@ -41,12 +44,20 @@ class Weights:
 
     def count_tokens(self, texts: list[str]) -> list[int]:
         """Each text's number of tokens, or an empty list if the model has no tokenizer.json."""
+        if not (self.folder / "tokenizer.json").exists():
+            return []
+        tokenizer = self.tokenizer()
+        return [len(tokenizer.encode(text).ids) for text in texts]
+
+    def tokenizer(self) -> Any:
         from tokenizers import Tokenizer
 
-        if not (file := self.folder / "tokenizer.json").exists():
-            return []
-        tokenizer = Tokenizer.from_file(str(file))
-        return [len(tokenizer.encode(text).ids) for text in texts]
+        try:
+            tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+        except Exception as error:  # The library raises no narrower kind.
+            raise Refused(f"{self.folder / 'tokenizer.json'} cannot be read: {error}.") from None
+        tokenizer.no_truncation()
+        return tokenizer
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ app.add_typer(campaigns.app, name="campaign")
 app.add_typer(arenas.app, name="arena")
 app.add_typer(battles.app, name="battles")
 app.add_typer(keys.app, name="keys")
+app.add_typer(bench.workloads, name="workload")
 
 
 @app.callback()
@@ -55,7 +56,8 @@ def _where(
     if url is not None:
         os.environ[backend.URL] = url
     submitting = ("campaign", "check", "try", "submit", "status", "verify", "chat", "leaderboard", "hotkey", "doctor")
-    backend.allow_remote(context, *submitting, "cancel", "deactivate", "redeploy", "teardown", "resubmit", "bench")
+    managing = ("cancel", "deactivate", "redeploy", "teardown", "resubmit")
+    backend.allow_remote(context, *submitting, *managing, "bench", "workload")
 
 
 class _Progress(logging.Formatter):

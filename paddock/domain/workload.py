@@ -1,13 +1,16 @@
 """A campaign's pool of prompts, and a round's draw from it."""
 
+import io
 import json
-import re
+import logging
+from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen, sha256
-from paddock.domain.text import decode
+from paddock.domain.text import decode, listed
+from paddock.domain.traffic.reading import Entry, json_rows, refusing, sentences
+from paddock.domain.traffic.request import text_of
 
 MAX_WORKLOAD_BYTES = 100_000_000
 ROLES = ("system", "user", "assistant")
@@ -32,24 +35,17 @@ class Pool(Frozen):
 
 
 def read_workload(data: bytes, source: str) -> Pool:
-    """The prompts in JSON Lines of `prompt`, `messages` or `turns`. Repeats are dropped, so none is sent twice."""
-    prompts: dict[tuple[Message, ...], int] = {}
-    for number, line in enumerate(decode(data, source).split("\n"), start=1):
-        if not (line := line.strip().strip("\ufeff\x1a")):
-            continue
-        try:
-            prompts.setdefault(_messages(json.loads(line)), number)
-        except json.JSONDecodeError as error:
-            raise Refused(
-                f"{source} line {number} is not JSON: {error.msg}, at column {error.colno}. "
-                "Put one object on each line."
-            ) from None
-        except RecursionError:
-            raise Refused(f"{source} line {number} is nested too deeply.") from None
-        except ValueError as error:
-            raise Refused(f"{source} line {number}: {error}.") from None
+    """The different prompts of a workload in JSON. It warns of all else that the file asks for, which a pool lacks."""
+    prompts, notes = dict[tuple[Message, ...], int](), Counter[str]()
+    for place, value in json_rows(io.StringIO(decode(data, source)), source):
+        with refusing(f"{source} {place}"):
+            messages = _messages(entry := Entry(place, value, notes))
+        if prompts.setdefault(messages, entry.number) != entry.number:
+            notes["the prompt repeats an earlier one, and is left out"] += 1
     if not prompts:
         raise Refused(f"{source} holds no prompts.")
+    for sentence in sentences(notes, source):
+        logging.getLogger("paddock").warning("Warning: %s", sentence)
     return Pool(prompts=tuple(Prompt(line=line, messages=messages) for messages, line in prompts.items()))
 
 
@@ -67,44 +63,20 @@ def draw(pool: Pool, count: int, seed: str, used: Collection[int] = ()) -> tuple
     return tuple(sorted(pool.prompts, key=lambda p: (p.line in used, sha256(f"{seed}:{p.line}".encode())))[:count])
 
 
-def _messages(row: Any) -> tuple[Message, ...]:
-    fields = _fields(row, 'each line must be an object, such as {"prompt": "Hello"}')
-    if (messages := fields.get("messages")) is not None:
-        if not isinstance(messages, list) or not messages:
-            raise ValueError("messages must be a list with at least one message")
-        conversation = [_message(message) for message in messages]
-        # A data set's reference answer is not part of the prompt.
-        while conversation and conversation[-1].role != "user":
-            conversation.pop()
-        if not conversation:
-            raise ValueError("messages has no message from the user")
-        return tuple(conversation)
-    if (turns := fields.get("turns")) is not None:
-        if not isinstance(turns, list) or not turns:
-            raise ValueError("turns must be a list with at least one turn")
-        return (Message(role="user", content=_text(turns[0], "the first turn")),)
-    if "prompt" in fields:
-        return (Message(role="user", content=_text(fields["prompt"], "prompt")),)
-    raise ValueError(f"found {', '.join(fields) or 'no keys'}. Use prompt, messages or turns")
-
-
-def _message(value: Any) -> Message:
-    fields = _fields(value, "each message must be an object with role and content")
-    role = str(fields.get("role")).strip().lower()
-    if role not in ROLES:
-        raise ValueError(f"a role is {json.dumps(fields.get('role'))}. Use system, user or assistant")
-    return Message(role=role, content=_text(fields.get("content"), "a message's content"))
-
-
-def _fields(value: Any, otherwise: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ValueError(otherwise)
-    return {key.strip().lower(): item for key, item in value.items()}
-
-
-def _text(value: Any, what: str) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError(f"{what} is {json.dumps(value)[:60]}. It must be text, and not empty")
-    if re.search("[\ud800-\udfff]", value):
-        raise ValueError(f"{what} holds half of a Unicode surrogate pair")
-    return value
+def _messages(entry: Entry) -> tuple[Message, ...]:
+    """The row's first chat, up to the user's last message."""
+    if entry.has_ids or not entry.key:
+        raise ValueError("it has no text. Only `paddock bench` can send token ids, or a trace's lengths")
+    chat = next(entry.chats())
+    roles = [message["role"] for message in chat]
+    if other := next((role for role in roles if role not in ROLES), None):
+        raise ValueError(f"a role is {json.dumps(other)}. Use system, user or assistant")
+    if "user" not in roles:
+        raise ValueError(f"{entry.key} has no message from the user")
+    end = len(roles) - roles[::-1].index("user")
+    lost = [*entry.settings, *entry.names.values(), *(key for message in chat for key in message)]
+    lost += [f"closing {role} message" for role in roles[end:]]
+    lost += ["later turns"] if entry.key == "turns" and len(entry.given["turns"]) > 1 else []
+    if lost := [name for name in dict.fromkeys(lost) if name not in ("role", "content")]:
+        entry.notes[f"a pool holds only prompts, so it leaves out {listed(lost)}"] += 1
+    return tuple(Message(role=message["role"], content=text_of(message)) for message in chat[:end])

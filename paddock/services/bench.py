@@ -6,17 +6,20 @@ import os
 import re
 import secrets
 import time
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from paddock.adapters.files import read_given
 from paddock.adapters.load.exchange import Exchange
 from paddock.adapters.load.generator import Generator
 from paddock.adapters.load.open_files import allow_streams
 from paddock.adapters.load.server import Server
+from paddock.adapters.spool import Spool
 from paddock.domain.bench import refusals
 from paddock.domain.bench.answer import read_answer
 from paddock.domain.bench.doubts import Strain, doubts, weighted_p99
@@ -24,13 +27,17 @@ from paddock.domain.bench.endpoint import Api, Endpoint
 from paddock.domain.bench.load import Load
 from paddock.domain.bench.report import Figures, Limits, Row, Sending, Spread, figures_of, row_of
 from paddock.domain.errors import Refused
+from paddock.domain.traffic.filling import Filler
+from paddock.domain.traffic.request import Request, Traffic
 from paddock.domain.workload import MAX_WORKLOAD_BYTES, Prompt, read_workload
+from paddock.services.traffic import find_model
 
 log = logging.getLogger("paddock")
 
-MAX_HELD_BYTES = 2_000_000_000
+MAX_HELD_BYTES = 20_000_000_000
 PROGRESS_EVERY_S = 10
-_READ_OVERHEAD_BYTES, _LISTING_TIMEOUT_S = 130, 10
+_LISTING_TIMEOUT_S, _BAD_REQUEST = 10, ("HTTP 400", "HTTP 422")
+Prompts = Traffic | Sequence[Prompt]
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Outcome:
     figures: Figures
     strain: Strain
     warnings: list[str]
-    rows: list[Row]
+    rows: Sequence[Row]
 
 
 class _Unanswered(Exception):
@@ -50,7 +57,9 @@ def read_prompts(file: Path) -> Sequence[Prompt]:
     return read_workload(read_given(file, MAX_WORKLOAD_BYTES), str(file)).prompts
 
 
-def bench(endpoint: Endpoint, load: Load, prompts: Sequence[Prompt], limits: Limits, key_name: str) -> Outcome:
+def bench(
+    endpoint: Endpoint, load: Load, prompts: Prompts, limits: Limits, key_name: str, tokenizer: str | None = None
+) -> Outcome:
     """Sends the load, and reports on it. `key_name` is the environment variable that may hold the server's key."""
     key = os.environ.get(key_name, "").strip()
     if not re.fullmatch("[!-~]*", key):
@@ -60,8 +69,9 @@ def bench(endpoint: Endpoint, load: Load, prompts: Sequence[Prompt], limits: Lim
         server = Server.at_url(endpoint.base)
     except OSError as error:
         raise Refused(f"The host {endpoint.base.hostname} cannot be found: {error.strerror}. Check the URL.") from None
+    traffic = prompts if isinstance(prompts, Traffic) else Traffic([Request(**each.model_dump()) for each in prompts])
     for api in endpoint.apis:
-        run = _Run(server, endpoint, api, load, prompts, key)
+        run = _Run(server, endpoint, api, load, traffic, key, tokenizer or load.model)
         try:
             return run.measure(limits)
         except _Unanswered as failure:
@@ -69,42 +79,63 @@ def bench(endpoint: Endpoint, load: Load, prompts: Sequence[Prompt], limits: Lim
         if not refusals.is_of_the_route(cause):
             break
     served = run.listed_models() if cause.startswith("HTTP 4") else []
-    raise Refused(refusals.explain(endpoint.url(api), cause, load.model, served, key_name, has_key=bool(key)))
+    if run.sends_salt and cause.startswith(_BAD_REQUEST) and load.model in (served or [load.model]):
+        outcome = bench(endpoint, replace(load, reuses_cache=True), prompts, limits, key_name, tokenizer)
+        outcome.warnings.append("It was sent again without cache_salt, so an earlier run's cache may flatter it.")
+        return outcome
+    raise Refused(refusals.explain(run.url, cause, load.model, served, key_name, has_key=bool(key)))
+
+
+@cache
+def _filling(model: str) -> tuple[Filler, Any]:
+    tokenizer = find_model(model, "--tokenizer").tokenizer()
+    return Filler(lambda text: tokenizer.encode(text, add_special_tokens=False).ids), tokenizer.decode
 
 
 class _Run:
     def __init__(
-        self, server: Server, endpoint: Endpoint, api: Api, load: Load, prompts: Sequence[Prompt], key: str
+        self, server: Server, endpoint: Endpoint, api: Api, load: Load, traffic: Traffic, key: str, tokenizer: str
     ) -> None:
         self._server, self._endpoint, self._api, self._load = server, endpoint, api, load
-        self._prompts, self._key, self._name = prompts, key, f"bench-{secrets.token_hex(4)}"
+        self._traffic, self._key, self._name = traffic, key, f"bench-{secrets.token_hex(4)}"
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._is_answered = False
+        self._tokenizer, self._is_answered = tokenizer, False
+        self.url = endpoint.url(self._api_of(traffic.requests[0]))
+        self.sends_salt = not load.reuses_cache and not all(request.input_length for request in traffic.requests)
+        if any(each.input_length or (each.token_ids and self._api_of(each) == "chat") for each in traffic.requests):
+            _filling(tokenizer)
 
     def measure(self, limits: Limits) -> Outcome:
         load = self._load
         with _no_collections(), Generator(self._server, load.timeout_s, keep_alive=True) as generator:
             # These take the prompts that follow the timed ones, so that they leave nothing in a prefix cache.
             self._send(generator, range(load.requests, load.requests + load.warm_up), None)
-            due_s, cpu_before = load.due_s(), time.process_time()
+            due_s, cpu_before = load.due_s(self._traffic.times_s), time.process_time()
             ended = self._send(generator, range(load.requests), due_s)
-            cpu_s, began = time.process_time() - cpu_before, ended[0].due
-            rows = [self._row(exchange, began, limits) for exchange in ended]
+            cpu_s = time.process_time() - cpu_before
+        rows, began, late_ms, resized = Spool[Row](), ended[0].due, array("d"), 0
+        for exchange in ended:
+            rows.append(row := self._row(exchange, request := self._request(exchange.number), began, limits))
+            late_ms.append(row.late_ms)
+            lengths = ((request.input_length, row.prompt_tokens), (request.output_length, row.output_tokens))
+            resized += not row.error and any(asked and got and asked != got for asked, got in lengths)
         figures = figures_of(rows)
-        # Some servers answer an unknown model with a 400.
-        is_refused = not figures.completed and (cause := next(iter(figures.errors))).startswith("HTTP 400")
-        if is_refused and load.model not in (self.listed_models() or [load.model]):
+        # Some servers answer an unknown model, or an unknown field, with a 400.
+        is_refused = not figures.completed and (cause := next(iter(figures.errors))).startswith(_BAD_REQUEST)
+        if is_refused and (self.sends_salt or load.model not in (self.listed_models() or [load.model])):
             raise _Unanswered(cause)
         strain = Strain(
-            late_send_ms=Spread.of([row.late_ms for row in rows]).p99 or 0,
-            late_read_ms=weighted_p99(generator.read_delays, generator.read_counts) * 1000,
+            late_send_ms=Spread.of(late_ms).p99 or 0,
+            late_read_ms=weighted_p99([*generator.read_delays], [*generator.read_delays.values()]) * 1000,
             cpu_share=cpu_s / figures.duration_s,
             kernel_times=generator.has_kernel_times,
         )
-        warnings = list(doubts(figures, rows, strain, is_paced=load.rate is not None))
+        warnings = list(doubts(figures, rows, strain, is_paced=due_s is not None))
+        if resized:
+            warnings += [f"By the server's count, {resized} prompts or replies were not of the workload's lengths."]
         if len(rows) < load.requests:
             warnings += [f"It stopped after {len(rows)} requests, whose replies take {MAX_HELD_BYTES / 1e9:g} GB."]
-        return Outcome(self._endpoint.url(self._api), figures, strain, warnings, rows)
+        return Outcome(self.url, figures, strain, warnings, rows)
 
     def listed_models(self) -> list[str]:
         message = self._server.request("GET", self._endpoint.models_route, headers=self._headers)
@@ -112,34 +143,46 @@ class _Run:
             (listing,) = generator.run([message], 1)
         return refusals.model_names(b"".join(data for _, data in listing.reads))
 
-    def _send(self, generator: Generator, numbers: range, due_s: Sequence[float] | None) -> list[Exchange]:
-        route, held, told = self._endpoint.route(self._api), 0, time.perf_counter()
-        body = cache(lambda at: self._load.body(self._api, self._prompts[at]))
+    def _request(self, number: int) -> Request:
+        return self._traffic.requests[number % len(self._traffic.requests)]
 
-        def messages() -> Iterator[bytes]:
-            for number in numbers:
-                if held > MAX_HELD_BYTES:
-                    return
-                headers = {**self._headers, "X-Request-Id": f"{self._name}-{number}"}
-                yield self._server.request("POST", route, body(number % len(self._prompts)), headers)
+    def _api_of(self, request: Request) -> Api:
+        return "completions" if request.is_raw and "completions" in self._endpoint.apis else self._api
 
-        ended = []
-        for exchange in generator.run(messages(), min(self._load.concurrency, len(numbers)), due_s):
+    def _message(self, number: int) -> bytes:
+        """Each pass over the traffic has a salt of its own, as has the warm-up, and so finds nothing in a cache."""
+        load, request, (passes, at) = self._load, self._request(number), divmod(number, len(self._traffic.requests))
+        salt = str(load.seed) if load.reuses_cache else f"{self._name}-{passes}{'-warm' * (number >= load.requests)}"
+        if request.input_length:
+            request = request.but(token_ids=_filling(self._tokenizer)[0].fill(request, at, salt))
+        if (api := self._api_of(request)) == "chat" and request.token_ids:
+            text = _filling(self._tokenizer)[1](request.token_ids)
+            request = request.but(messages=({"role": "user", "content": text},))
+        body = load.body(api, request, salt if self.sends_salt else "")
+        headers = {**self._headers, "X-Request-Id": f"{self._name}-{number}"}
+        return self._server.request("POST", self._endpoint.route(api), body, headers)
+
+    def _send(self, generator: Generator, numbers: range, due_s: Sequence[float] | None) -> Spool[Exchange]:
+        ended, told = Spool[Exchange](), time.perf_counter()
+        messages = (self._message(number) for number in numbers if ended.size < MAX_HELD_BYTES)
+        passes = range(0, len(numbers), len(self._traffic.requests)) if not numbers.start else ()
+        follows = {start + at: start + before for start in passes for at, before in self._traffic.follows.items()}
+        for exchange in generator.run(messages, min(self._load.concurrency, len(numbers)), due_s, follows):
             if not self._is_answered and refusals.is_of_the_setup(exchange.error or "") and not generator.is_answered:
                 raise _Unanswered(self._without_key(exchange.error))
             self._is_answered = self._is_answered or exchange.status == 200
-            ended.append(exchange)
-            held += exchange.size + _READ_OVERHEAD_BYTES * len(exchange.reads)
+            ended.append(exchange, exchange.number)
             if exchange.ended > told + PROGRESS_EVERY_S:
                 told = exchange.ended
                 log.info("%d of %d requests have ended", len(ended), len(numbers))
-        return sorted(ended, key=lambda exchange: exchange.number)
+        ended.sort()
+        return ended
 
-    def _row(self, exchange: Exchange, began: float, limits: Limits) -> Row:
-        answer, exchange.reads = read_answer(exchange.reads, exchange.error), []
+    def _row(self, exchange: Exchange, request: Request, began: float, limits: Limits) -> Row:
+        answer = read_answer(exchange.reads, exchange.error)
         sending = Sending(
             request_id=f"{self._name}-{exchange.number}",
-            prompt_line=self._prompts[exchange.number % len(self._prompts)].line,
+            prompt_line=request.line,
             due_s=exchange.due - began,
             ended_s=exchange.ended - began,
             queued_ms=max(exchange.ready - exchange.due, 0) * 1000,

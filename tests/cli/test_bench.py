@@ -6,8 +6,10 @@ import socket
 import ssl
 import subprocess
 import time
+from contextlib import contextmanager
 
 import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tests.command_line import paddock, paddock_json
 from tests.servers.registry import answering
@@ -73,3 +75,81 @@ def test_what_would_fail_every_request_is_named_once(monkeypatch):
 @pytest.mark.parametrize("option", [("--rate", "nan"), ("--extra", "[]"), ("--rows", "rows.xlsx")])
 def test_a_wrong_option_is_named(option):
     assert option[0] in paddock("bench", "no-server", "--model", "real", *option, expect=2).stderr
+
+
+@contextmanager
+def recording(tmp_path, *rows, wait_s=0.0):
+    """Yields the command for a workload of these rows, and the requests that then arrive, by their number."""
+    (tmp_path / "w.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    usage, seen = {"prompt_tokens_details": {"cached_tokens": 3}}, {}
+
+    def answer(request):
+        arrived = time.perf_counter()
+        time.sleep(wait_s)
+        body = json.loads(request.body) | {"route": request.path, "arrived": arrived, "ended": time.perf_counter()}
+        seen.setdefault(int(request.headers["X-Request-Id"].split("-")[-1]), []).append(body)
+        return 200, {}, STREAM + f"data: {json.dumps({'usage': usage})}\n\n".encode()
+
+    with answering(answer) as host:
+        yield ["bench", f"http://{host}", "--model", "real", "--workload", tmp_path / "w.jsonl"], seen
+
+
+def test_a_trace_is_replayed_at_its_times_with_its_lengths_and_prefixes(tmp_path):
+    tokenizer = Tokenizer(models.WordLevel({chr(code): code for code in range(128)}, "?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split("", "isolated")
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    rows = [{"timestamp": 100 * at, "input_length": 600 + 2 * at, "output_length": 4} for at in range(70)]
+    with recording(tmp_path, *(row | {"hash_ids": [0, at + 1]} for at, row in enumerate(rows))) as (command, seen):
+        options = ["--tokenizer", tmp_path, "--speed", 50, "--scale", 0.5, "--rows", tmp_path / "rows.jsonl"]
+        report = paddock_json(*command, *options)
+    bodies = [seen[number][0] for number in range(70)]
+    assert [len(body["prompt"]) for body in bodies] == list(range(300, 370))
+    assert [len({tuple(body["prompt"][:end]) for body in bodies}) for end in (256, 264)] == [1, 70]
+    assert {(each["route"], each["max_tokens"], each["ignore_eos"]) for each in bodies} == {
+        ("/v1/completions", 2, True)
+    }
+    due_s = [json.loads(line)["due_s"] for line in (tmp_path / "rows.jsonl").read_text().splitlines()]
+    assert due_s == pytest.approx([at / 500 for at in range(70)], abs=1e-6)
+    assert (report["speed"], report["scale"], report["cached_tokens"]) == (50, 0.5, 210)
+
+
+@pytest.mark.parametrize("pace", [("--concurrency", 4), ("--rate", 1000)])
+def test_turns_wait_for_each_other_and_each_pass_has_a_cache_of_its_own(tmp_path, pace):
+    row = {"turns": ["a", "b", "c"], "temperature": 0.7, "max_completion_tokens": 9}
+    with recording(tmp_path, row, wait_s=0.05) as (command, seen):
+        said = paddock(*command, *pace, "--requests", 6).stderr
+    bodies = [seen[number][0] for number in range(6)]
+    assert all(bodies[at]["arrived"] > bodies[at - 1]["ended"] for at in (1, 2, 4, 5))
+    assert [len(body["messages"]) for body in bodies] == [1, 3, 5] * 2 and "repeated to make 6" in said
+    assert {(each["temperature"], each["max_completion_tokens"], each.get("max_tokens")) for each in bodies} == {
+        (0.7, 9, None)
+    }
+    assert [body["cache_salt"] == bodies[0]["cache_salt"] for body in bodies] == [True] * 3 + [False] * 3
+
+
+def test_each_level_has_a_row_and_a_cache_of_its_own(tmp_path):
+    with recording(tmp_path, {"prompt": "a"}) as (command, seen):
+        table = paddock(*command, "--requests", 1, "--concurrency", "1,4", "--rows", tmp_path / "rows.csv").stdout
+    assert [line.split()[0] for line in table.splitlines()[2:4]] == ["1", "4"] and "#" * 16 in table
+    assert [row["level"] for row in csv.DictReader((tmp_path / "rows.csv").read_text().splitlines())] == ["1", "2"]
+    assert len({body["cache_salt"] for body in seen[0]}) == 2
+
+
+def test_a_search_that_meets_its_objective_nowhere_finds_no_rate(tmp_path):
+    with recording(tmp_path, {"prompt": "a"}, wait_s=0.01) as (command, seen):
+        report = paddock_json(*command, "--requests", 1, "--search", 99, "--max-ttft-ms", 5, "--reuse-cache")
+    assert [level["rate"] for level in report["levels"]] == [1, 0.5, 0.25, 0.125, 0.0625]
+    assert report["highest_rate"] is None and "cache_salt" not in seen[0][0]
+
+
+@pytest.mark.parametrize("refusal", [b"Unknown field: cache_salt", b"Bad request"])
+def test_a_server_that_refuses_the_salt_is_timed_without_it(refusal):
+    with answering(lambda request: (400, {}, refusal) if b"cache_salt" in request.body else (200, {}, STREAM)) as host:
+        report = paddock_json("bench", f"http://{host}", "--model", "real", "--requests", 2)
+    assert report["completed"] == 2 and "without cache_salt" in report["warnings"][-1]
+
+
+def test_a_workload_is_shown_with_its_reuse_and_its_fit(tmp_path):
+    (tmp_path / "w.csv").write_text(f"prompt,max_tokens\n{'word' * 32},1\n{'word' * 48},9\n")
+    said = paddock("workload", "show", tmp_path / "w.csv", "--max-model-len", 50).stdout
+    assert "Prefix reuse: 40%" in said and "Too long for a context of 50 tokens: 1" in said and "Give --model" in said

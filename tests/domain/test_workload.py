@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 
 from paddock.domain.errors import Refused
@@ -27,6 +29,7 @@ def test_each_form_gives_what_the_user_asks_and_a_repeat_is_dropped(encoding):
         ("Hello", "is not JSON"),
         ('"Hello"', "must be an object"),
         ('{"text": "a"}', "found text. Use prompt, messages or turns"),
+        ('{"input_length": 5}', "Only `paddock bench` can send"),
         ('{"prompt": 3}', "must be text"),
         ('{"prompt": "\\ud800"}', "surrogate"),
         ('{"turns": "abc"}', "must be a list"),
@@ -44,3 +47,18 @@ def test_a_draw_has_no_repeats_and_depends_only_on_its_seed():
     pool = read_workload("\n".join(f'{{"prompt": "{n}"}}' for n in range(40)).encode(), "w")
     assert draw(pool, 12, "a") == draw(pool, 12, "a") != draw(pool, 12, "b")
     assert len(set(draw(pool, 12, "a"))) == 12
+
+
+def test_a_pool_is_the_same_whatever_else_its_rows_ask_for_and_says_what_it_leaves_out(monkeypatch):
+    said = []
+    monkeypatch.setattr(logging.getLogger("paddock"), "warning", lambda _, sentence: said.append(sentence))
+    rows = [
+        '{"prompt": "a", "temperature": 1, "output_length": "long", "timestamp": "noon", "body": 3}',
+        '{"messages": [{"role": "user", "content": "b"}, {"role": "system", "content": "s"}]}',
+        '{"turns": ["c", 4]}',
+        '{"prompt": "a"}',
+    ]
+    pool = read_workload("\n".join(rows).encode(), "w")
+    lost = ['"temperature", "output_length", "timestamp"', "closing system message", "later turns", "repeats"]
+    assert [part in sentence for part, sentence in zip(lost, said, strict=True)] == [True] * 4
+    assert pool == read_workload(b'[{"prompt": "a"}, {"prompt": "b"}, {"prompt": "c"}]', "w")

@@ -91,4 +91,4 @@ class Exchange:
     def end(self, ended: float) -> None:
         self.ended, self.message = ended, b""
         # It and its parser refer to each other, and the garbage collector may be off.
-        del self._framing.parser
+        del self._framing.parser, self._framing

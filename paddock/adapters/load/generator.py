@@ -4,12 +4,13 @@ import math
 import selectors
 import ssl
 import time
-from array import array
-from collections import OrderedDict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from heapq import heappop
 from typing import Self
 
+from paddock.adapters.load.backlog import Backlog
 from paddock.adapters.load.connection import Connection, SecureConnection, wall_offset
 from paddock.adapters.load.exchange import Exchange, OnRead
 from paddock.adapters.load.server import Server
@@ -18,7 +19,8 @@ from paddock.adapters.load.server import Server
 _STARTS_PER_TURN = 8
 # Waking costs more than reading does. Where the kernel notes arrivals, many streams are read in turns this far apart.
 _TURN_S, _MANY_STREAMS = 0.001, 64
-_POLL_STEP_S = 0.001
+_POLL_STEP_S, _TO_MAKE_ONE_S = 0.001, 0.003
+Follows = Mapping[int, int] | None
 
 
 @dataclass(eq=False, slots=True)
@@ -32,7 +34,7 @@ class _Stream:
 class Generator:
     """With `keep_alive`, a connection serves one request after another.
 
-    `read_delays` holds, for each turn, the longest that bytes lay unread, and `read_counts` how many sockets it read.
+    `read_delays` counts the sockets read, by the longest that bytes lay unread in their turn, in seconds.
     """
 
     def __init__(
@@ -45,7 +47,7 @@ class Generator:
         self._idle: list[Connection] = []
         self._ended: deque[Exchange] = deque()
         self._looked = 0.0
-        self.read_delays, self.read_counts = array("f"), array("I")
+        self.read_delays = Counter[float]()
         self.has_kernel_times = False
 
     def __enter__(self) -> Self:
@@ -61,26 +63,34 @@ class Generator:
         """Whether a reply is on its way."""
         return any(exchange.status == 200 for exchange in self._running)
 
-    def run(self, messages: Iterable[bytes], clients: int, due_s: Sequence[float] | None = None) -> Iterator[Exchange]:
-        """Yields each as it ends. Without `due_s`, which count from now, each is due when a client takes it."""
-        began, waiting = time.perf_counter(), enumerate(messages)
-        free_since, upcoming = deque([began] * clients), next(waiting, None)
-        while upcoming or self._running:
+    def run(
+        self, messages: Iterable[bytes], clients: int, due_s: Sequence[float] | None = None, follows: Follows = None
+    ) -> Iterator[Exchange]:
+        """Yields each as it ends. Without `due_s`, which count from now, each is due when a client takes it.
+
+        A message that `follows` an earlier one, by number, is not due until that one has ended.
+        """
+        backlog = Backlog(messages, due_s, follows or {})
+        free_since, ready = deque([began := time.perf_counter()] * clients), backlog.ready
+        while ready or self._running:
             next_start = math.inf
             for turn in range(_STARTS_PER_TURN + 1):
-                if not upcoming or not free_since:
+                if not ready or not free_since:
                     break
-                now = time.perf_counter()
-                due = began + due_s[upcoming[0]] if due_s else now
+                now, (_, number, earliest_s, message) = time.perf_counter(), ready[0]
+                due = began + earliest_s if due_s else now
                 if due > now or turn == _STARTS_PER_TURN:
                     next_start = due
                     break
-                self._start(Exchange(*upcoming, due, max(free_since.popleft(), due if due_s else began), now))
-                upcoming = next(waiting, None)
+                heappop(ready)
+                self._start(Exchange(number, message, due, max(free_since.popleft(), began + earliest_s), now))
+                backlog.make(1)
             if not self._ended:
-                self._turn(next_start)
+                has_time = next_start > time.perf_counter() + _TO_MAKE_ONE_S
+                self._turn(0 if has_time and backlog.make(len(ready) + 1) else next_start)
             while self._ended:
                 free_since.append((exchange := self._ended.popleft()).ended)
+                backlog.end(exchange.number, exchange.ended - began)
                 yield exchange
 
     def _turn(self, next_start: float) -> None:
@@ -108,8 +118,7 @@ class Generator:
                 self._end(stream, connection.arrived)
         now = time.perf_counter()
         if ready:
-            self.read_delays.append(now - oldest)
-            self.read_counts.append(len(ready))
+            self.read_delays[int((now - oldest) * 1e4) / 1e4] += len(ready)
         while self._first_deadline() <= self._looked:
             late = next(iter(self._running.values()))
             late.exchange.fail(f"no whole reply within {self._timeout_s:g} s")

@@ -27,6 +27,7 @@ class Answer:
     finish_reason: str | None
     error: str | None
     is_estimated: bool
+    cached_tokens: int | None = None
 
 
 @dataclass
@@ -42,6 +43,7 @@ class _Chunks:
     prompt_tokens: int | None = None
     output_tokens: int | None = None
     reasoning_tokens: int = 0
+    cached_tokens: int | None = None
 
 
 def read_answer(reads: Sequence[Read], error: str | None = None) -> Answer:
@@ -65,6 +67,7 @@ def read_answer(reads: Sequence[Read], error: str | None = None) -> Answer:
         finish_reason=chunks.finish_reason,
         error=error,
         is_estimated=is_estimated,
+        cached_tokens=chunks.cached_tokens,
     )
 
 
@@ -124,6 +127,8 @@ def _note_usage(usage: Any, chunks: _Chunks) -> int | None:
     """The tokens since the last usage, for a server that sends one with each chunk."""
     before, total = chunks.output_tokens, _count(usage.get("completion_tokens"), MAX_TOKENS)
     chunks.prompt_tokens = _count(usage.get("prompt_tokens"), 2**31) or chunks.prompt_tokens
+    if (cached := (usage.get("prompt_tokens_details") or {}).get("cached_tokens")) is not None:
+        chunks.cached_tokens = _count(cached, 2**31)
     details = usage.get("completion_tokens_details") or {}
     chunks.reasoning_tokens = _count(details.get("reasoning_tokens"), MAX_TOKENS) or 0
     if total is None or total < (before or 0):

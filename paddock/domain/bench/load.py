@@ -2,18 +2,26 @@
 
 import json
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
+from pydantic_core import to_json
+
 from paddock.domain.bench.endpoint import Api
+from paddock.domain.traffic.request import Request
 from paddock.domain.workload import Prompt
+
+_MOST_DOUBLINGS, _MOST_HALVINGS = 10, 4
 
 
 @dataclass(frozen=True)
 class Load:
-    """What a run sends. Without a `rate` in requests a second, the loop is closed. None in `extra` drops a field."""
+    """What a run sends: at a `rate` a second, at a `speed` times the traffic's own, or else in a closed loop.
+
+    A request's own settings win over `max_tokens`, and `extra` wins over both. None in `extra` drops a field.
+    """
 
     model: str
     requests: int
@@ -24,24 +32,43 @@ class Load:
     seed: int = 0
     timeout_s: float = 600
     extra: Mapping[str, Any] = field(default_factory=dict)
+    speed: float | None = None
+    burstiness: float = 1
+    reuses_cache: bool = False
 
-    def body(self, api: Api, prompt: Prompt) -> bytes:
-        """A request's JSON. It has only OpenAI's own fields, since some servers refuse any other."""
-        messages = [message.model_dump() for message in prompt.messages]
+    def body(self, api: Api, prompt: Request | Prompt, cache_salt: str = "") -> bytes:
+        """A request's JSON. Unless more is asked for it has only OpenAI's own fields, as some servers refuse others."""
+        request = prompt if isinstance(prompt, Request) else Request(**prompt.model_dump())
         fields = {
             "model": self.model,
-            **({"messages": messages} if api == "chat" else {"prompt": prompt.text}),
-            "max_tokens": self.max_tokens,
+            **({"messages": request.messages} if api == "chat" else {"prompt": request.token_ids or request.text}),
+            "max_tokens": None if "max_completion_tokens" in request.settings else self.max_tokens,
             "temperature": 0,
             "stream": True,
             "stream_options": {"include_usage": True},
-            **self.extra,
+            **request.settings,
+            "cache_salt": f"{cache_salt}{request.settings.get('cache_salt', '')}" or None,
         }
-        return json.dumps({name: value for name, value in fields.items() if value is not None}).encode()
+        if request.output_length:
+            fields |= {"max_tokens": request.output_length, "max_completion_tokens": None, "ignore_eos": True}
+        fields = {name: value for name, value in (fields | dict(self.extra)).items() if value is not None}
+        # The standard library would hold up every stream while it wrote a long list of numbers.
+        return to_json(fields) if request.token_ids else json.dumps(fields).encode()
 
-    def due_s(self) -> list[float] | None:
-        """When each request is due, in a Poisson process that starts with the first. None in a closed loop."""
+    def due_s(self, times_s: Sequence[float] = ()) -> list[float] | None:
+        """When each request is due, from the first. At a rate the gaps are gamma: Poisson's if `burstiness` is 1."""
         if self.rate is None:
-            return None
-        chance = random.Random(self.seed)
-        return list(accumulate((chance.expovariate(self.rate) for _ in range(self.requests - 1)), initial=0.0))
+            return [time_s / self.speed for time_s in times_s[: self.requests]] if self.speed else None
+        chance, mean = random.Random(self.seed), 1 / self.rate
+        gaps = (chance.gammavariate(self.burstiness, mean / self.burstiness) for _ in range(self.requests - 1))
+        return list(accumulate(gaps, initial=0.0))
+
+
+def next_rate(met: Mapping[float, bool]) -> float | None:
+    """The rate to try after those that `met` an objective or not: doubled, halved, or bisected to 5%. None ends it."""
+    good, bad = [rate for rate in met if met[rate]], [rate for rate in met if not met[rate]]
+    if not bad:
+        return 2 * max(good) if len(met) <= _MOST_DOUBLINGS else None
+    if not good:
+        return min(bad) / 2 if len(met) <= _MOST_HALVINGS else None
+    return (max(good) + min(bad)) / 2 if min(bad) > 1.05 * max(good) else None

@@ -15,7 +15,7 @@ def is_of_the_route(error: str) -> bool:
 
 
 def is_of_the_setup(error: str) -> bool:
-    return is_of_the_route(error) or bool(re.match(r"cannot connect|HTTP (3\d\d|40[13]|421):", error))
+    return is_of_the_route(error) or bool(re.match(r"(?s)cannot connect|HTTP ((3..|40[13]|421):|4.*cache_salt)", error))
 
 
 def model_names(listing: bytes) -> list[str]:

@@ -1,9 +1,9 @@
 """What a run measured, request by request and in all."""
 
+from array import array
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -48,6 +48,8 @@ class Row(Sending):
     itl_estimated: bool
     text: str
     itl_ms: list[float]
+    cached_tokens: int | None = None
+    level: int = 1
 
 
 class Spread(Frozen):
@@ -61,10 +63,10 @@ class Spread(Frozen):
 
     @classmethod
     def of(cls, values: Sequence[float | None]) -> Self:
-        every = np.array(values, dtype=float)
+        every = np.asarray(values, dtype=float)
         if not (known := every[~np.isnan(every)]).size:
             return cls()
-        p50, p90, p99, most = np.percentile(known, [50, 90, 99, 100]).tolist()
+        p50, p90, p99, most = np.percentile(known, [50, 90, 99, 100], overwrite_input=True).tolist()
         return cls(mean=float(known.mean()), p50=p50, p90=p90, p99=p99, max=most)
 
 
@@ -83,6 +85,7 @@ class Figures(Frozen):
     good: int
     goodput_per_s: float
     errors: dict[str, int]
+    cached_tokens: int | None = None
 
 
 def row_of(sending: Sending, answer: Answer, limits: Limits) -> Row:
@@ -103,11 +106,16 @@ def row_of(sending: Sending, answer: Answer, limits: Limits) -> Row:
         itl_estimated=answer.is_estimated,
         text=answer.text,
         itl_ms=gaps,
+        cached_tokens=answer.cached_tokens,
     )
 
 
 def figures_of(rows: Sequence[Row]) -> Figures:
+    # The rows may lie on disk, and their text and gaps would not fit in memory as they are.
+    gaps = array("d", (gap for row in rows if not row.error for gap in row.itl_ms))
+    rows = [replace(row, text="", itl_ms=[]) for row in rows]
     completed, duration_s = [row for row in rows if not row.error], max(row.ended_s for row in rows)
+    cached = [row.cached_tokens for row in completed if row.cached_tokens is not None]
     tokens, good = sum(row.output_tokens for row in completed), sum(row.good for row in rows)
     return Figures(
         completed=len(completed),
@@ -117,9 +125,10 @@ def figures_of(rows: Sequence[Row]) -> Figures:
         output_tokens=tokens,
         output_tokens_per_s=tokens / duration_s,
         ttft_ms=Spread.of([row.ttft_ms for row in completed]),
-        itl_ms=Spread.of(list(chain.from_iterable(row.itl_ms for row in completed))),
+        itl_ms=Spread.of(gaps),
         e2e_ms=Spread.of([row.e2e_ms for row in completed]),
         good=good,
         goodput_per_s=good / duration_s,
         errors=dict(Counter(row.error for row in rows if row.error).most_common(SHOWN_ERRORS)),
+        cached_tokens=sum(cached) if cached else None,
     )

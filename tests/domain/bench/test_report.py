@@ -3,7 +3,7 @@ import pytest
 
 from paddock.domain.bench.answer import Answer
 from paddock.domain.bench.doubts import Strain, doubts
-from paddock.domain.bench.load import Load
+from paddock.domain.bench.load import Load, next_rate
 from paddock.domain.bench.report import Limits, Sending, figures_of, row_of
 
 CALM = Strain(late_send_ms=1, late_read_ms=1, cpu_share=0.2, kernel_times=True)
@@ -31,3 +31,17 @@ def test_the_generator_says_when_it_was_the_bottleneck(strain):
 def test_a_rate_is_a_poisson_process():
     gaps = np.diff(Load("model", 20_000, 1, 1, rate=50).due_s())
     assert (gaps.mean(), gaps.std()) == pytest.approx((0.02, 0.02), rel=0.03)
+
+
+def test_a_burstier_rate_keeps_its_mean():
+    gaps = np.diff(Load("model", 40_000, 1, 1, rate=50, burstiness=0.25).due_s())
+    assert (gaps.mean(), gaps.std()) == pytest.approx((0.02, 0.04), rel=0.04)
+
+
+@pytest.mark.parametrize(("capacity", "found"), [(0.01, 0), (0.3, 0.3), (37, 37), (1e9, 1024)])
+def test_the_search_ends_just_below_the_highest_rate_that_is_met(capacity, found):
+    met, rate = {}, 1
+    while rate:
+        met[rate] = rate <= capacity
+        rate = next_rate(met)
+    assert max(filter(met.get, met), default=0) == pytest.approx(found, rel=0.05) and len(met) <= 12

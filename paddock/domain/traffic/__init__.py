@@ -1,0 +1,1 @@
+"""The one description of traffic: requests, the rows that they are read from, and the text that fills them."""

@@ -1,0 +1,60 @@
+"""A request as a workload gives it, and a workload's requests in the order that they arrive."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeInt
+
+from paddock.domain.frozen import Frozen
+
+Chat = tuple[dict[str, Any], ...]
+Tokens = Annotated[int, Field(ge=1, le=10_000_000)]
+
+
+class Request(Frozen):
+    """The prompt is `messages`, `token_ids`, or only an `input_length`. One that `is_raw` takes no chat template.
+
+    Equal `hash_ids` are equal blocks of tokens. `output_length` is exact, while a mere limit is among the `settings`.
+    """
+
+    line: int
+    messages: Chat = ()
+    token_ids: list[NonNegativeInt] | None = Field(default=None, min_length=1)
+    is_raw: bool = False
+    input_length: Tokens | None = None
+    hash_ids: tuple[int, ...] = ()
+    block_size: float = Field(default=512, ge=0)
+    output_length: Tokens | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+    time_s: float | None = None
+    conversation: str | int | None = None
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(map(text_of, self.messages))
+
+    def scaled(self, scale: float) -> "Request":
+        prompt, reply = (tokens and max(round(tokens * scale), 1) for tokens in (self.input_length, self.output_length))
+        return self.but(input_length=prompt, output_length=reply, block_size=self.block_size * scale)
+
+    def blocks(self) -> list[tuple[int, int]]:
+        """Each block's id and number of tokens. The prompt may end within the last, or go on after it."""
+        ends = [min(round(at * self.block_size), self.input_length or 0) for at in range(len(self.hash_ids) + 1)]
+        return [(block, ends[at + 1] - ends[at]) for at, block in enumerate(self.hash_ids)]
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """`times_s` count from the first request, and are empty if the file has none. A turn `follows` another by index."""
+
+    requests: Sequence[Request]
+    times_s: Sequence[float] = ()
+    follows: Mapping[int, int] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+def text_of(message: Mapping[str, Any]) -> str:
+    """A message's text, with its parts on lines of their own as vLLM joins them."""
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
