@@ -19,14 +19,14 @@ def _chat(draw: Draw) -> list[Request]:
 
 
 def _stop_strings(draw: Draw) -> list[Request]:
-    """The stop begins inside one token, and ends inside the next."""
-    loops = {stream: draw.loop(25) for stream in BOTH_WAYS}
-    return [ask(w, 8, stop=[f"{w[1][1:]} {w[2][:2]}", "never"], stream=stream) for stream, w in loops.items()]
+    """The stop begins inside one token, and ends inside the next. A model goes on best from within a loop."""
+    loops = {stream: draw.loop(27) for stream in BOTH_WAYS}
+    return [ask(w, 8, stop=[f"{w[3][1:]} {w[4][:2]}", "never"], stream=stream) for stream, w in loops.items()]
 
 
 def _stop_tokens(draw: Draw) -> list[Request]:
     loop = draw.sample(sorted({token for _, reply in draw.setup.known for token in reply} | {*range(300, 305)}), 5)
-    return [ask(loop * 4, 8, stop_token_ids=[loop[2]], stream=stream) for stream in BOTH_WAYS]
+    return [ask(loop * 4 + loop[:2], 8, stop_token_ids=[loop[4]], stream=stream) for stream in BOTH_WAYS]
 
 
 def _has_stopped(attempt: Attempt) -> None:
