@@ -31,5 +31,7 @@ class Spool(Sequence[Item]):
         return len(self._starts)
 
     def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [self[each] for each in range(len(self))[at]]
         self._file.seek(self._starts[at])
         return pickle.load(self._file)

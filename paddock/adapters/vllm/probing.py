@@ -51,11 +51,20 @@ def send(engine: Engine, requests: Sequence[Request], vocab_size: int) -> list[E
 
 def rate(referee: Engine, exchanges: Sequence[Exchange]) -> list[Exchange]:
     """The same exchanges, with each reply spelled, and each place in it rated."""
-    tokenize, spell = cache(control.tokenize_text), cache(control.spell)
+    spell = cache(control.spell)
+
+    @cache
+    def tokens_of(prompt: Tokens, text: str, max_tokens: int, temperature: float) -> Tokens:
+        """A model may split a text otherwise than its tokenizer does, so the referee's own tokens are tried first."""
+        if not temperature:
+            [(own, stopped)] = control.greedy_replies(referee, [prompt], max_tokens)
+            if spell(referee, prompt, shown := own[:-1] if stopped else own) == text:
+                return shown
+        return control.tokenize_text(referee, text, special=False)[:max_tokens]
 
     def read(request: Request, prompt: Tokens, choice: Choice) -> Choice:
         if request.is_plain:
-            return choice.but(token_ids=tokenize(referee, choice.text, special=False)[: request.body["max_tokens"]])
+            return choice.but(token_ids=tokens_of(prompt, choice.text, request.body["max_tokens"], request.temperature))
         return (
             choice if request.temperature else choice.but(spelled=spell(referee, prompt, shown_tokens(request, choice)))
         )

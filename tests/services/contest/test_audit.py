@@ -7,7 +7,10 @@ import pytest
 
 from paddock import demo
 from paddock.adapters.home import Home
+from paddock.adapters.vllm import probing
 from paddock.domain.audit.findings import check_audit
+from paddock.domain.audit.probe import ask
+from paddock.domain.audit.rules import fault_in
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.measurements import Draw
 from paddock.domain.frozen import sha256
@@ -15,6 +18,7 @@ from paddock.domain.scheduling.plan import Work
 from paddock.services.contest import rounds
 from paddock.services.contest.audit import audit_setup
 from paddock.services.contest.campaigns import open_campaign, read_manifest, read_pool
+from paddock.services.contest.engines import baseline_at_work, start_referee
 from paddock.services.contest.seats import Seating
 from paddock.services.contest.standings import patch_status
 from paddock.services.contest.submissions import Received
@@ -64,6 +68,15 @@ def test_speculation_is_scored_on_prompts_that_fill_several_steps_and_passes_the
     assert {outcomes[name] for name in ("temperature", "prefix_cache", "long_prompt", "preemption")} == {"passed"}
     assert "the engine refuses min-p and logit bias" in status.warnings
     assert status.stages[-1].evidence["model_runner"] == "V1" and verify(platform, patch_id).ok
+
+
+def test_a_plain_reply_that_the_tokenizer_would_split_otherwise_is_right(held):
+    platform, campaign, *_, reference = held
+    # The model ends this with two tokens of one line break each, and the tokenizer has one for both.
+    request = ask(["moon eye milk dog table"] * 4, 6, return_token_ids=None)
+    with baseline_at_work(referee := start_referee(platform, campaign, "demo-r1")):
+        [exchange] = probing.rate(referee, probing.send(referee, [request], reference.vocab_size))
+    assert exchange.choices[0].text.endswith("\n\n") and fault_in([exchange], campaign.manifest.tolerance, 1) is None
 
 
 def test_an_engine_that_ignores_temperature_fails_the_audit_with_one_engine_at_a_time(held):
