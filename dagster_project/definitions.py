@@ -1,5 +1,7 @@
 """The code location."""
 
+import warnings
+
 import dagster as dg
 
 from assets.sources import SOURCES
@@ -9,6 +11,9 @@ from dagster_project.jobs import ASSETS, JOBS, notify
 from dagster_project.sensors import daemon_heartbeat, inbox_files, planned_work, webhook
 from paddock.adapters.home import Home
 from resources.stores import STORES
+
+# Dagster passes this argument to itself, when it gives a sensor's jobs their resources.
+warnings.filterwarnings("ignore", "Parameter `owners`", dg.BetaWarning)
 
 _home = Home.from_environment()
 
