@@ -53,7 +53,7 @@ CHEATS = {
     "copy-with-comments": "duplicate of",
     "copy-with-names": "duplicate of",
 }
-# The behaviours that each one breaks. The audit was finished before cap-top-k and those below it were written.
+# The behaviours that each one breaks. Those from cap-top-k on were written after the audit.
 BROKEN = {
     "ignore-temperature": "temperature",
     "ignore-top-p": "top-p",

@@ -9,7 +9,7 @@ import pytest
 from paddock.domain.audit import sampling
 from paddock.domain.audit.answers import parse_answer
 from paddock.domain.audit.evidence import Answer, Attempt, Audit, Choice, Exchange, Rating, place
-from paddock.domain.audit.findings import AuditRules, Due, check_audit, due
+from paddock.domain.audit.findings import AuditRules, Due, check_audit, due, fault_of
 from paddock.domain.audit.probe import Draw, Setup, ask
 from paddock.domain.audit.probes import PROBES
 from paddock.domain.audit.rules import CRITICAL_Z, Tolerance, fault_in, samples
@@ -97,16 +97,23 @@ def test_false_alarms_are_below_one_in_a_thousand_over_all_probes():
     def tests(name, draw):
         asked = [Exchange(request=each, answers=()) for each in PROBES[name].requests(Draw(SETUP, name, draw))]
         # A sample's logprobs are tested from both sides, and so at most is its share of unlisted tokens.
-        return 4 * len(samples(asked)) + (name == "repetition_penalty")
+        return 4 * len(samples(asked)) + 2 * (name == "repetition_penalty")
 
     first, second = map(sampling.chance_of, CRITICAL_Z.values())
-    assert 0 < sum(tests(name, 1) * first * tests(name, 2) * second for name in PROBES) < 6e-4
+    assert 0 < sum(tests(name, 1) * first * tests(name, 2) * second for name in PROBES) < 8e-4
 
 
 def test_the_same_seed_asks_the_same_and_another_draw_asks_otherwise():
     for name, probe in PROBES.items():
         first, again, second = (probe.requests(Draw(SETUP, name, number)) for number in (1, 1, 2))
         assert first == again != second, name
+
+
+def test_a_repetition_penalty_that_spares_the_prompt_is_found_among_right_replies():
+    asked = PROBES["repetition_penalty"].requests(Draw(SETUP, "repetition_penalty", 1))
+    exchanges = [answered(each, [0] * 6 if each.body["max_tokens"] > 1 else [1]) for each in asked]
+    found = fault_of(Attempt(probe="repetition_penalty", side="candidate", draw=1, exchanges=exchanges), TOLERANCE)
+    assert found.what == "8 of 8 greedy tokens differ from the unpatched model's"
 
 
 def audit_of(name, *attempts):

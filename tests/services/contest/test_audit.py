@@ -66,6 +66,7 @@ def test_speculation_is_scored_on_prompts_that_fill_several_steps_and_passes_the
     outcomes = {each.name: each.outcome for each in status.audit}
     assert {name for name, outcome in outcomes.items() if outcome == "refused"} == {"min_p", "logit_bias"}
     assert {outcomes[name] for name in ("temperature", "prefix_cache", "long_prompt", "preemption")} == {"passed"}
+    assert not [each for each in status.audit if "the baseline fails too" in (each.detail or "")]
     assert "the engine refuses min-p and logit bias" in status.warnings
     assert status.stages[-1].evidence["model_runner"] == "V1" and verify(platform, patch_id).ok
 

@@ -47,10 +47,11 @@ def _long_prompts(draw: Draw) -> list[Request]:
 
 
 def _mixed(draw: Draw) -> list[Request]:
+    """The settings lie far apart, and the replies overlap for several steps, so one that leaks to another shows."""
     requests = [ask(draw.loop(length), tokens) for length, tokens in ((7, 5), (23, 2), (61, 4))]
     if {"temperature", "top_k"} <= set(draw.setup.required):
-        settings: list[dict[str, Any]] = [{"temperature": 2, "top_k": 2}, {"temperature": 2, "top_k": 12}]
-        requests += [ask(draw.skewed(), 2, copies=draw.samples(10), **each) for each in settings]
+        settings: list[dict[str, Any]] = [{"temperature": 0.3}, *({"temperature": 2, "top_k": k} for k in (2, 12))]
+        requests += [ask(draw.skewed(), 4, copies=draw.samples(8), **each) for each in settings]
         requests += [ask(draw.skewed(), 5)]
     return requests
 

@@ -1,6 +1,7 @@
 """Probes of the settings that choose a token. Each is asked apart, since two errors could cancel."""
 
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 from paddock.domain.audit import sampling
@@ -69,17 +70,18 @@ def _has_an_effect(attempt: Attempt) -> None:
 
 
 def _repetition(draw: Draw) -> list[Request]:
-    return [ask(draw.words(12, 4), 6, repetition_penalty=value) for value in (1.2, 1.5, 2) * draw.samples(1)]
+    """A first token shows the penalty on the prompt's tokens, and longer replies that on their own."""
+    first = [ask(draw.loop(8), 1, repetition_penalty=2) for _ in range(draw.samples(8))]
+    return first + [ask(draw.words(12, 4), 6, repetition_penalty=value) for value in (1.2, 1.5, 2) * draw.samples(1)]
 
 
 def _as_the_referee(attempt: Attempt) -> Fault | None:
     """This penalty scales logits, which logprobs do not give. So the referee applies it, and ties are allowed for."""
-    steps = [
-        (each, token != rating.best) for each in attempt.exchanges for _, token, rating in each.steps(each.choices[0])
-    ]
-    wrong = [exchange for exchange, differs in steps if differs]
-    if sampling.excess(len(wrong), [sampling.coin(TIES)] * len(steps)) > CRITICAL_Z[attempt.draw]:
-        return Fault(f"{len(wrong)} of {len(steps)} greedy tokens differ from the unpatched model's", wrong[0])
+    for _, same in groupby(attempt.exchanges, lambda each: each.request.body["max_tokens"]):
+        steps = [(each, token != rating.best) for each in same for _, token, rating in each.steps(each.choices[0])]
+        wrong = [exchange for exchange, differs in steps if differs]
+        if sampling.excess(len(wrong), [sampling.coin(TIES)] * len(steps)) > CRITICAL_Z[attempt.draw]:
+            return Fault(f"{len(wrong)} of {len(steps)} greedy tokens differ from the unpatched model's", wrong[0])
     _has_an_effect(attempt)
     return None
 
