@@ -38,7 +38,7 @@ PATCHES = Path(__file__).parents[3] / "benchmarks" / "patches"
 @pytest.fixture(scope="module")
 def held(tmp_path_factory, cache):
     folder = tmp_path_factory.mktemp("audit")
-    lines = [json.dumps({"prompt": f"Story {number}. " + "The dog ran home. " * 30}) for number in range(48)]
+    lines = [json.dumps({"prompt": f"Story {number}. " + "The dog ran home. " * 46}) for number in range(48)]
     (folder / "prompts.jsonl").write_text("\n".join(lines))
     platform, pool = Platform(Home(folder / "home", cache)), read_pool(folder / "prompts.jsonl")
     values = read_manifest(demo.CAMPAIGN)[0].model_dump()
@@ -56,7 +56,8 @@ def held(tmp_path_factory, cache):
 
 def test_speculation_is_scored_on_prompts_that_fill_several_steps_and_passes_the_audit(held):
     platform, _, patch_id, _, reference = held
-    assert sum(len(question.prompt_tokens) for question in reference.questions) > 2 * reference.step_tokens
+    lengths = [len(question.prompt_tokens) for question in reference.questions]
+    assert min(lengths) > 256 and sum(lengths) > 2 * reference.step_tokens
     seating = Seating(platform, patch_id, audit=True)
     seating.stress()
     seating.judge()
