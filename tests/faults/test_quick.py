@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from benchmarks.portal import UNLIMITED, open_battles
+from benchmarks.portal import UNLIMITED, battles_to_vote_on
 from paddock.adapters.vllm.build.source import source_folder
 from paddock.domain.contest.stages import STAGES
 from paddock.services.keys import issue_key
@@ -82,7 +82,7 @@ def test_a_damaged_source_file_in_the_cache_rejects_nobody(waiting, faults, camp
 def test_the_portal_is_killed_while_votes_arrive(platform, faults, tmp_path):
     (platform.home.root / "paddock.toml").write_text(UNLIMITED)
     headers = {"Authorization": f"Bearer {issue_key(platform, 'app', 'app')[1]}"}
-    battles, acknowledged = open_battles(platform, "battle", 3000), set()
+    battles, acknowledged = battles_to_vote_on(platform, "battle", 3000), set()
 
     def vote(url, share):
         with httpx.Client(headers=headers, trust_env=False, timeout=60) as client, suppress(httpx.TransportError):
