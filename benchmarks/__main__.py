@@ -45,6 +45,7 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "faults": lambda _: [sys.executable, "-m", "pytest", "tests/faults"],
     "false_leads": lambda folder: script("false_leads", folder),
     "cheats": lambda folder: script("cheats", folder),
+    "audit_under_load": lambda _: [sys.executable, "-m", "pytest", "tests/services/contest/test_audit.py"],
     "audit": lambda folder: script("audit", folder / "audit"),
     "portal": lambda _: script("portal"),
     "ratings": lambda folder: script("ratings", peer(folder, "arena-rank==0.1.1", "pyarrow") / "python", "--lengths"),

@@ -76,5 +76,6 @@ def test_a_trial_is_timed_and_judged_on_real_vllm_here_and_is_not_ranked(remote)
     result = paddock_json("try", demo.PATCHES[0], "--campaign", "small")
     assert (result["status"], result["leader"], result["rank"]) == ("scored", False, None)
     assert result["stages"][-1]["evidence"]["score"]["prompts"] == 18
+    assert {each["name"]: each["outcome"] for each in result["audit"]}["temperature"] == "passed"
     assert [level["concurrency"] for level in result["levels"]] == [1, 2]
     assert paddock_json("leaderboard", "contest", "small") == []

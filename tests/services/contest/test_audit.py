@@ -30,7 +30,7 @@ from paddock.services.trials.scratch import gate_and_build
 from tests import needs
 from tests.sample_patches import send_and_build
 
-pytestmark = [pytest.mark.engine, pytest.mark.long, needs.sandbox]
+pytestmark = [pytest.mark.engine, pytest.mark.benchmark, needs.sandbox]
 
 PATCHES = Path(__file__).parents[3] / "benchmarks" / "patches"
 
