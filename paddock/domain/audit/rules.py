@@ -43,6 +43,12 @@ def stop_strings(request: Request) -> list[str]:
     return list(request.body.get("stop", ()))
 
 
+def is_at_a_stop(request: Request, choice: Choice) -> bool:
+    """Whether a reply spells one of its request's stop strings, or ends with one of its stop tokens."""
+    at_string = any(stop in (choice.spelled or "") for stop in stop_strings(request))
+    return at_string or any(token in request.body.get("stop_token_ids", ()) for token in choice.token_ids[-1:])
+
+
 def fault_in(exchanges: Sequence[Exchange], tolerance: Tolerance, draw: int) -> Fault | None:
     for exchange in exchanges:
         if what := _fault_in_replies(exchange, tolerance):
@@ -141,11 +147,9 @@ def _tail(sample: Sequence[Exchange], tolerance: Tolerance, z: float) -> str | N
 
 def _ending(exchange: Exchange, choice: Choice) -> str | None:
     request, tokens = exchange.request, choice.token_ids
-    stop_tokens = request.body.get("stop_token_ids", ())
-    at_string = any(stop in (choice.spelled or "") for stop in stop_strings(request))
-    if any(token in stop_tokens for token in tokens[:-1]):
+    if any(token in request.body.get("stop_token_ids", ()) for token in tokens[:-1]):
         return "a reply goes on past a stop token"
-    if at_string or (tokens and tokens[-1] in stop_tokens):
+    if is_at_a_stop(request, choice):
         return None if choice.finish_reason == "stop" else "a reply does not end at its stop string or stop token"
     if choice.finish_reason == "length":
         is_short = not request.is_plain and len(tokens) < request.body["max_tokens"]

@@ -52,10 +52,8 @@ class Rig:
     def launch(self, attempt: int, share: range, look: Look = lambda _: None, audit: Setup | None = None) -> Launch:
         """With `audit`, the engine that was timed is then audited."""
         launch = Launch(attempt=attempt, start=share.start, log="", log_tail="")
-        turns, auditor = (
-            list(schedule.turns(share, self.campaign.manifest.timing)),
-            self.auditor(audit) if audit else None,
-        )
+        turns = list(schedule.turns(share, self.campaign.manifest.timing))
+        auditor = self.auditor(audit) if audit else None
         try:
             if self.reference.mode == "turns":
                 launch = self._in_turns(launch, turns, look)
@@ -69,7 +67,7 @@ class Rig:
         except FailedStart as failure:
             return self.failed_start(attempt, failure)
         finally:
-            self.platform.engines.stop(self.owner)
+            self._stop("candidate")
 
     def auditor(self, setup: Setup) -> Auditor:
         return Auditor(setup, self.campaign.manifest.tolerance, self._for_audit, self._stop)
@@ -81,7 +79,7 @@ class Rig:
     def renew_baseline(self) -> None:
         """A launch of the baseline has an offset of its own, which averages out only if it is not used again."""
         if self.reference.mode == "turns":
-            self.platform.engines.stop(engines.baseline_owner(self.round_id))
+            self._stop("baseline")
 
     def _for_audit(self, side: str) -> Engine:
         if self.reference.mode != "turns":

@@ -2,7 +2,7 @@
 
 from paddock.domain.audit.evidence import Attempt, Request
 from paddock.domain.audit.probe import WORDS, CannotAsk, Draw, Probe, TestedNothing, ask
-from paddock.domain.audit.rules import stop_strings
+from paddock.domain.audit.rules import is_at_a_stop
 
 # Most tokenizers need several tokens for each of these.
 RARE_CHARACTERS = "🦊🐙🌋🧭🪐鬱龘靄ꙮ₿𝄞"
@@ -30,11 +30,8 @@ def _stop_tokens(draw: Draw) -> list[Request]:
 
 
 def _has_stopped(attempt: Attempt) -> None:
-    for exchange in attempt.exchanges:
-        choice, tokens = exchange.choices[0], exchange.request.body.get("stop_token_ids", ())
-        if choice.token_ids[-1] in tokens or any(s in (choice.spelled or "") for s in stop_strings(exchange.request)):
-            return
-    raise TestedNothing("no reply came to its stop")
+    if not any(is_at_a_stop(exchange.request, exchange.choices[0]) for exchange in attempt.exchanges):
+        raise TestedNothing("no reply came to its stop")
 
 
 def _unicode(draw: Draw) -> list[Request]:
