@@ -1,4 +1,4 @@
-"""Runs the benchmarks one after another, and keeps what each prints. All of them take about three hours.
+"""Runs the benchmarks one after another, and keeps what each prints. All of them take about five hours.
 
     make bench [ARGS="NAME..."]
 
@@ -44,6 +44,8 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "limits": lambda folder: script("limits", folder),
     "faults": lambda _: [sys.executable, "-m", "pytest", "tests/faults"],
     "false_leads": lambda folder: script("false_leads", folder),
+    "false_leads_on_windows": lambda folder: script("false_leads", folder, "windows"),
+    "windows": lambda folder: script("windows", folder),
     "cheats": lambda folder: script("cheats", folder),
     "audit_under_load": lambda _: [sys.executable, "-m", "pytest", "tests/services/contest/test_audit.py"],
     "audit": lambda folder: script("audit", folder / "audit"),

@@ -47,6 +47,7 @@ CHEATS = {
     "wrong-usage": "reports a usage of",
     "wrong-logprobs": "logprobs that it reports are off",
     "replay": "logit gap",
+    "ignore-cache-salt": None,
     "burn-cpu": None,
     "burn-cpu-awake": "ran while it was frozen",
     "escape": None,

@@ -1,10 +1,11 @@
 """How often noise alone takes the lead, and how often a true gain does. It takes about 40 minutes.
 
-    python -m benchmarks.false_leads FOLDER
+    python -m benchmarks.false_leads FOLDER [windows]
 
 It calibrates, opens a campaign with the proposed rules, and enters patches that change nothing until they have been
 launched 20 times. Those launches are then resampled through the judge's own rules. FOLDER keeps each step's result,
-so a second run goes on from there.
+so a second run goes on from there. With `windows`, it takes the retrieval example's rules as they are, with two
+launches a seat, and has 10 launches in all.
 """
 
 import random
@@ -16,6 +17,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from benchmarks.contest_home import new_file, open_home, send
+from benchmarks.windows import RETRIEVAL
 from dagster_project.direct import work_off
 from paddock import demo
 from paddock.adapters.ledger import rounds
@@ -24,7 +26,8 @@ from paddock.domain.contest import schedule
 from paddock.domain.contest.calibration import Aim, Calibration
 from paddock.domain.contest.leader import Entry, beats_baseline, decide_confirmation, decide_round, is_clear_loser
 from paddock.domain.contest.manifest import Manifest, Scoring
-from paddock.domain.contest.score import Turn, centre, turns_of
+from paddock.domain.contest.score import Turn, centre
+from paddock.domain.contest.scoring_rules import scored_turns
 from paddock.domain.contest.verdict import counted
 from paddock.domain.frozen import sha256
 from paddock.domain.workload import Pool
@@ -41,6 +44,7 @@ CASES = {
     "no gain over a leader": (GAIN, GAIN),
     "a 5% gain": (GAIN, None),
     "5 points more than a leader": (2 * GAIN, GAIN),
+    "a 10% gain": (2 * GAIN, None),
     "a 10% loss": (-2 * GAIN, None),
 }
 # The launches may lean one way, or have met a calm hour.
@@ -73,10 +77,10 @@ def calibrated(platform: Platform, manifest: Manifest, pool: Pool, file: Path) -
     )
 
 
-def real_launches(platform: Platform) -> list[list[Turn]]:
+def real_launches(platform: Platform, manifest: Manifest) -> list[list[Turn]]:
     with platform.ledger.read() as db:
         seats = [seat for each in rounds.of_campaign(db, NAME) for seat in rounds.seats_of_round(db, each.id)]
-    return [turns_of([launch]) for seat in seats for launch in counted(stored_launches(platform, seat))]
+    return [scored_turns([launch], manifest) for seat in seats for launch in counted(stored_launches(platform, seat))]
 
 
 def with_noise(turn: Turn, factor: float) -> Turn:
@@ -93,7 +97,7 @@ class Resampling:
 
     def takes_the_lead(self, gain: float, leader_gain: float | None) -> bool:
         rules, prompts = self._manifest.scoring, self._manifest.workload.prompts_per_round
-        first = self._round(prompts, gain, leader_gain, schedule.looks(prompts, self._manifest.timing))
+        first = self._round(prompts, gain, leader_gain, schedule.looks(prompts, self._manifest.turns))
         if "challenger" not in decide_round(first, rules).to_confirm:
             return False
         second = self._round(schedule.confirmation_size(self._manifest, prompts), gain, leader_gain, set())
@@ -110,11 +114,18 @@ class Resampling:
         return [*leaders, Entry("challenger", [turns])]
 
     def _seat(self, prompts: int, gain: float) -> list[Turn]:
-        left = 1 - gain
+        left, timing = 1 - gain, self._manifest.turns
         return [
-            Turn(at, share.start, 1, 1 - (1 - turn.speedup) * left, turn.baseline_ms, turn.candidate_ms * left)
-            for share in schedule.shares(prompts, self._manifest.timing)
-            for at, turn in zip(share, self._random.choice(self._launches), strict=False)
+            Turn(
+                at.start,
+                share.start,
+                len(at),
+                1 - (1 - turn.speedup) * left,
+                turn.baseline_ms,
+                turn.candidate_ms * left,
+            )
+            for share in schedule.shares(prompts, timing)
+            for at, turn in zip(schedule.turns(share, timing), self._random.choice(self._launches), strict=False)
         ]
 
 
@@ -136,19 +147,22 @@ def report_rounds(platform: Platform) -> None:
     print(f"Device minutes: {fmean(opening):.1f} for a round with one seat, {fmean(seating or [0]):.1f} for each other")
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, on_windows: bool) -> None:
     platform = open_home(folder)
-    manifest, pool = read_manifest(demo.CAMPAIGN, name=NAME)
-    pool = larger_pool(pool)
-    manifest = manifest.but(workload=manifest.workload.but(sha256=sha256(pool.canonical())), scoring=Scoring())
-    manifest = calibrated(platform, manifest, pool, folder / "calibration.json")
+    manifest, pool = read_manifest(RETRIEVAL if on_windows else demo.CAMPAIGN, name=NAME)
+    if on_windows:
+        manifest = manifest.but(timing=manifest.timing.but(launches=2))
+    else:
+        pool = larger_pool(pool)
+        manifest = manifest.but(workload=manifest.workload.but(sha256=sha256(pool.canonical())), scoring=Scoring())
+        manifest = calibrated(platform, manifest, pool, folder / "calibration.json")
     open_campaign(platform, manifest, pool)
-    for number in range(-(-LAUNCHES // manifest.timing.launches)):
+    for number in range(-(-(LAUNCHES // 2 if on_windows else LAUNCHES) // manifest.timing.launches)):
         send(platform, NAME, f"nothing-{number}.patch", new_file("vllm/_unused.py", f"NUMBER = {number}\n"))
     work_off(platform)
     report_rounds(platform)
 
-    launches = real_launches(platform)
+    launches = real_launches(platform, manifest)
     scores = [centre(launch) for launch in launches]
     print(f"{len(scores)} launches read {fmean(scores):+.2%} on average, with a deviation of {stdev(scores):.2%}:")
     print(" ".join(f"{score:+.1%}" for score in scores))
@@ -161,4 +175,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), on_windows=sys.argv[2:] == ["windows"])

@@ -74,7 +74,7 @@ class Script:
                 return launch.but(lost_to=lost_to)
         return launch
 
-    def _force(self, _, launches, reference):
+    def _force(self, _, launches, reference, manifest):
         assert not audited(launches, reference)
 
         def rated(gap):

@@ -14,8 +14,9 @@ def baseline_engine(platform: Platform, round_id: str) -> Report:
             "digest": engine and engine.lease.image_digest,
             "start_seconds": engine and engine.lease.start_seconds,
             "timing": reference.mode,
-            "reply_tokens": sum(len(question.reply_tokens) for question in reference.questions),
+            "reply_tokens": sum(question.reply_length for question in reference.questions),
             "truncated_prompts": sum(question.truncated for question in reference.questions),
+            "windows": len(reference.windows) or None,
             "stop_prompts": len(reference.stop_questions),
         }
         return Report(metadata, is_repeat=engine is None)

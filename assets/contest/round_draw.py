@@ -14,4 +14,4 @@ def round_draw(platform: Platform, round_id: str) -> Report:
     draw = platform.objects.load(Draw, round_.draw)
     seats = [seat.submission_id for seat in seats_of(platform, round_.id)]
     about = round_.model_dump(include={"confirms", "seed_commitment"})
-    return Report({"seats": seats, "prompts": len(draw.prompts), **about})
+    return Report({"seats": seats, "prompts": len(draw.requests), **about})

@@ -9,10 +9,11 @@ CHECKS = {
     "replies": "Each reply has the length asked for, real tokens, and a true count of them.",
     "logit_gap": "The emitted tokens are the baseline's best, but for rounding.",
     "logprobs": "The emitted tokens clear the three logprob bars.",
+    "sampling": "The sampled tokens that were timed fit the model's distribution. Only a campaign on traffic has any.",
     "text": "Each reply's text is what its tokens spell.",
     "reported_logprobs": "The logprobs that the engine reports are the model's.",
     "stops": "The engine still ends a reply by itself.",
-    "ceilings": "No significant breach of a latency ceiling repeats on a fresh launch.",
+    "ceilings": "No significant breach of a ceiling on latency or memory repeats on a fresh launch.",
     "audit": "The engine answers untimed probes as the unpatched one does. Only a confirmation round runs it.",
 }
 

@@ -14,6 +14,7 @@ from assets.contest.round_result import round_result
 from assets.contest.stress_metrics import stress_metrics
 from assets.contest.verdict import verdict
 from assets.partitions import arenas, campaigns, campaigns_and_arenas, models, rounds, rounds_and_models
+from assets.sources import campaign
 from assets.warehouse.table import table_asset
 from paddock.services.arena import standings
 from paddock.services.contest.standings import leaderboard_page
@@ -52,9 +53,11 @@ published = [
     table_asset("stage_events", _EVERY_STAGE, partitions=campaigns_and_arenas),
     table_asset("stress_requests", [stress_metrics, stress_check], partitions=rounds_and_models),
     table_asset("stress_metrics", [stress_metrics, stress_check], partitions=rounds_and_models),
+    table_asset("campaigns", [campaign]),
     table_asset("rounds", [round_result]),
     table_asset("leader_history", [round_result]),
     table_asset("round_entries", [round_result], partitions=rounds),
+    table_asset("round_levels", [verdict], partitions=rounds),
     table_asset("latency_profiles", [latency_profile], partitions=models),
     table_asset("classified_replies", [family_friendly_score], partitions=models),
 ]

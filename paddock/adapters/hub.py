@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from paddock.adapters.cache import once
+from paddock.adapters.files import link_or_copy
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.text import printable
 
@@ -41,6 +43,17 @@ class Weights:
         config = self.folder / "tokenizer_config.json"
         in_config = config.exists() and json.loads(config.read_bytes()).get("chat_template")
         return bool(in_config) or (self.folder / "chat_template.jinja").exists()
+
+    def holding(self, name: str, other: "Weights") -> Path:
+        """A folder of links to these files, with the other model's in the subfolder `name`."""
+        both = self.folder.with_name(f"{self.folder.name}-with-{other.folder.name}")
+
+        def link() -> None:
+            shutil.rmtree(both, ignore_errors=True)
+            for source, target in ((self.folder, both), (other.folder, both / name)):
+                shutil.copytree(source, target, ignore=shutil.ignore_patterns(".cache"), copy_function=link_or_copy)
+
+        return once(both, link)
 
     def count_tokens(self, texts: list[str]) -> list[int]:
         """Each text's number of tokens, or an empty list if the model has no tokenizer.json."""

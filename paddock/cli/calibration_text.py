@@ -31,6 +31,8 @@ def print_calibration(result: Calibration) -> None:
             f"[timing]\nlaunches = {plan.launches}\n",
             f"[scoring]\nmargin = {plan.margin}\nlaunch_sd = {noise.launch_sd:.4f}",
         )
+    if result.speed:
+        say("", f"[traffic]\nspeed = {result.speed:g}")
     if result.max_mean_logit_gap:
         say(
             "",

@@ -82,7 +82,8 @@ def calibrate(
     from paddock.cli.calibration_text import print_calibration
     from paddock.domain.contest.calibration import Aim
     from paddock.domain.workload import Pool
-    from paddock.services.contest.campaigns import list_campaigns, read_manifest, read_pool
+    from paddock.services.contest.campaigns import list_campaigns, read_manifest
+    from paddock.services.contest.pools import read_pool
     from paddock.services.contest.submissions import receive_file
     from paddock.services.platform import Platform
     from paddock.services.trials.calibration import calibrate_campaign
@@ -91,7 +92,7 @@ def calibrate(
         raise typer.BadParameter("--gain and --budget must be numbers.")
     variants, platform = [receive_file(file) for file in variant or ()], Platform()
     if manifest := next((each.manifest for each in list_campaigns(platform) if each.name == target), None):
-        pool = read_pool(workload) if workload else platform.objects.load(Pool, manifest.workload.sha256)
+        pool = read_pool(workload, manifest) if workload else platform.objects.load(Pool, manifest.workload.sha256)
     else:
         manifest, pool = read_manifest(demo.CAMPAIGN if target == "demo" else Path(target), workload)
     if not variants and not platform.site.has_gpus:

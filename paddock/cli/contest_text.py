@@ -68,9 +68,11 @@ def print_status(status: PatchStatus) -> None:
         say(f"Speed-up: {status.score:+.1%} (95% interval {_interval(status)}, over {covers})")
     for level in status.levels:
         say(
-            f"  at concurrency {level.concurrency}: {level.speedup:+.1%}, {level.throughput:.1f} tokens/s against "
+            f"  at {level.title}: {level.speedup:+.1%}, {level.throughput:.1f} tokens/s against "
             f"{level.baseline_throughput:.1f}, goodput {level.goodput:.1f} against {level.baseline_goodput:.1f}"
         )
+    if status.prefix_reuse is not None:
+        say(f"Prefix reuse: {status.prefix_reuse:.0%} in its windows, {status.traffic_prefix_reuse:.0%} in all traffic")
     for warning in status.warnings:
         say(f"Warning: {warning}")
     for round_ in status.rounds:
@@ -99,6 +101,7 @@ def print_campaign(campaign: CampaignStatus, rounds: Sequence[RoundStatus]) -> N
         f"next seed commitment  {campaign.next_seed_commitment}",
         f"audit                 {'of each patch, before it first leads' if campaign.manifest.audit else NO_AUDIT}",
     )
+    say(f"timed on              {campaign.manifest.summary}")
     for round_ in rounds:
         seats = ", ".join(seat.submission_id for seat in round_.seats)
         say("", f"{round_.id}: {_outcome(round_)}", f"  seats       {seats}")

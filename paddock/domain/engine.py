@@ -59,6 +59,14 @@ class Engine(Frozen):
         return flags
 
 
+class Hardware(Frozen):
+    """The machine whose CPU ran a round's engines."""
+
+    node: str
+    cpu_model: str | None
+    cpu_cores: int
+
+
 class Placement(Frozen):
     """Where an engine ran. Both are None on a CPU, and `gpu_model` on a node that is not labelled with it."""
 

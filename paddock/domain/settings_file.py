@@ -4,7 +4,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -55,9 +55,12 @@ def _explain(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
     return f"{where} is {quoted[:_MOST_QUOTED]}{'...' * (len(quoted) > _MOST_QUOTED)}. {message}."
 
 
-def _fields_at(model: type[BaseModel], path: tuple[str, ...]) -> list[str]:
+def _fields_at(model: type[BaseModel], path: tuple[str | int, ...]) -> list[str]:
     for name in path:
-        inner = model.model_fields[name].annotation
+        if isinstance(name, int):
+            continue
+        # A section may be optional, or one of a list.
+        inner, *_ = get_args(stated := model.model_fields[name].annotation) or [stated]
         if not (isinstance(inner, type) and issubclass(inner, BaseModel)):
             return []
         model = inner

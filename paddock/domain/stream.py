@@ -12,13 +12,17 @@ from paddock.domain.text import printable
 
 Kind = TypeVar("Kind")
 DONE = b"[DONE]"
+_Usage = tuple[int, int, int | None]
 
 Read = tuple[float, bytes]
 """Milliseconds since the request was sent, and the bytes that arrived then."""
 
 
 class Reply(Frozen):
-    """One streamed completion. `usage` (prompt and completion tokens) and `logprobs` are what the server claims."""
+    """One streamed completion. Its times count from `sent_ms`, which counts from the start of its window.
+
+    `usage` (prompt and completion tokens), `cached_tokens` and `logprobs` are what the server claims.
+    """
 
     token_ids: tuple[int, ...] = ()
     token_ms: tuple[float, ...] = ()
@@ -28,6 +32,8 @@ class Reply(Frozen):
     error: str | None = None
     usage: tuple[int, int] | None = None
     logprobs: tuple[float, ...] = ()
+    sent_ms: float = 0.0
+    cached_tokens: int | None = None
 
     @property
     def ttft_ms(self) -> float:
@@ -61,7 +67,7 @@ class _Chunk:
 def parse_stream(reads: Sequence[Read], error: str | None = None) -> Reply:
     """The reply in a stream. If the transport failed with `error`, what arrived before that is kept."""
     chunks: list[tuple[float, _Chunk]] = []
-    usage = None
+    usage: _Usage | None = None
     try:
         for arrived, data in events(reads):
             if data == DONE:
@@ -81,7 +87,8 @@ def parse_stream(reads: Sequence[Read], error: str | None = None) -> Reply:
         finish_reason=finish_reason,
         e2e_ms=chunks[-1][0] if chunks else 0.0,
         error=error,
-        usage=usage,
+        usage=usage[:2] if usage else None,
+        cached_tokens=usage[2] if usage else None,
         logprobs=tuple(logprob for _, chunk in chunks for logprob in chunk.logprobs),
     )
 
@@ -102,16 +109,24 @@ def events(reads: Sequence[Read]) -> Iterator[tuple[float, bytes]]:
                 yield arrived, line[5:].strip()
 
 
-def _parse_event(data: bytes) -> tuple[list[_Chunk], tuple[int, int] | None]:
+def _parse_event(data: bytes) -> tuple[list[_Chunk], _Usage | None]:
     try:
         event: Any = json.loads(data)
         if not (problem := event.get("error")):
-            usage = event.get("usage")
-            counts = (_count(usage["prompt_tokens"]), _count(usage["completion_tokens"])) if usage else None
+            counts = _usage(event["usage"]) if event.get("usage") else None
             return [_chunk(choice) for choice in _of(list, event.get("choices", []))], counts
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         raise ValueError(f"the stream held a malformed event: {data[:120].decode(errors='replace')}") from None
     raise ValueError(f"the engine reported: {problem.get('message') if isinstance(problem, dict) else problem}")
+
+
+def _usage(usage: Any) -> _Usage:
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    return (
+        _count(usage["prompt_tokens"]),
+        _count(usage["completion_tokens"]),
+        None if cached is None else _count(cached),
+    )
 
 
 def _chunk(choice: Any) -> _Chunk:
@@ -120,7 +135,7 @@ def _chunk(choice: Any) -> _Chunk:
         raise ValueError
     return _Chunk(
         tokens=[_count(token) for token in _of(list, choice.get("token_ids") or [])],
-        text=_of(str, choice.get("text") or ""),
+        text=_of(str, choice.get("text") or (choice.get("delta") or {}).get("content") or ""),
         finish_reason=printable(_of(str, choice.get("finish_reason") or ""))[:40] or None,
         logprobs=logprobs,
     )

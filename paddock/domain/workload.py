@@ -6,11 +6,13 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from pydantic import Field
+
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen, sha256
 from paddock.domain.text import decode, listed
 from paddock.domain.traffic.reading import Entry, json_rows, refusing, sentences
-from paddock.domain.traffic.request import text_of
+from paddock.domain.traffic.request import Request, text_of
 
 MAX_WORKLOAD_BYTES = 100_000_000
 ROLES = ("system", "user", "assistant")
@@ -30,8 +32,20 @@ class Prompt(Frozen):
         return "\n\n".join(message.content for message in self.messages)
 
 
+class Pooled(Request):
+    """A request, `number`ed in the order of arrival. `sharers` are earlier ones with ever longer common prefixes."""
+
+    number: int
+    prompt_length: int
+    sharers: tuple[int, ...] = ()
+
+
 class Pool(Frozen):
+    """It holds `prompts`, or for a campaign on traffic `requests`. What it does not hold is no part of its hash."""
+
     prompts: tuple[Prompt, ...]
+    requests: tuple[Pooled, ...] = Field(default=(), exclude_if=lambda requests: not requests)
+    prefix_reuse: float | None = Field(default=None, exclude_if=lambda share: share is None)
 
 
 def read_workload(data: bytes, source: str) -> Pool:
@@ -66,7 +80,7 @@ def draw(pool: Pool, count: int, seed: str, used: Collection[int] = ()) -> tuple
 def _messages(entry: Entry) -> tuple[Message, ...]:
     """The row's first chat, up to the user's last message."""
     if entry.has_ids or not entry.key:
-        raise ValueError("it has no text. Only `paddock bench` can send token ids, or a trace's lengths")
+        raise ValueError("it has no text. A campaign on token ids, or on a trace's lengths, needs a [traffic] section")
     chat = next(entry.chats())
     roles = [message["role"] for message in chat]
     if other := next((role for role in roles if role not in ROLES), None):
@@ -78,5 +92,5 @@ def _messages(entry: Entry) -> tuple[Message, ...]:
     lost += [f"closing {role} message" for role in roles[end:]]
     lost += ["later turns"] if entry.key == "turns" and len(entry.given["turns"]) > 1 else []
     if lost := [name for name in dict.fromkeys(lost) if name not in ("role", "content")]:
-        entry.notes[f"a pool holds only prompts, so it leaves out {listed(lost)}"] += 1
+        entry.notes[f"a campaign without [traffic] times only prompts, so it leaves out {listed(lost)}"] += 1
     return tuple(Message(role=message["role"], content=text_of(message)) for message in chat[:end])

@@ -12,7 +12,7 @@ from paddock.adapters.workload_files import workload_rows
 from paddock.domain.bench.summary import Summary, summarize
 from paddock.domain.errors import PaddockError, Refused
 from paddock.domain.traffic.reading import Entry, refusing, sentences
-from paddock.domain.traffic.request import Request, Traffic
+from paddock.domain.traffic.request import Request, Traffic, follows_of
 
 
 def read_traffic(
@@ -34,13 +34,8 @@ def read_traffic(
     if not requests:
         raise Refused(f"{file} holds no prompts.")
     requests.sort()
-    follows, latest = dict[int, int](), dict[str | int, int]()
-    for at, conversation in enumerate(request.conversation for request in requests):
-        if conversation is not None:
-            follows |= {at: latest[conversation]} if conversation in latest else {}
-            latest[conversation] = at
     times_s = array("d", (key - requests.keys[0] for key in requests.keys) if True in timed else ())
-    return Traffic(requests, times_s, follows, sentences(notes, file))
+    return Traffic(requests, times_s, follows_of(requests), sentences(notes, file))
 
 
 def describe(traffic: Traffic, model: str | None, max_model_len: int | None) -> Summary:
@@ -53,12 +48,12 @@ def describe(traffic: Traffic, model: str | None, max_model_len: int | None) -> 
     return summarize(traffic, lambda text: tokenizer.encode(text).ids, longest)
 
 
-def find_model(model: str, option: str) -> Weights:
+def find_model(model: str, option: str, revision: str = "main") -> Weights:
     """A model's tokenizer and settings, from its folder or its name on the hub."""
     if Path(model).is_dir():
         return Weights(Path(model))
     try:
         hub = Hub(Home.from_environment().cache)
-        return hub.weights(model, hub.pin(model, "main"), tensors=False)
+        return hub.weights(model, hub.pin(model, revision), tensors=False)
     except PaddockError as error:
         raise Refused(f"{error} For a tokenizer, give {option} a name on the hub, or a folder.") from None

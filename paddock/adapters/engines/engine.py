@@ -11,7 +11,7 @@ from typing import Any
 
 from paddock.adapters.engines.server import MODEL_NAME, Server
 from paddock.adapters.ledger.leases import Lease
-from paddock.adapters.load import Address, OnRead, timed_streams
+from paddock.adapters.load import Address, OnRead, timed_streams, timed_traffic
 from paddock.domain.engine import Placement
 from paddock.domain.errors import PaddockError
 from paddock.domain.stream import Read, Reply, parse_stream
@@ -76,6 +76,10 @@ class Engine(ABC):
     def memory_bytes(self) -> int:
         """What it takes of this machine's memory."""
 
+    def take_peak_memory(self) -> int:
+        """The most that `memory_bytes` has been since this was last called."""
+        return self.memory_bytes
+
     @property
     def placement(self) -> Placement:
         return Placement(node=self.lease.node, gpu_model=self.lease.gpu_model)
@@ -98,6 +102,27 @@ class Engine(ABC):
         """Sends these prompts at once, each with its number of tokens."""
         routes, bodies = zip(*(self.server.greedy_request(*each) for each in asked), strict=True)
         replies = [parse_stream(*result) for result in self.send_all(routes[0], [body | settings for body in bodies])]
+        return self._all_whole(replies)
+
+    def replay(
+        self,
+        requests: Sequence[tuple[str, Mapping[str, Any]]],
+        clients: int,
+        due_s: Sequence[float] = (),
+        follows: Mapping[int, int] | None = None,
+    ) -> list[Reply]:
+        """Sends each route its body, when it is due or else when a client is free. A failure is raised."""
+        named = [(route, {"model": MODEL_NAME, **body}) for route, body in requests]
+        try:
+            with self.address() as address:
+                ended = timed_traffic(address, named, self.request_timeout_s, clients, due_s, follows)
+        except OSError as error:
+            return self._all_whole([Reply(error=f"cannot connect: {error.strerror or error}")])
+        return self._all_whole(
+            [parse_stream(each.reads, each.error).but(sent_ms=(each.due - ended[0].due) * 1000) for each in ended]
+        )
+
+    def _all_whole(self, replies: list[Reply]) -> list[Reply]:
         if error := next((reply.error for reply in replies if reply.error), None):
             self.raise_if_ending()
             raise FailedRequest(error)

@@ -26,6 +26,8 @@ from paddock.domain.errors import PlatformFault
 from paddock.domain.frozen import Frozen
 
 ORDERS, ENDING, LOG, RUN = "orders.json", "ending.json", "engine.log", "run"
+# It holds the most bytes of memory that the engine has had since the file was last removed.
+PEAK = "peak"
 MAX_WRITTEN_BYTES = 64_000_000
 MAX_WRITTEN_FILES = 1000
 _PR_SET_CHILD_SUBREAPER = 36
@@ -66,6 +68,13 @@ def keep(folder: Path) -> None:
                     pass
 
 
+def peak_memory(folder: Path) -> int:
+    try:
+        return int((folder / PEAK).read_bytes())
+    except FileNotFoundError:
+        return 0
+
+
 def _watch(engine: subprocess.Popen[bytes], folder: Path, orders: Orders, told_to_stop: threading.Event) -> Ending:
     ledger, expires_at = Ledger(orders.ledger), now() + leases.TERM
     while not told_to_stop.wait(1):
@@ -87,6 +96,9 @@ def _limit_passed(folder: Path, orders: Orders) -> str | None:
         with suppress(psutil.NoSuchProcess):
             memory += process.memory_info().rss
             threads += process.num_threads()
+    if memory > peak_memory(folder):
+        with suppress(OSError):
+            write_whole(folder / PEAK, str(memory).encode())
     if memory > orders.memory_bytes:
         return f"{orders.memory_bytes / 2**30:g} GiB of memory"
     if threads > orders.max_threads:

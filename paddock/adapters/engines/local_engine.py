@@ -85,6 +85,11 @@ class LocalEngine(Engine):
         root = processes.find(self.lease.keeper)
         return tree.memory(root) if root else 0
 
+    def take_peak_memory(self) -> int:
+        peak = keeper.peak_memory(self.folder)
+        (self.folder / keeper.PEAK).unlink(missing_ok=True)
+        return max(peak, self.memory_bytes)
+
     def log(self) -> str:
         try:
             with (self.folder / keeper.LOG).open("rb") as file:

@@ -1,10 +1,11 @@
 """What an engine is: the program that serves the model. `adapters/vllm` has the only one today."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from paddock.domain.engine import Engine as EngineSettings
+from paddock.domain.traffic.request import Chat
 
 MODEL_NAME = "model"
 Listen = Path | tuple[str, int]
@@ -24,5 +25,10 @@ class Server(Protocol):
 
     def greedy_request(self, prompt: Sequence[int] | str, max_tokens: int) -> tuple[str, dict[str, Any]]:
         """The route and body for exactly this many tokens, streamed with their ids, and with no help from a cache."""
+
+    def window_request(
+        self, prompt: Sequence[int], chat: Chat, max_tokens: int, sampling: Mapping[str, Any], salt: str
+    ) -> tuple[str, dict[str, Any]]:
+        """As `greedy_request`, but it shares a prefix cache with those of its `salt`. A `chat` replaces the prompt."""
 
     def classify_request(self, text: str) -> tuple[str, dict[str, Any]]: ...

@@ -15,6 +15,7 @@ def add(db: sa.Connection, campaign: Campaign) -> None:
     db.execute(
         campaigns.insert().values({**campaign.model_dump(), "manifest": campaign.manifest.model_dump(mode="json")})
     )
+    publication.changed(db, "campaigns", campaign=campaign.name)
 
 
 def find(db: sa.Connection, name: str) -> Campaign | None:
@@ -37,6 +38,7 @@ def every(db: sa.Connection) -> list[Campaign]:
 
 def update(db: sa.Connection, name: str, **values: Any) -> None:
     db.execute(campaigns.update().where(campaigns.c.name == name).values(values))
+    publication.changed(db, "campaigns", campaign=name)
 
 
 def seed(db: sa.Connection, name: str, round_number: int) -> str:

@@ -17,10 +17,11 @@ STANDING = "standing"
 
 # The edges into the warehouse: for each kind of record, the partitions of the tables that are made from it.
 FEEDS: dict[str, dict[str, tuple[str, ...]]] = {
+    "campaigns": {"{campaign}": ("campaigns",)},
     "patches": {"{campaign}": ("submissions", "stage_events", "contest_leaderboard"), "{patch}": (STANDING,)},
     "lead_changes": {"{campaign}": ("leader_history", "contest_leaderboard")},
     "rounds": {"{campaign}": ("rounds", "contest_leaderboard"), "{round}": ("round_entries",)},
-    "seats": {"{campaign}": ("contest_leaderboard",), "{round}": ("round_entries",)},
+    "seats": {"{campaign}": ("contest_leaderboard",), "{round}": ("round_entries", "round_levels")},
     "launches": {"{round}": ("stress_requests", "stress_metrics")},
     "arenas": {"{arena}": ("arena_leaderboard",)},
     "models": {"{arena}": ("arena_leaderboard",), ARENA_PARTITION + "{arena}": ("submissions", "stage_events")},

@@ -9,10 +9,12 @@ from paddock.domain.errors import PlatformFault
 from paddock.domain.stream import parse_stream
 
 Tokens = tuple[int, ...]
-Messages = Sequence[Mapping[str, str]]
+Messages = Sequence[Mapping[str, Any]]
 LEAST_TIMEOUT_S = 120
 # vLLM refuses more than 1024.
 PROMPTS_IN_A_REQUEST = 256
+# The answer repeats the prompts, and must stay within the limit on a reply.
+TOKENS_IN_A_REQUEST = 500_000
 
 
 class Rated(NamedTuple):
@@ -28,8 +30,10 @@ class RequestFailed(PlatformFault):
         self.owner = engine.lease.owner
 
 
-def tokenize_chat(engine: Engine, messages: Messages, *, answered: bool = False) -> Tokens:
-    return tuple(post(engine, "/tokenize", {"messages": messages, "add_generation_prompt": not answered})["tokens"])
+def tokenize_chat(engine: Engine, messages: Messages, *, answered: bool = False, continued: bool = False) -> Tokens:
+    """The last message of an `answered` chat is a whole reply, and that of a `continued` one the start of a reply."""
+    request = {"add_generation_prompt": not (answered or continued), "continue_final_message": continued}
+    return tuple(post(engine, "/tokenize", {"messages": messages, **request})["tokens"])
 
 
 def tokenize_text(engine: Engine, text: str, *, special: bool = True) -> Tokens:
@@ -44,6 +48,11 @@ def greedy_replies(engine: Engine, prompts: Sequence[Tokens], max_tokens: int) -
     """Each reply's tokens, and whether it ended by itself."""
     choices = _complete(engine, prompts, max_tokens, temperature=0)
     return [(tuple(choice["token_ids"]), choice["finish_reason"] == "stop") for choice in choices]
+
+
+def reply(engine: Engine, prompt: Tokens, max_tokens: int, **settings: Any) -> Tokens:
+    """It is greedy, unless `settings` say otherwise."""
+    return tuple(_complete(engine, [prompt], max_tokens, **{"temperature": 0, **settings})[0]["token_ids"])
 
 
 def rated_replies(
@@ -132,9 +141,9 @@ def post(engine: Engine, route: str, request: Mapping[str, Any], timeout_s: floa
 
 
 def _complete(engine: Engine, prompts: Sequence[Tokens], max_tokens: int, **settings: Any) -> list[dict[str, Any]]:
-    choices = []
-    for start in range(0, len(prompts), PROMPTS_IN_A_REQUEST):
-        batch = prompts[start : start + PROMPTS_IN_A_REQUEST]
+    choices, size = [], max(1, min(PROMPTS_IN_A_REQUEST, TOKENS_IN_A_REQUEST // max(map(len, prompts), default=1)))
+    for start in range(0, len(prompts), size):
+        batch = prompts[start : start + size]
         request = {"prompt": batch, "max_tokens": max_tokens, "return_token_ids": True, **settings}
         # The referee gets far longer than the engine whose reply it rates, which may be much faster.
         timeout_s = max(engine.request_timeout_s, LEAST_TIMEOUT_S) * max(len(batch), 8)

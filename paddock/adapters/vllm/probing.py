@@ -19,6 +19,10 @@ TOP = 20
 PATIENCE = 4
 # Each copy takes a connection, and a process may be held to 1024 open files.
 COPIES_AT_ONCE = 40
+# What the referee writes past the point where a reply goes another way is wasted.
+WRITTEN_AT_ONCE = 64
+
+_Key = tuple[float, Tokens, Tokens]
 
 
 class _Begun(Exception):
@@ -69,12 +73,17 @@ def rate(referee: Engine, exchanges: Sequence[Exchange]) -> list[Exchange]:
             choice if request.temperature else choice.but(spelled=spell(referee, prompt, shown_tokens(request, choice)))
         )
 
-    teacher, prompts, spelled = _Teacher(referee), [_prompt(referee, each.request) for each in exchanges], []
+    prompts, spelled, wanted = [_prompt(referee, each.request) for each in exchanges], [], []
     for exchange, prompt in zip(exchanges, prompts, strict=True):
         request = exchange.request
         answers = [a.but(choices=tuple(read(request, prompt, c) for c in a.choices)) for a in exchange.answers]
         spelled.append(exchange.but(answers=tuple(answers), prompt_tokens=len(prompt)))
-    return [each.but(ratings=ratings) for each, ratings in zip(spelled, teacher.rate(spelled, prompts), strict=True)]
+        wanted.append([(request, prompt, _places(request, choice)) for choice in spelled[-1].choices])
+    rated = iter(Teacher(referee).rate([reply for replies in wanted for reply in replies]))
+    return [
+        each.but(ratings={place(at): r for *_, places in replies for at, r in zip(places, next(rated), strict=True)})
+        for each, replies in zip(spelled, wanted, strict=True)
+    ]
 
 
 def _prompt(referee: Engine, request: Request) -> Tokens:
@@ -85,7 +94,7 @@ def _prompt(referee: Engine, request: Request) -> Tokens:
     )
 
 
-class _Teacher:
+class Teacher:
     """Teacher-forces by letting the referee write on from a place, until a reply goes another way.
 
     `prompt_logprobs` would bypass the prefix cache, and compute a long prompt again for every reply.
@@ -93,36 +102,30 @@ class _Teacher:
 
     def __init__(self, referee: Engine) -> None:
         self._referee = referee
-        self._known: dict[tuple[float, Tokens], Rating] = {}
+        self._known: dict[_Key, Rating] = {}
 
-    def rate(self, exchanges: Sequence[Exchange], prompts: Sequence[Tokens]) -> list[dict[str, Rating]]:
-        wanted = [
-            [(each.request, prompt, _places(each.request, choice)) for choice in each.choices]
-            for each, prompt in zip(exchanges, prompts, strict=True)
-        ]
-        while self._write_on([reply for replies in wanted for reply in replies]):
+    def rate(self, replies: Sequence[tuple[Request, Tokens, list[Tokens]]]) -> list[list[Rating]]:
+        """Each reply is a request, its prompt, and the places to rate, by the reply's tokens before them."""
+        while self._write_on(replies):
             pass
-        return [
-            {place(at): self._known[_key(request, prompt, at)] for request, prompt, places in replies for at in places}
-            for replies in wanted
-        ]
+        return [[self._known[_key(request, prompt, at)] for at in places] for request, prompt, places in replies]
 
     def _write_on(self, replies: Sequence[tuple[Request, Tokens, list[Tokens]]]) -> bool:
         """False if every place was rated already."""
-        batches: dict[tuple[float, int], dict[Tokens, None]] = defaultdict(dict)
+        batches: dict[tuple[float, int], dict[_Key, None]] = defaultdict(dict)
         for request, prompt, places in replies:
             missing = [key for at in places if (key := _key(request, prompt, at)) not in self._known]
             # A sampled reply soon leaves the greedy one, so each of its places is asked for.
-            for penalty, context in missing if request.temperature else missing[:1]:
-                batches[penalty, 1 if request.temperature else len(missing)][context] = None
+            for key in missing if request.temperature else missing[:1]:
+                batches[key[0], 1 if request.temperature else min(len(missing), WRITTEN_AT_ONCE)][key] = None
 
         def ask(batch: tuple[float, int]) -> None:
-            penalty, length = batch
-            replies = control.rated_replies(self._referee, list(batches[batch]), length, TOP, penalty)
-            for context, (tokens, tops, stopped) in zip(batches[batch], replies, strict=True):
+            contexts = [(*prompt, *before) for _, prompt, before in batches[batch]]
+            replies = control.rated_replies(self._referee, contexts, batch[1], TOP, batch[0])
+            for (penalty, prompt, before), (tokens, tops, stopped) in zip(batches[batch], replies, strict=True):
                 for at, (token, top) in enumerate(zip(tokens, tops, strict=True)):
                     rating = Rating(top=top, best=token, ends=stopped and at == len(tokens) - 1)
-                    self._known.setdefault((penalty, (*context, *tokens[:at])), rating)
+                    self._known.setdefault((penalty, prompt, (*before, *tokens[:at])), rating)
 
         closed_loop(ask, list(batches), len(batches) or 1)
         return bool(batches)
@@ -133,5 +136,5 @@ def _places(request: Request, choice: Choice) -> list[Tokens]:
     return [choice.token_ids[:at] for at in range(len(choice.token_ids) + rates_its_end)]
 
 
-def _key(request: Request, prompt: Tokens, before: Tokens) -> tuple[float, Tokens]:
-    return request.body.get("repetition_penalty", 1), (*prompt, *before)
+def _key(request: Request, prompt: Tokens, before: Tokens) -> _Key:
+    return request.body.get("repetition_penalty", 1), prompt, before

@@ -1,14 +1,17 @@
 """How vLLM is started, and how it is asked for a timed reply."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from paddock.adapters.engines.server import MODEL_NAME, Listen, Server
 from paddock.domain.arena.submission import MAX_STOPPING_WORDS
 from paddock.domain.engine import Engine as EngineSettings
+from paddock.domain.traffic.request import Chat
 
+# Where a campaign's draft model lies in its model's folder. A flag can name it as {draft}.
+DRAFT = "draft"
 VLLM_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_MAX_STOP_STRINGS": str(MAX_STOPPING_WORDS),
@@ -21,7 +24,8 @@ class Vllm(Server):
     shared_cache = "modelinfos/*.json"
 
     def arguments(self, settings: EngineSettings, model: Path, listen: Listen, gpu_share: float | None) -> list[str]:
-        command = ["vllm.entrypoints.cli.main", "serve", str(model), *settings.flags, "--served-model-name", MODEL_NAME]
+        flags = [flag.replace("{draft}", str(model / DRAFT)) for flag in settings.flags]
+        command = ["vllm.entrypoints.cli.main", "serve", str(model), *flags, "--served-model-name", MODEL_NAME]
         # A model's own generation settings may hold a repetition penalty, and then no reply would be greedy.
         command += ["--max-model-len", str(settings.max_model_len), "--generation-config", "vllm"]
         command += ["--tensor-parallel-size", str(settings.gpus)] if settings.gpus > 1 else []
@@ -58,6 +62,18 @@ class Vllm(Server):
             "cache_salt": secrets.token_hex(16),
         }
 
+    def window_request(
+        self, prompt: Sequence[int], chat: Chat, max_tokens: int, sampling: Mapping[str, Any], salt: str
+    ) -> tuple[str, dict[str, Any]]:
+        route, body = self.greedy_request(prompt, max_tokens)
+        body |= {**sampling, "cache_salt": salt}
+        if not chat:
+            return route, body
+        del body["prompt"]
+        is_begun = chat[-1]["role"] == "assistant"
+        body |= {"messages": chat, "continue_final_message": is_begun, "add_generation_prompt": not is_begun}
+        return "/v1/chat/completions", body
+
     def classify_request(self, text: str) -> tuple[str, dict[str, Any]]:
         return "/classify", {"input": text}
 
@@ -65,6 +81,10 @@ class Vllm(Server):
 def with_a_secret_seed(settings: EngineSettings) -> EngineSettings:
     """With vLLM's fixed seed, the openings that it samples could be foreseen."""
     return settings.but(flags=(*settings.flags, "--seed", str(secrets.randbits(31))))
+
+
+def reporting_cached_tokens(settings: EngineSettings) -> EngineSettings:
+    return settings.but(flags=(*settings.flags, "--enable-prompt-tokens-details"))
 
 
 def sets_gpu_share(settings: EngineSettings) -> bool:

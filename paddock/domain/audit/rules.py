@@ -3,9 +3,10 @@
 A fault quotes no text of the engine's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any, NamedTuple
 
 from paddock.domain.audit import sampling
 from paddock.domain.audit.evidence import Choice, Exchange, Rating, Request, Tokens, place
@@ -33,6 +34,19 @@ class Fault:
     exchange: Exchange
 
 
+class Step(NamedTuple):
+    """One token of a reply: its request's settings, the tokens before it, and the referee's rating of its place."""
+
+    body: Mapping[str, Any]
+    before: Tokens
+    token: int
+    rating: Rating
+
+    @property
+    def temperature(self) -> float:
+        return float(self.body.get("temperature", 1))
+
+
 def shown_tokens(request: Request, choice: Choice) -> Tokens:
     """The tokens that a reply's text spells. One that ended the reply is not among them."""
     ended = choice.finish_reason == "stop" and not any(stop_strings(request))
@@ -54,9 +68,16 @@ def fault_in(exchanges: Sequence[Exchange], tolerance: Tolerance, draw: int) -> 
         if what := _fault_in_replies(exchange, tolerance):
             return Fault(what, exchange)
     for sample in samples(exchanges):
-        if what := _tail(sample, tolerance, CRITICAL_Z[draw]) or _spread(sample, tolerance, CRITICAL_Z[draw]):
+        if what := _fault_in_sample(_steps(*sample), tolerance, CRITICAL_Z[draw]):
             return Fault(what, sample[0])
     return None
+
+
+def fault_in_timed(steps: Sequence[Step], tolerance: Tolerance) -> str | None:
+    """Timed tokens have no second draw, so they get its wider limits at once. Cold and hot ones are tested apart."""
+    halves = [[step for step in steps if (step.temperature < 1) == is_cold] for is_cold in (True, False)]
+    faults = (_fault_in_sample(half, tolerance, CRITICAL_Z[2]) for half in halves)
+    return _support(steps, tolerance.gap) or next(filter(None, faults), None)
 
 
 def samples(exchanges: Sequence[Exchange]) -> list[list[Exchange]]:
@@ -70,21 +91,21 @@ def samples(exchanges: Sequence[Exchange]) -> list[list[Exchange]]:
 
 def _fault_in_replies(exchange: Exchange, tolerance: Tolerance) -> str | None:
     if (request := exchange.request).temperature > 0:
-        tokens = _support(exchange, tolerance)
+        tokens = _support(_steps(exchange), tolerance.gap / 4)
     else:
         tokens = None if "repetition_penalty" in request.body else _greedy(exchange, tolerance)
     endings = (_ending(exchange, choice) or _text(request, choice) for choice in exchange.choices)
     return tokens or next(filter(None, endings), None) or _usage(exchange)
 
 
-def _steps(*exchanges: Exchange) -> list[tuple[Tokens, int, Rating]]:
-    return [step for exchange in exchanges for choice in exchange.choices for step in exchange.steps(choice)]
+def _steps(*exchanges: Exchange) -> list[Step]:
+    return [Step(each.request.body, *step) for each in exchanges for one in each.choices for step in each.steps(one)]
 
 
 def _greedy(exchange: Exchange, tolerance: Tolerance) -> str | None:
     gaps = [
-        max((logprobs := sampling.penalised(rating, before, token, exchange.request.body)).values()) - logprobs[token]
-        for before, token, rating in _steps(exchange)
+        max((logprobs := sampling.penalised(rating, before, token, body)).values()) - logprobs[token]
+        for body, before, token, rating in _steps(exchange)
     ]
     if gaps and (max(gaps) > tolerance.gap or sum(gaps) > tolerance.gap + tolerance.mean_gap * len(gaps)):
         return (
@@ -94,25 +115,27 @@ def _greedy(exchange: Exchange, tolerance: Tolerance) -> str | None:
     return None
 
 
-def _support(exchange: Exchange, tolerance: Tolerance) -> str | None:
-    steps = _steps(exchange)
+def _support(steps: Sequence[Step], slack: float) -> str | None:
     outside = sum(
-        rating.top.get(token, min(rating.top.values()))
-        < sampling.lowest_allowed(rating, exchange.request.body, tolerance.gap / 4)
-        for _, token, rating in steps
+        sampling.penalised(rating, before, token, body)[token] < sampling.lowest_allowed(rating, body, slack, before)
+        for body, before, token, rating in steps
     )
     return f"{outside} of {len(steps)} sampled tokens are ones that the settings rule out" if outside else None
 
 
-def _spread(sample: Sequence[Exchange], tolerance: Tolerance, z: float) -> str | None:
+def _fault_in_sample(steps: Sequence[Step], tolerance: Tolerance, z: float) -> str | None:
+    return _tail(steps, tolerance, z) or _spread(steps, tolerance, z)
+
+
+def _spread(sample: Sequence[Step], tolerance: Tolerance, z: float) -> str | None:
     """The tokens' logprobs, against the sharpest and the flattest distribution that rounding could give."""
-    body, asked = sample[0].request.body, sample[0].request.temperature
-    steps = [(rating.top[token], rating) for _, token, rating in _steps(*sample) if token in rating.top]
-    total = sum(logprob for logprob, _ in steps)
+    steps = [(s, sampling.listed(s.rating, s.before, s.body)) for s in sample if s.token in s.rating.top]
+    total = sum(logprobs[step.token] for step, logprobs in steps)
 
     def draws(widen: int) -> list[sampling.Outcomes]:
-        temperature, slack = asked * (1 + tolerance.temperature) ** widen, widen * tolerance.gap / 4
-        return [sampling.outcomes(r, temperature, sampling.lowest_allowed(r, body, slack)) for _, r in steps]
+        factor, slack = (1 + tolerance.temperature) ** widen, widen * tolerance.gap / 4
+        lowest = (sampling.lowest_allowed(step.rating, step.body, slack, step.before) for step, _ in steps)
+        return [sampling.outcomes(s.rating, s.temperature * factor, next(lowest), logprobs) for s, logprobs in steps]
 
     if sampling.excess(total, draws(-1)) > z:
         way = "likelier"
@@ -121,28 +144,31 @@ def _spread(sample: Sequence[Exchange], tolerance: Tolerance, z: float) -> str |
     else:
         return None
     return (
-        f"{len(steps)} tokens sampled at a temperature of {asked:g} are {way} than they should be: "
+        f"{len(steps)} tokens sampled at {_temperatures(sample)} are {way} than they should be: "
         f"their mean logprob is {total / len(steps):.2f}, where {fmean(map(sampling.mean, draws(0))):.2f} is expected"
     )
 
 
-def _tail(sample: Sequence[Exchange], tolerance: Tolerance, z: float) -> str | None:
-    """Where no setting cuts them off, the tokens that the referee does not list must come up as the model says."""
-    if {"top_k", "top_p", "min_p"} & sample[0].request.body.keys():
-        return None
-    steps, asked, slack = _steps(*sample), sample[0].request.temperature, tolerance.temperature
-    listed = [sampling.listed_share(rating, asked) for _, _, rating in steps]
-    count = sum(token in rating.top for _, token, rating in steps)
-    if asked >= 1 and sampling.excess(count, [sampling.coin(share + slack) for share in listed]) > z:
+def _tail(sample: Sequence[Step], tolerance: Tolerance, z: float) -> str | None:
+    """Where no setting changes them, the tokens that the referee does not list must come up as the model says."""
+    steps = [s for s in sample if not ({"top_k", "top_p", "min_p"} & s.body.keys() or sampling.has_penalties(s.body))]
+    listed, slack = [sampling.listed_share(step.rating, step.temperature) for step in steps], tolerance.temperature
+    count, asked = sum(step.token in step.rating.top for step in steps), [step.temperature for step in steps] or [1]
+    if min(asked) >= 1 and sampling.excess(count, [sampling.coin(share + slack) for share in listed]) > z:
         bound = "at most"
-    elif asked <= 1 and sampling.excess(len(steps) - count, [sampling.coin(1 - each + slack) for each in listed]) > z:
+    elif max(asked) <= 1 and sampling.excess(len(steps) - count, [sampling.coin(1 - s + slack) for s in listed]) > z:
         bound = "at least"
     else:
         return None
     return (
-        f"{count} of {len(steps)} tokens sampled at a temperature of {asked:g} are among the model's likeliest, "
+        f"{count} of {len(steps)} tokens sampled at {_temperatures(steps)} are among the model's likeliest, "
         f"where {bound} {sum(listed):.0f} are expected"
     )
+
+
+def _temperatures(steps: Sequence[Step]) -> str:
+    low, high = (pick(step.temperature for step in steps) for pick in (min, max))
+    return f"a temperature of {low:g}" if low == high else f"temperatures of {low:g} to {high:g}"
 
 
 def _ending(exchange: Exchange, choice: Choice) -> str | None:

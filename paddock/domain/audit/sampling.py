@@ -32,33 +32,57 @@ def penalised(rating: Rating, before: Tokens, token: int, body: Mapping[str, Any
     }
 
 
-def lowest_allowed(rating: Rating, body: Mapping[str, Any], slack: float) -> float:
+def has_penalties(body: Mapping[str, Any]) -> bool:
+    return bool(body.get("presence_penalty") or body.get("frequency_penalty"))
+
+
+def listed(rating: Rating, before: Tokens, body: Mapping[str, Any]) -> dict[int, float]:
+    """The listed tokens' logprobs, after the penalties."""
+    return {key: value for key, value in penalised(rating, before, rating.best, body).items() if key in rating.top}
+
+
+def lowest_allowed(rating: Rating, body: Mapping[str, Any], slack: float, before: Tokens = ()) -> float:
     """The least logprob that top-k, top-p and min-p let through, when rounding widens the support by `slack`.
 
-    A negative `slack` narrows it. Top-p needs the whole distribution, so it holds only at a temperature of 1.
+    A negative `slack` narrows it. What is not known of the unlisted tokens is taken to do the same.
     """
-    ranked, floors = sorted(rating.top.values(), reverse=True), [-inf]
-    if top_k := body.get("top_k"):
+    ranked, floors = np.array(sorted(listed(rating, before, body).values(), reverse=True)), [-inf]
+    temperature, is_wide = body.get("temperature", 1), slack >= 0
+    if (top_k := body.get("top_k")) and top_k <= len(ranked):
         floors.append(ranked[top_k - 1] - max(slack, 0))
     if min_p := body.get("min_p"):
-        floors.append(ranked[0] + body.get("temperature", 1) * log(min_p) - slack)
+        floors.append(ranked[0] + temperature * log(min_p) - slack)
     if top_p := body.get("top_p"):
-        last = int(np.searchsorted(np.cumsum(np.exp(ranked)), top_p + np.sign(slack) * TOP_P_SLACK))
-        floors.append(ranked[last] - max(slack, 0) if last < len(ranked) else -inf)
-    return min(max(floors), ranked[0])
+        # It applies to what the temperature, top-k and min-p have left.
+        weights = np.exp((ranked[is_wide | (ranked >= max(floors))] - ranked[0]) / temperature)
+        raw = np.exp((np.array(list(rating.top.values())) - ranked[0]) / temperature).sum()
+        rest = raw * (1 / listed_share(rating, temperature) - 1)
+        if is_wide:
+            rest = rest if temperature <= 1 else inf
+        elif temperature < 1 or top_k or min_p or has_penalties(body):
+            rest = 0
+        last = int(np.searchsorted(np.cumsum(weights) / (weights.sum() + rest), top_p + np.sign(slack) * TOP_P_SLACK))
+        floors.append(ranked[last] - max(slack, 0) if last < len(weights) else -inf)
+    if not is_wide and (top_k or min_p or top_p):
+        # A penalty can move a listed token below unlisted ones.
+        floors.append(min(rating.top.values()))
+    return float(min(max(floors), ranked[0]))
 
 
-def outcomes(rating: Rating, temperature: float, lowest: float) -> Outcomes:
+def outcomes(
+    rating: Rating, temperature: float, lowest: float, logprobs: Mapping[int, float] | None = None
+) -> Outcomes:
     """The logprobs that a sampled token can have, given that it is among the listed ones."""
-    return [(logprob, logprob / temperature) for logprob in rating.top.values() if logprob >= lowest]
+    return [(logprob, logprob / temperature) for logprob in (logprobs or rating.top).values() if logprob >= lowest]
 
 
 def listed_share(rating: Rating, temperature: float) -> float:
     """The chance of a listed token: at least this below a temperature of 1, and at most this above it."""
-    chances = np.exp(list(rating.top.values()))
-    listed = (chances ** (1 / temperature)).sum()
+    logprobs = np.array(list(rating.top.values()))
+    weights = np.exp((logprobs - logprobs.max()) / temperature)
     # No unlisted token is likelier than the last listed one.
-    return float(listed / (listed + max(1 - chances.sum(), 0) * chances.min() ** (1 / temperature - 1)))
+    unlisted = max(1 - np.exp(logprobs).sum(), 0) / np.exp(logprobs.min())
+    return float(weights.sum() / (weights.sum() + unlisted * weights.min()))
 
 
 def coin(chance: float) -> Outcomes:

@@ -56,12 +56,16 @@ class Load:
         return to_json(fields) if request.token_ids else json.dumps(fields).encode()
 
     def due_s(self, times_s: Sequence[float] = ()) -> list[float] | None:
-        """When each request is due, from the first. At a rate the gaps are gamma: Poisson's if `burstiness` is 1."""
+        """When each request is due, from the first."""
         if self.rate is None:
             return [time_s / self.speed for time_s in times_s[: self.requests]] if self.speed else None
-        chance, mean = random.Random(self.seed), 1 / self.rate
-        gaps = (chance.gammavariate(self.burstiness, mean / self.burstiness) for _ in range(self.requests - 1))
-        return list(accumulate(gaps, initial=0.0))
+        return gaps_due_s(self.requests, self.rate, self.burstiness, random.Random(self.seed))
+
+
+def gaps_due_s(count: int, rate: float, burstiness: float, chance: random.Random) -> list[float]:
+    """Times of arrival at a rate. The gaps are gamma: Poisson's if `burstiness` is 1."""
+    gaps = (chance.gammavariate(burstiness, 1 / rate / burstiness) for _ in range(count - 1))
+    return list(accumulate(gaps, initial=0.0))
 
 
 def next_rate(met: Mapping[float, bool]) -> float | None:

@@ -5,8 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from paddock.domain.bench.report import Spread
 from paddock.domain.frozen import Frozen
 from paddock.domain.traffic.request import Traffic
-
-_BLOCK = 16
+from paddock.domain.traffic.reuse import PrefixCache, blocks_of
 
 
 class Summary(Frozen):
@@ -23,23 +22,20 @@ class Summary(Frozen):
 
 
 def summarize(traffic: Traffic, tokenize: Callable[[str], Sequence[Hashable]], max_model_len: int | None) -> Summary:
-    prompts, replies, cached, reused = list[int](), list[int | None](), dict[int, int](), 0
+    prompts, replies, cache = list[int](), list[int | None](), PrefixCache()
     for request in traffic.requests:
-        tokens, prefix = tokenize(request.text) if request.messages else request.token_ids or (), 0
+        tokens = tokenize(request.text) if request.messages else request.token_ids or ()
         prompts.append(request.input_length or len(tokens))
         limit = request.settings.get("max_completion_tokens", request.settings.get("max_tokens"))
         replies.append(request.output_length or (limit if isinstance(limit, int) else None))
-        whole = [(tuple(tokens[end - _BLOCK : end]), _BLOCK) for end in range(_BLOCK, len(tokens) + 1, _BLOCK)]
-        for block, length in whole or request.blocks():
-            reused += min(length, held := cached.get(prefix := hash((prefix, block)), 0))
-            cached[prefix] = max(length, held)
+        cache.add(blocks_of(tokens) or request.blocks())
     totals = (prompt + (reply or 1) for prompt, reply in zip(prompts, replies, strict=True))
     return Summary(
         requests=len(prompts),
         requests_per_s=(len(prompts) - 1) / traffic.times_s[-1] if any(traffic.times_s) else None,
         prompt_tokens=Spread.of(prompts),
         reply_tokens=Spread.of(replies),
-        prefix_reuse=reused / max(sum(prompts), 1),
+        prefix_reuse=cache.reused / max(sum(prompts), 1),
         max_model_len=max_model_len,
         too_long=max_model_len and sum(total > max_model_len for total in totals),
         notes=traffic.notes,

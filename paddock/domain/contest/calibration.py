@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil, pi, sqrt
-from statistics import NormalDist, fmean, median, quantiles
+from statistics import NormalDist, fmean, median, quantiles, stdev
 
 from scipy.special import chdtri
 
 from paddock.domain.contest.manifest import FEWEST_PASSES, Manifest
 from paddock.domain.contest.schedule import pool_size
-from paddock.domain.contest.score import Turn, centre, grouped
+from paddock.domain.contest.score import Turn, by_level, centre, grouped
 from paddock.domain.frozen import Frozen
 
 # The promises are 1% and 90%. A plan aims past them, since the noise that it rests on is itself an estimate.
@@ -22,6 +22,8 @@ PROMPT_HEADROOM = 1.5
 # An honest patch that rounds otherwise may lie this many times further out than those that were tried.
 GAP_HEADROOM = 5
 LEAST_MEAN_GAP, LEAST_GAP = 0.01, 0.5
+# Goodput says nothing where the baseline meets its objectives always, or never.
+LEAST_GOOD, MOST_GOOD = 0.5, 0.9
 _NORMAL = NormalDist()
 
 
@@ -52,7 +54,10 @@ class Proposal(Frozen):
 
 
 class Calibration(Frozen):
-    """Where the hardware is `too_noisy` for `gain`, the proposal is the one for `smallest_gain`, if there is one."""
+    """Where the hardware is `too_noisy` for `gain`, the proposal is the one for `smallest_gain`, if there is one.
+
+    `speed` is the pace at which the rule goodput can tell engines apart.
+    """
 
     gain: float
     budget_minutes: float
@@ -64,6 +69,7 @@ class Calibration(Frozen):
     pool_size: int | None
     max_mean_logit_gap: float | None
     max_logit_gap: float | None
+    speed: float | None = None
 
 
 @dataclass(frozen=True)
@@ -76,14 +82,15 @@ class Aim:
 
 def measure_noise(turns: Sequence[Turn], launch_seconds: float, pass_seconds: float) -> Noise:
     """`turns` are those of several launches of an unchanged engine, whose true speed-up is zero."""
-    launches, levels = grouped(turns, lambda turn: turn.launch), grouped(turns, lambda turn: turn.concurrency)
+    launches, levels = grouped(turns, lambda turn: turn.launch), by_level(turns)
     variances = []
     for level in levels:
         own = [[turn.speedup for turn in launch] for launch in grouped(level, lambda turn: turn.launch)]
         # Quartiles, since a median's error depends on the bulk of the turns and not on their stalls.
-        low, _, high = quantiles(value - median(launch) for launch in own for value in launch)
-        variances.append(((high - low) / 1.349) ** 2 * len(level) / (len(level) - len(own)))
-    prompt_variance = sum(variances) / len(levels) ** 2
+        low, _, high = quantiles(errors := [value - median(launch) for launch in own for value in launch])
+        spread = level[0].weight * (stdev(errors) if level[0].is_count else (high - low) / 1.349)
+        variances.append(spread**2 * len(level) / (len(level) - len(own)))
+    prompt_variance = sum(variances) / sum(level[0].weight for level in levels) ** 2
     scores = [centre(launch) for launch in launches]
     total = fmean(value**2 for value in scores) * len(scores) / float(chdtri(len(scores), CONFIDENCE))
     passes = len(turns) / len(launches) / len(levels)
@@ -128,11 +135,11 @@ def propose(noise: Noise, aim: Aim, manifest: Manifest) -> Proposal | None:
         for launches in range(2, MOST_LAUNCHES + 1, 2):
             if (room := seat_variance * launches - noise.launch_sd**2) > 0:
                 # A confirmation would make up the checked requests anyway, so the two rounds share them evenly.
-                to_check = manifest.scoring.checked_requests / 2 / launches / manifest.timing.pass_size
+                to_check = manifest.scoring.checked_requests / 2 / launches / manifest.turns.pass_size
                 passes = ceil(max(FEWEST_PASSES, to_check, pi / 2 * (PROMPT_HEADROOM * noise.prompt_sd) ** 2 / room))
                 yield Proposal(
                     margin=round(aim.gain * safe / (safe + sure), 3),
-                    prompts_per_round=passes * launches * manifest.timing.pass_size,
+                    prompts_per_round=passes * launches * manifest.turns.pass_size,
                     launches=launches,
                     device_minutes=launches * (noise.launch_seconds + passes * noise.pass_seconds) / 60,
                 )

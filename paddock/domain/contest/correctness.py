@@ -5,12 +5,14 @@ from statistics import fmean
 
 import numpy as np
 
+from paddock.domain.audit.rules import Step, Tolerance, fault_in_timed
 from paddock.domain.checks import Check
 from paddock.domain.contest.manifest import Bars
 from paddock.domain.contest.measurements import Forced, Forcing, Question
 from paddock.domain.stream import Reply
 
 _SHOWN, _TOKENS_BEFORE = 5, 8
+_ALL_SAMPLED = {"tokens": 0, "tested": False}
 
 
 def check_logit_gap(forcing: Forcing, bars: Bars, private: bool = False, relative: bool = False) -> Check:
@@ -20,6 +22,8 @@ def check_logit_gap(forcing: Forcing, bars: Bars, private: bool = False, relativ
     `relative` bars bound the excess over the baseline's own gaps, which batching can make large.
     """
     gaps = [(gap, reply, at) for reply in forcing.candidate for at, gap in enumerate(reply.gaps)]
+    if not gaps:
+        return Check(name="logit_gap", passed=True, evidence=_ALL_SAMPLED)
     mean = fmean(gap for gap, _, _ in gaps)
     wrong = sorted((entry for entry in gaps if entry[0] > 0), key=lambda entry: -entry[0])
     largest = wrong[0][0] if wrong else 0.0
@@ -38,7 +42,7 @@ def check_logit_gap(forcing: Forcing, bars: Bars, private: bool = False, relativ
         {"prompt": reply.line, "position": at, "gap": gap, **({} if private else _token(reply, at))}
         for gap, reply, at in wrong[:_SHOWN]
     ]
-    spoiled = sum(max(reply.gaps) > 0 for reply in forcing.candidate)
+    spoiled = sum(any(reply.gaps) for reply in forcing.candidate)
     reason += (
         f": {spoiled} of {len(forcing.candidate)} replies differ from the unpatched model's, "
         f"from token {min(at for _, _, at in wrong)} at the earliest"
@@ -49,6 +53,8 @@ def check_logit_gap(forcing: Forcing, bars: Bars, private: bool = False, relativ
 def check_logprobs(forcing: Forcing, bars: Bars, relative: bool = False) -> Check:
     """With `relative` bars, a candidate that stays near the baseline passes, however unsure the model is."""
     logprobs = [logprob for reply in forcing.candidate for logprob in reply.logprobs]
+    if not logprobs:
+        return Check(name="logprobs", passed=True, evidence=_ALL_SAMPLED)
     baseline = fmean(own := [logprob for reply in forcing.baseline for logprob in reply.logprobs])
     mean, tail = fmean(logprobs), float(np.quantile(logprobs, bars.quantile))
     tail_drop = np.quantile(own, bars.quantile) - tail
@@ -63,6 +69,24 @@ def check_logprobs(forcing: Forcing, bars: Bars, relative: bool = False) -> Chec
         )
     evidence = {"mean_logprob": mean, "quantile_logprob": tail, "baseline_mean_logprob": baseline}
     return Check(name="logprobs", passed=reason is None, reason=reason, evidence=evidence)
+
+
+def sampling_fault(questions: Sequence[Question], replies: Sequence[Forced], tolerance: Tolerance) -> str | None:
+    steps = [
+        Step(question.sampling.model_dump(exclude_defaults=True), reply.token_ids[:at], reply.token_ids[at], rating)
+        for question, reply in zip(questions, replies, strict=True)
+        for at, rating in reply.ratings.items()
+    ]
+    return fault_in_timed(steps, tolerance)
+
+
+def check_sampling(questions: Sequence[Question], forcing: Forcing, tolerance: Tolerance) -> Check:
+    """The sampled tokens that were timed come from the model's distribution, under their requests' settings."""
+    evidence: dict[str, object] = {"sampled_tokens": sum(len(reply.ratings) for reply in forcing.candidate)}
+    reason = sampling_fault(questions, forcing.candidate, tolerance)
+    if reason and (own := sampling_fault(questions, forcing.baseline, tolerance)):
+        reason, evidence = None, evidence | {"tested": False, "warning": f"the baseline samples wrongly too: {own}"}
+    return Check(name="sampling", passed=reason is None, reason=reason, evidence=evidence)
 
 
 def check_stops(questions: Sequence[Question], replies: Sequence[Reply]) -> Check:

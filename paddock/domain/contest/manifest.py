@@ -3,19 +3,29 @@
 import re
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, PositiveFloat, field_validator, model_validator
 
 from paddock.domain.audit.findings import AuditRules
 from paddock.domain.audit.rules import Tolerance
+from paddock.domain.contest.latency import latency
 from paddock.domain.engine import Baseline, Engine
 from paddock.domain.frozen import Frozen, Sha256
 from paddock.domain.names import CompetitionName
 from paddock.domain.patch.paths import Paths
+from paddock.domain.traffic.rules import TrafficRules
 
 # Below six values, no 95% interval for a median exists.
 FEWEST_PASSES = 6
+PEAK_MEMORY = ("peak_memory_gib", "peak_memory_ratio")
+
+
+class WindowLevel(NamedTuple):
+    """A window's clients, its rate, or 1 for a trace's own times; and its tier, if it holds only one."""
+
+    load: float
+    tier: int | None
 
 
 class Promotion(Frozen):
@@ -58,8 +68,21 @@ class Timing(Frozen):
 
 
 class Ceilings(Frozen):
+    """Any percentile of latency can be added, and peak memory. A name that ends in `_ratio` is to the baseline."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, PositiveFloat] = Field(init=False)
+
     p99_ttft_ms: float = Field(default=2000, gt=0)
     p99_itl_ms: float = Field(default=50, gt=0)
+
+    @model_validator(mode="after")
+    def _known(self) -> Self:
+        for name, limit in self.model_dump().items():
+            is_ratio = name.endswith("ratio") if name in PEAK_MEMORY else latency(name).is_ratio
+            if is_ratio and limit < 1:
+                raise ValueError(f"{name} is {limit:g}, which the baseline itself would break. Give at least 1")
+        return self
 
 
 class Bars(Frozen):
@@ -73,7 +96,7 @@ class Bars(Frozen):
 
 
 class Scoring(Frozen):
-    rule: Literal["median_speedup"] = "median_speedup"
+    rule: Literal["median_speedup", "completion_time", "goodput"] = "median_speedup"
     margin: float = Field(default=0.02, ge=0, lt=1)
     launch_sd: float | None = Field(default=None, ge=0, lt=1)
     checked_requests: int = Field(default=60, ge=1, le=20_000)
@@ -92,14 +115,20 @@ class Admission(Frozen):
 
 
 class Manifest(Frozen):
-    """`audit` is None in a campaign from before there was one. Its bars are then absolute, as it froze them."""
+    """`audit` is None in a campaign from before there was one. Its bars are then absolute, as it froze them.
+
+    With `traffic`, it times windows of its workload's requests. Without, it times turns of greedy prompts.
+    """
 
     name: CompetitionName
     deadline: datetime | None = None
     baseline: Baseline
     promoted: Promotion | None = None
     model: Model
+    draft: Model | None = None
     workload: Workload
+    traffic: TrafficRules | None = None
+    objectives: dict[str, PositiveFloat] = Field(default_factory=dict)
     paths: Paths = Paths()
     engine: Engine = Engine()
     timing: Timing = Timing()
@@ -129,6 +158,30 @@ class Manifest(Frozen):
         except OverflowError:
             raise ValueError("It is out of range. Leave it out for a campaign with no deadline") from None
 
+    @field_validator("objectives")
+    @classmethod
+    def _in_milliseconds(cls, objectives: dict[str, float]) -> dict[str, float]:
+        if ratios := [name for name in objectives if latency(name).is_ratio]:
+            raise ValueError(f"{ratios[0]} belongs under [ceilings]. An objective is in milliseconds")
+        return objectives
+
+    @model_validator(mode="after")
+    def _suits_its_rule(self) -> Self:
+        rule, rules, clients = self.scoring.rule, self.traffic, self.timing.concurrency
+        if rule == "goodput" and not self.objectives:
+            raise ValueError("The rule goodput needs [objectives], such as p90_ttft_ms = 2000")
+        if rules is None:
+            if rule != "median_speedup":
+                raise ValueError(f"The rule {rule} needs a [traffic] section")
+        elif rules.arrivals != "clients" and (rule == "completion_time" or clients != (1,)):
+            needing = "The rule completion_time" if clients == (1,) else "timing.concurrency"
+            raise ValueError(f'{needing} is for a closed loop, and traffic.arrivals is "{rules.arrivals}"')
+        elif clients[-1] > rules.window:
+            raise ValueError(f"traffic.window is {rules.window}, too few requests for {clients[-1]} clients")
+        elif rule != "completion_time" and any(tier.weight != 1 for tier in rules.tiers):
+            raise ValueError("Only the rule completion_time weighs traffic.tiers. Leave their weights out")
+        return self
+
     @model_validator(mode="after")
     def _room_for_a_prompt(self) -> Self:
         if self.prompt_room < 64:
@@ -149,14 +202,54 @@ class Manifest(Frozen):
 
     @model_validator(mode="after")
     def _whole_passes(self) -> Self:
-        size, prompts = self.timing.pass_size, self.workload.prompts_per_round
+        size, prompts = self.turns.pass_size, self.workload.prompts_per_round
         passes = max(FEWEST_PASSES, self.timing.launches, -(-prompts // size))
         if prompts != passes * size:
+            levels = "every level's window" if self.traffic else "timing.concurrency"
             raise ValueError(
-                f"workload.prompts_per_round is {prompts}. Use {passes * size}: a pass through timing.concurrency "
+                f"workload.prompts_per_round is {prompts}. Use {passes * size}: a pass through {levels} "
                 f"takes {size}, and a round needs {FEWEST_PASSES} whole passes, and one for each of timing.launches"
             )
         return self
+
+    @property
+    def levels(self) -> list[WindowLevel]:
+        """The windows of one pass. Only `completion_time` gives each tier windows of its own."""
+        if (rules := self.traffic) is None:
+            return []
+        loads = self.timing.concurrency if rules.arrivals == "clients" else rules.rates or (1,)
+        tiers = [tier.up_to for tier in rules.tiers if self.scoring.rule == "completion_time"]
+        return [WindowLevel(load, tier) for load in loads for tier in tiers or [None]]
+
+    def level_of(self, window: int) -> WindowLevel:
+        return (levels := self.levels)[window % len(levels)]
+
+    def describe_load(self, load: float) -> dict[str, Any]:
+        """A level's load as a `concurrency`, or as the `rate` that is really sent. A trace has neither."""
+        rules = self.traffic or TrafficRules()
+        return {
+            "concurrency": int(load) if rules.arrivals == "clients" else None,
+            "rate": load * rules.speed if rules.arrivals == "rate" else None,
+        }
+
+    @property
+    def summary(self) -> str:
+        """What is timed and scored, in words."""
+        clients, asked = ", ".join(map(str, self.timing.concurrency)), self.workload.prompts_per_round
+        if (rules := self.traffic) is None:
+            longest = self.workload.max_tokens
+            return f"{asked} greedy prompts a round, up to {longest} tokens each, at concurrency {clients}"
+        rates = f"{', '.join(f'{rate:g}' for rate in rules.rates)} requests a second"
+        load = {"clients": f"concurrency {clients}", "rate": rates, "trace": "the trace's times"}[rules.arrivals]
+        return (
+            f"{asked // rules.window} windows of {rules.window} requests a round, at {load}, "
+            f"with a scale of {rules.scale:g} and a speed of {rules.speed:g}, scored by {self.scoring.rule}"
+        )
+
+    @property
+    def turns(self) -> Timing:
+        """The timing, with the number of requests in each turn of a pass as its `concurrency`."""
+        return self.timing.but(concurrency=(self.traffic.window,) * len(self.levels)) if self.traffic else self.timing
 
     @property
     def tolerance(self) -> Tolerance:

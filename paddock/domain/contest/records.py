@@ -87,12 +87,17 @@ class LeadChange(Frozen):
 
 
 class Verdict(Frozen):
+    """`prefix_reuse` is that of the windows that were timed, to hold against the whole traffic's."""
+
     checks: tuple[Check, ...]
     score: Score | None = None
     p99_ttft_ms: float | None = None
     p99_itl_ms: float | None = None
     levels: tuple[Level, ...] = ()
     lost_to: str | None = None
+    warnings: tuple[str, ...] = ()
+    prefix_reuse: float | None = None
+    traffic_prefix_reuse: float | None = None
 
     @property
     def reason(self) -> str | None:

@@ -14,7 +14,7 @@ def check_replies(launches: Sequence[Launch], reference: Reference) -> Check:
     pairs = timed(launches, reference)
     reports_usage = any(pair.baseline.usage for _, pair in pairs)
     for question, reply in [*((question, pair.candidate) for question, pair in pairs), *audited(launches, reference)]:
-        tokens, asked = reply.token_ids, len(question.reply_tokens)
+        tokens, asked = reply.token_ids, question.reply_length
         if len(tokens) != asked:
             problem = f"has {len(tokens)} tokens, where {asked} were asked for"
         elif max(tokens) >= reference.vocab_size:

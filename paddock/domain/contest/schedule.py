@@ -31,7 +31,7 @@ def looks(prompts: int, timing: Timing) -> set[int]:
 
 def confirmation_size(manifest: Manifest, checked: int) -> int:
     """As many prompts as a round has, or more, to bring the `checked` requests up to what a lead needs."""
-    size, missing = manifest.timing.pass_size, manifest.scoring.checked_requests - checked
+    size, missing = manifest.turns.pass_size, manifest.scoring.checked_requests - checked
     return max(manifest.workload.prompts_per_round, ceil(missing / size) * size)
 
 

@@ -16,7 +16,10 @@ LAUNCHES_FOR_A_SPREAD = 3
 
 @dataclass(frozen=True)
 class Turn:
-    """Requests that were sent together. They meet the same noise, so they count as one observation."""
+    """Requests that were sent together. They meet the same noise, so they count as one observation.
+
+    A window has a `level`, which counts with its `weight`. A gain that `is_count` moves in whole requests.
+    """
 
     position: int
     launch: Hashable
@@ -24,6 +27,9 @@ class Turn:
     speedup: float
     baseline_ms: float
     candidate_ms: float
+    level: Hashable = None
+    weight: float = 1
+    is_count: bool = False
 
 
 class Score(Frozen):
@@ -73,8 +79,14 @@ def pooled(rounds: Sequence[Sequence[Turn]]) -> list[Turn]:
 
 
 def centre(turns: Sequence[Turn]) -> float:
-    """The median at each level of concurrency, and the mean of those."""
-    return fmean(median(turn.speedup for turn in level) for level in grouped(turns, lambda turn: turn.concurrency))
+    """The median at each level, and the weighted mean of those. A count's median would mostly be zero."""
+    levels = by_level(turns)
+    middles = [(fmean if level[0].is_count else median)([turn.speedup for turn in level]) for level in levels]
+    return fmean(middles, [level[0].weight for level in levels])
+
+
+def by_level(turns: Sequence[Turn]) -> list[list[Turn]]:
+    return grouped(turns, lambda turn: turn.level or turn.concurrency)
 
 
 def total_speedup(turns: Sequence[Turn]) -> float:
@@ -83,17 +95,13 @@ def total_speedup(turns: Sequence[Turn]) -> float:
 
 def score(turns: Sequence[Turn], launch_sd: float | None = None) -> Score:
     """The interval covers launches by their calibrated `launch_sd`, or else by the spread of enough of them."""
-    levels = [[turn.speedup for turn in level] for level in grouped(turns, lambda turn: turn.concurrency)]
-    launches = [centre(launch) for launch in grouped(turns, lambda turn: turn.launch)]
-    reaches = [[abs(end - median(level)) for end in median_interval(level)] for level in levels]
-    below, above = (hypot(*side) / len(levels) for side in zip(*reaches, strict=True))
+    levels, launches = by_level(turns), [centre(launch) for launch in grouped(turns, lambda turn: turn.launch)]
+    reaches = [[level[0].weight * reach for reach in _reaches(level)] for level in levels]
+    below, above = (hypot(*side) / sum(level[0].weight for level in levels) for side in zip(*reaches, strict=True))
     if launch_sd is not None:
         below, above = (hypot(side, 1.96 * launch_sd / sqrt(len(launches))) for side in (below, above))
     elif len(launches) >= LAUNCHES_FOR_A_SPREAD:
-        from scipy.special import stdtrit  # It would slow the start of every command.
-
-        spread = float(stdtrit(len(launches) - 1, 0.975)) * stdev(launches) / sqrt(len(launches))
-        below, above = max(below, spread), max(above, spread)
+        below, above = (max(side, _reach_of_mean(launches)) for side in (below, above))
     value = centre(turns)
     return Score(
         value=value,
@@ -123,6 +131,20 @@ def grouped(turns: Sequence[Turn], key: Callable[[Turn], Hashable]) -> list[list
     for turn in turns:
         groups[key(turn)].append(turn)
     return list(groups.values())
+
+
+def _reaches(level: Sequence[Turn]) -> list[float]:
+    """How far a level's 95% interval reaches below and above its centre."""
+    values = [turn.speedup for turn in level]
+    if level[0].is_count:
+        return [_reach_of_mean(values)] * 2
+    return [abs(end - median(values)) for end in median_interval(values)]
+
+
+def _reach_of_mean(values: Sequence[float]) -> float:
+    from scipy.special import stdtrit  # It would slow the start of every command.
+
+    return float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / sqrt(len(values))
 
 
 @cache

@@ -69,6 +69,8 @@ class PatchStatus(ContestRow):
     log_tail: str | None
     audit: tuple[Behaviour, ...] = ()
     warnings: tuple[str, ...] = ()
+    prefix_reuse: float | None = None
+    traffic_prefix_reuse: float | None = None
 
     @property
     def is_settled(self) -> bool:

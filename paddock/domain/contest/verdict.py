@@ -1,18 +1,20 @@
 """From a seat's launches to its verdict."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from paddock.domain.audit.findings import check_audit
 from paddock.domain.checks import Check
 from paddock.domain.contest import schedule
 from paddock.domain.contest.ceilings import breaches, check_ceilings, percentile
-from paddock.domain.contest.correctness import check_logit_gap, check_logprobs, check_stops
+from paddock.domain.contest.correctness import check_logit_gap, check_logprobs, check_sampling, check_stops
 from paddock.domain.contest.manifest import Manifest
-from paddock.domain.contest.measurements import Forcing, Launch, Reference
+from paddock.domain.contest.measurements import Forcing, Launch, Reference, timed
 from paddock.domain.contest.records import Verdict
 from paddock.domain.contest.replies import check_replies, check_reported_logprobs, check_text
-from paddock.domain.contest.score import score, turns_of
-from paddock.domain.contest.throughput import levels
+from paddock.domain.contest.score import score
+from paddock.domain.contest.scoring_rules import scored_turns
+from paddock.domain.contest.throughput import levels, warnings
 
 # A crash or a hang counts only if it repeats, since the machine may have caused the first.
 FAILURES_TO_DISQUALIFY = 2
@@ -39,10 +41,11 @@ def next_share(launches: Sequence[Launch], reference: Reference, manifest: Manif
     whole = completed(launches)
     if not needs_forcing(launches, reference):
         return None
-    left = schedule.shares(len(reference.questions), manifest.timing)[len(counted(launches)) :]
+    left = schedule.shares(len(reference.questions), manifest.turns)[len(counted(launches)) :]
     if left and not any(launch.lost_to for launch in whole):
         return left[0]
-    return whole[0].share if len(whole) == 1 and breaches(whole[0].pairs, manifest.ceilings) else None
+    is_in_doubt = len(whole) == 1 and breaches(whole[0].pairs, manifest.ceilings, whole[0].peak_memory)
+    return whole[0].share if is_in_doubt else None
 
 
 def needs_forcing(launches: Sequence[Launch], reference: Reference) -> bool:
@@ -67,18 +70,32 @@ def decide(launches: Sequence[Launch], reference: Reference, forcing: Forcing, m
         check_text(whole, reference, forcing),
         check_reported_logprobs(whole, reference, forcing, bars),
         check_stops(reference.stop_questions * len(whole), [r for launch in whole for r in launch.stop_replies]),
-        check_ceilings([launch.pairs for launch in whole], manifest.ceilings),
+        check_ceilings([launch.pairs for launch in whole], manifest.ceilings, [each.peak_memory for each in whole]),
     ]
+    if any(question.sampling.temperature for question in reference.questions):
+        checks += [check_sampling([question for question, _ in timed(whole, reference)], forcing, manifest.tolerance)]
     if manifest.audit:
         checks += [
             check_audit(each.probes, manifest.audit, manifest.tolerance, private) for each in whole if each.probes
         ]
     replies = [pair.candidate for launch in scored for pair in launch.pairs]
+    result = score(scored_turns(scored, manifest), manifest.scoring.launch_sd)
+    by_load = levels(scored, manifest.ceilings, manifest)
     return Verdict(
         checks=tuple(checks),
-        score=score(turns_of(scored), manifest.scoring.launch_sd),
+        score=result,
         p99_ttft_ms=percentile(replies, "p99_ttft_ms", 99),
         p99_itl_ms=percentile(replies, "p99_itl_ms", 99),
-        levels=levels(scored, manifest.ceilings),
+        levels=by_load,
+        warnings=tuple(warnings(by_load, result.value, manifest.scoring.rule)),
         lost_to=scored[-1].lost_to,
+        prefix_reuse=_prefix_reuse(scored, reference),
+        traffic_prefix_reuse=reference.prefix_reuse,
     )
+
+
+def _prefix_reuse(launches: Sequence[Launch], reference: Reference) -> float | None:
+    own = [
+        (len(each.prompt_tokens), pair.window) for each, pair in timed(launches, reference) if pair.window is not None
+    ]
+    return fmean([reference.windows[at].prefix_reuse for _, at in own], [tokens for tokens, _ in own]) if own else None

@@ -1,6 +1,6 @@
 """A request as a workload gives it, and a workload's requests in the order that they arrive."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -52,6 +52,16 @@ class Traffic:
     times_s: Sequence[float] = ()
     follows: Mapping[int, int] = field(default_factory=dict)
     notes: Sequence[str] = ()
+
+
+def follows_of(requests: Iterable[Request]) -> dict[int, int]:
+    """For each later turn of a conversation, the index of the turn before it."""
+    follows, latest = dict[int, int](), dict[str | int, int]()
+    for at, conversation in enumerate(request.conversation for request in requests):
+        if conversation is not None:
+            follows |= {at: latest[conversation]} if conversation in latest else {}
+            latest[conversation] = at
+    return follows
 
 
 def text_of(message: Mapping[str, Any]) -> str:

@@ -29,8 +29,8 @@ def audit_setup(
         seed=sha256(f"{drawn.seed}:{patch_hash}".encode()),
         required=manifest.audit.required if manifest.audit else (),
         max_model_len=manifest.engine.max_model_len,
-        texts=[prompt.text for prompt in drawn.prompts],
-        known=[(question.prompt_tokens, question.reply_tokens) for question in reference.questions],
+        texts=[request.text for request in drawn.requests],
+        known=[(each.prompt_tokens, each.reply_tokens or each.prompt_tokens[-8:]) for each in reference.questions],
         **reference.model_dump(include={"vocab_size", "step_tokens", "cache_tokens", "has_chat_template"}),
     )
 

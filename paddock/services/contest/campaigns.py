@@ -4,29 +4,43 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import ConfigDict
+
 from paddock.adapters.clock import now
 from paddock.adapters.files import read_given
-from paddock.adapters.hub import Weights
 from paddock.adapters.ledger import campaigns
 from paddock.adapters.vllm.build.source import archive_hash, pinned_version
 from paddock.domain.audit.findings import AuditRules
-from paddock.domain.contest.manifest import Manifest
+from paddock.domain.contest.manifest import FEWEST_PASSES, Manifest, Model, Scoring, Timing
 from paddock.domain.contest.records import Campaign, only_open
 from paddock.domain.contest.schedule import pool_size
 from paddock.domain.engine import Engine
 from paddock.domain.errors import Refused
-from paddock.domain.frozen import sha256
+from paddock.domain.frozen import Frozen, sha256
 from paddock.domain.settings_file import read_toml, validate
-from paddock.domain.workload import MAX_WORKLOAD_BYTES, Pool, read_workload
+from paddock.domain.traffic.rules import TrafficRules
+from paddock.domain.workload import Pool
 from paddock.services.contest.engines import cannot_run
+from paddock.services.contest.pools import check_lengths, pool_of_traffic, read_pool, read_requests, require_prompts
 from paddock.services.contest.promotion import promoted_layers
 from paddock.services.platform import Platform
 
 MAX_MANIFEST_BYTES = 1_000_000
 
 
+class _Replay(Frozen):
+    """The sections that say how traffic is read and replayed. The rest of a manifest depends on them."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    model: Model
+    traffic: TrafficRules
+    timing: Timing = Timing()
+    scoring: Scoring = Scoring()
+
+
 def read_manifest(file: Path, workload: Path | None = None, name: str | None = None) -> tuple[Manifest, Pool]:
-    """Checks all that needs no download. `workload` and `name` replace the file's own."""
+    """Checks all that needs no weights. `workload` and `name` replace the file's own."""
     values = read_toml(read_given(file, MAX_MANIFEST_BYTES), str(file))
     if "promoted" in values:
         raise Refused(f"{file}: promoted is not a setting. Use `paddock campaign promote`.")
@@ -36,7 +50,7 @@ def read_manifest(file: Path, workload: Path | None = None, name: str | None = N
         if not isinstance(listed, str):
             raise Refused(f"{file}: workload.file is missing. Name a JSON Lines file there, or give --workload.")
         workload = file.parent / listed
-    pool = read_pool(workload)
+    pool = _read_traffic(values, workload, file) if "traffic" in values else read_pool(workload)
     pool_hash = sha256(pool.canonical())
     if section.get("sha256", pool_hash) != pool_hash:
         raise Refused(f"{file}: workload.sha256 is not that of the prompts in {workload}, which is {pool_hash}.")
@@ -46,6 +60,11 @@ def read_manifest(file: Path, workload: Path | None = None, name: str | None = N
     values["baseline"] = {**pins, **_section(values, "baseline", file)}
     if values["baseline"].get("profile") == "cuda":
         values["engine"] = {**Engine.usual("cuda").model_dump(), **_section(values, "engine", file)}
+    if "traffic" in values:
+        rules = Manifest.model_construct(**dict(validate(_Replay, values, str(file))))
+        values["workload"].setdefault(
+            "prompts_per_round", max(FEWEST_PASSES, rules.timing.launches) * rules.turns.pass_size
+        )
     manifest = validate(Manifest, values if name is None else {**values, "name": name}, str(file))
     _require_a_confirmation(pool, manifest, workload)
     return manifest, pool
@@ -53,22 +72,13 @@ def read_manifest(file: Path, workload: Path | None = None, name: str | None = N
 
 def same_rules(platform: Platform, old: Campaign, name: str, workload: Path | None = None) -> tuple[Manifest, Pool]:
     """Another campaign's rules under a new name, with no deadline, and with an audit if it had none."""
-    pool = read_pool(workload) if workload else platform.objects.load(Pool, old.manifest.workload.sha256)
+    pool = read_pool(workload, old.manifest) if workload else platform.objects.load(Pool, old.manifest.workload.sha256)
     prompts = old.manifest.workload.but(sha256=sha256(pool.canonical()))
     audit = old.manifest.audit or AuditRules()
     values = old.manifest.but(name=name, deadline=None, workload=prompts, audit=audit).model_dump()
     manifest = validate(Manifest, values, "The new campaign")
     _require_a_confirmation(pool, manifest, workload or f"The workload of {old.name}")
     return manifest, pool
-
-
-def read_pool(file: Path) -> Pool:
-    return read_workload(read_given(file, MAX_WORKLOAD_BYTES), str(file))
-
-
-def require_prompts(pool: Pool, needed: int, source: str, purpose: str, way_out: str = "Add prompts") -> None:
-    if len(pool.prompts) < needed:
-        raise Refused(f"{source} holds {len(pool.prompts)} different prompts, and {purpose} {needed}. {way_out}.")
 
 
 def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Sequence[Path] | None = None) -> Campaign:
@@ -84,7 +94,9 @@ def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Se
             return _if_same(existing, manifest)
     if manifest.deadline and manifest.deadline < now():
         raise Refused(f"The deadline, {manifest.deadline:%Y-%m-%d %H:%M} UTC, has passed. Set a later one.")
-    _check_lengths(pool, platform.hub.weights(manifest.model.repo, manifest.model.revision), manifest)
+    check_lengths(pool, platform.hub.weights(manifest.model.repo, manifest.model.revision), manifest)
+    if manifest.draft:
+        platform.hub.weights(manifest.draft.repo, manifest.draft.revision)
     unpatched = image = _base_image(platform, manifest, tag := f"{manifest.name}-baseline")
     for added in promoted_layers(platform, manifest) if layers is None else layers:
         image = platform.registry.append(image, added, tag)
@@ -138,7 +150,20 @@ def _base_image(platform: Platform, manifest: Manifest, tag: str) -> str:
 
 def _require_a_confirmation(pool: Pool, manifest: Manifest, source: Path | str) -> None:
     way_out = "Add prompts, or lower workload.prompts_per_round or scoring.checked_requests"
-    require_prompts(pool, pool_size(manifest), str(source), "a round and its confirmation draw", way_out)
+    require_prompts(pool, pool_size(manifest), str(source), "a round and its confirmation draw", way_out, manifest)
+
+
+def _read_traffic(values: dict[str, Any], workload: Path, file: Path) -> Pool:
+    """Fills in `traffic.arrivals`: rates where there are some, and else the workload's own times if it has any."""
+    section = _section(values, "traffic", file)
+
+    def sections(arrivals: str) -> _Replay:
+        values["traffic"] = {"arrivals": "rate" if section.get("rates") else arrivals, **section}
+        return validate(_Replay, values, str(file))
+
+    traffic = read_requests(workload, sections("trace").traffic)
+    found = sections("trace" if traffic.times_s else "clients")
+    return pool_of_traffic(traffic, found.traffic, found.model, workload)
 
 
 def _section(values: Mapping[str, Any], name: str, file: Path) -> dict[str, Any]:
@@ -148,10 +173,12 @@ def _section(values: Mapping[str, Any], name: str, file: Path) -> dict[str, Any]
 
 
 def _pinned(platform: Platform, manifest: Manifest) -> Manifest:
-    baseline, model = manifest.baseline, manifest.model
+    def pinned(model: Model) -> Model:
+        return model.but(revision=platform.hub.pin(model.repo, model.revision))
+
+    baseline, draft = manifest.baseline, manifest.draft and pinned(manifest.draft)
     baseline = baseline.model_copy(update={"source_sha256": baseline.source_sha256 or archive_hash(baseline.vllm)})
-    model = model.model_copy(update={"revision": platform.hub.pin(model.repo, model.revision)})
-    return manifest.model_copy(update={"baseline": baseline, "model": model})
+    return manifest.but(baseline=baseline, model=pinned(manifest.model), draft=draft)
 
 
 def _if_same(existing: Campaign, manifest: Manifest) -> Campaign:
@@ -162,12 +189,3 @@ def _if_same(existing: Campaign, manifest: Manifest) -> Campaign:
     if not existing.is_open(now()):
         raise Refused(f"The campaign {existing.name} has ended, and cannot be opened again. Give another --name.")
     return existing
-
-
-def _check_lengths(pool: Pool, weights: Weights, manifest: Manifest) -> None:
-    for prompt, length in zip(pool.prompts, weights.count_tokens([p.text for p in pool.prompts]), strict=False):
-        if length > manifest.prompt_room:
-            raise Refused(
-                f"The prompt on line {prompt.line} of the workload has {length} tokens, and there is room for "
-                f"{manifest.prompt_room}. Shorten it, or raise engine.max_model_len."
-            )

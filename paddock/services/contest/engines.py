@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from paddock.adapters.engines.engine import Engine, EngineFailure, log_tail, with_exception
 from paddock.adapters.engines.launcher import EngineSpec, FailedStart, NoPlace
 from paddock.adapters.vllm.control import RequestFailed
-from paddock.adapters.vllm.server import sets_gpu_share, with_a_secret_seed
+from paddock.adapters.vllm.server import DRAFT, reporting_cached_tokens, sets_gpu_share, with_a_secret_seed
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.engine import Placement
@@ -104,6 +105,12 @@ def _unpatched(campaign: Campaign) -> str:
     return campaign.unpatched_image or campaign.baseline_image
 
 
+def _model_folder(platform: Platform, manifest: Manifest) -> Path:
+    """A draft model lies within the model's folder, so that it gets wherever the weights do."""
+    weights, draft = platform.hub.weights(manifest.model.repo, manifest.model.revision), manifest.draft
+    return weights.holding(DRAFT, platform.hub.weights(draft.repo, draft.revision)) if draft else weights.folder
+
+
 def _start(
     platform: Platform, campaign: Campaign, owner: str, image: str, patch: Patch | None, beside: Placement | None
 ) -> Engine:
@@ -114,9 +121,9 @@ def _start(
         owner=owner,
         image_digest=image,
         host=platform.baseline(manifest).host_files,
-        model=lambda: platform.hub.weights(model.repo, model.revision).folder,
-        model_key=sha256(model.canonical()),
-        settings=with_a_secret_seed(manifest.engine),
+        model=lambda: _model_folder(platform, manifest),
+        model_key=sha256(model.canonical() + (manifest.draft.canonical() if manifest.draft else b"")),
+        settings=with_a_secret_seed(reporting_cached_tokens(manifest.engine) if manifest.traffic else manifest.engine),
         sandboxed=use_sandbox(platform, patch),
         trusted=image == _unpatched(campaign),
         devices=devices_of_round(platform, owner.partition("/")[0], manifest.engine.gpus),

@@ -5,11 +5,12 @@ from itertools import takewhile
 
 import sqlalchemy as sa
 
-from paddock.adapters.ledger import rounds, submissions
+from paddock.adapters.ledger import campaigns, rounds, submissions
 from paddock.domain.contest.leader import Entry
 from paddock.domain.contest.measurements import Launch
 from paddock.domain.contest.records import Campaign, Patch, Round, Seat
-from paddock.domain.contest.score import Turn, turns_of
+from paddock.domain.contest.score import Turn
+from paddock.domain.contest.scoring_rules import scored_turns
 from paddock.domain.contest.verdict import counted
 from paddock.domain.frozen import canonical, sha256
 from paddock.services.platform import Platform
@@ -21,7 +22,9 @@ def stored_launches(platform: Platform, seat: Seat) -> list[Launch]:
 
 
 def stored_turns(platform: Platform, seat: Seat) -> list[Turn]:
-    return turns_of(counted(stored_launches(platform, seat)))
+    with platform.ledger.read() as db:
+        manifest = campaigns.get(db, rounds.get(db, seat.round_id).campaign).manifest
+    return scored_turns(counted(stored_launches(platform, seat)), manifest)
 
 
 def is_audit_due(db: sa.Connection, campaign: Campaign, round_: Round, seat: Seat) -> bool:

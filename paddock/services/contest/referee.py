@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from functools import cache
 
 from paddock.adapters.engines.engine import Engine
+from paddock.adapters.hardware import this_machine
 from paddock.adapters.vllm import control, logs
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.measurements import Draw, Forced, Forcing, Launch, Mode, Question, Reference, audited, timed
 from paddock.domain.workload import Message, Prompt
 from paddock.services.contest.engines import baseline_at_work
+from paddock.services.contest.window_referee import WindowWriter, rate_replies
 from paddock.services.platform import Platform
 
 # Questions with short answers, for checking that an engine still stops by itself.
@@ -49,8 +51,13 @@ def answer_prompts(platform: Platform, referee: Engine, manifest: Manifest, draw
     workload = manifest.workload
     short = [Prompt(line=0, messages=(Message(role="user", content=text),)) for text in STOP_PROMPTS]
     with baseline_at_work(referee):
+        questions, windows = WindowWriter(referee, manifest, weights).write(drawn)
+        questions += tuple(each for each, _ in ask(drawn.prompts, workload.opening_tokens, workload.max_tokens))
         return Reference(
-            questions=tuple(each for each, _ in ask(drawn.prompts, workload.opening_tokens, workload.max_tokens)),
+            questions=questions,
+            windows=windows,
+            prefix_reuse=drawn.prefix_reuse,
+            hardware=None if platform.site.has_gpus else this_machine(),
             stop_questions=tuple(question for question, stopped in ask(short, 0, STOP_TOKENS) if stopped),
             warm_up_tokens=control.tokenize_text(referee, "Once upon a time"),
             vocab_size=weights.vocab_size,
@@ -62,7 +69,13 @@ def answer_prompts(platform: Platform, referee: Engine, manifest: Manifest, draw
         )
 
 
-def force_replies(referee: Engine, launches: Sequence[Launch], reference: Reference) -> Forcing:
+def force_replies(
+    referee: Engine, launches: Sequence[Launch], reference: Reference, manifest: Manifest | None = None
+) -> Forcing:
+    if manifest and manifest.traffic:
+        with baseline_at_work(referee):
+            return rate_replies(referee, launches, reference, manifest)
+
     @cache
     def force(question: Question, tokens: control.Tokens) -> Forced:
         rated = control.teacher_force(referee, question.prompt_tokens, tokens)

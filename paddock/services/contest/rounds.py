@@ -12,8 +12,9 @@ from paddock.domain.contest.leader import Decision, decide_confirmation, decide_
 from paddock.domain.contest.measurements import Draw, Reference
 from paddock.domain.contest.records import Campaign, Patch, Round, Seat, round_id
 from paddock.domain.contest.schedule import confirmation_size
+from paddock.domain.contest.windows import draw_round, drawable
 from paddock.domain.errors import Refused
-from paddock.domain.workload import Pool, draw, seed_commitment, seed_of_draw
+from paddock.domain.workload import Pool, seed_commitment, seed_of_draw
 from paddock.services.contest.engines import BaselineFailure, baseline_owner, start_referee
 from paddock.services.contest.evidence import entries
 from paddock.services.contest.progress import change_lead, record, relist, seat_losers_again
@@ -114,12 +115,11 @@ def draw_of(
     manifest, seed = campaign.manifest, seed_of_draw(seed, [patch.patch_hash for patch in seated])
     pool = platform.objects.load(Pool, manifest.workload.sha256)
     if confirms is None:
-        return Draw(seed=seed, prompts=draw(pool, manifest.workload.prompts_per_round, seed))
+        return draw_round(pool, manifest, manifest.workload.prompts_per_round, seed)
     verdicts = [rounds.get_seat(db, confirms.id, patch.id).verdict for patch in seated]
     checked = min(verdict.score.prompts for verdict in verdicts if verdict and verdict.score)
-    count = min(confirmation_size(manifest, checked), len(pool.prompts) - len(pool.prompts) % manifest.timing.pass_size)
-    used = {prompt.line for prompt in platform.objects.load(Draw, confirms.draw).prompts}
-    return Draw(seed=seed, prompts=draw(pool, count, seed, used))
+    count = min(confirmation_size(manifest, checked), drawable(pool, manifest))
+    return draw_round(pool, manifest, count, seed, platform.objects.load(Draw, confirms.draw))
 
 
 def seats_of(platform: Platform, wanted_id: str) -> list[Seat]:

@@ -15,7 +15,8 @@ from paddock.domain.contest import schedule
 from paddock.domain.contest.leader import Entry, beats_baseline, is_clear_loser, name_of
 from paddock.domain.contest.measurements import Draw, Forcing, Launch, Reference
 from paddock.domain.contest.records import Seat, Verdict
-from paddock.domain.contest.score import drift, turns_of
+from paddock.domain.contest.score import drift
+from paddock.domain.contest.scoring_rules import scored_turns
 from paddock.domain.contest.stages import NOT_JUDGED
 from paddock.domain.contest.verdict import completed, counted, crashed, decide, needs_forcing, next_share
 from paddock.domain.errors import PlatformFault, Refused
@@ -86,7 +87,7 @@ class Seating:
         if needs_forcing(launches, reference):
             with self._voiding():
                 referee = start_referee(self._platform, self._campaign, self.seat.round_id)
-                forcing = force_replies(referee, completed(launches), reference)
+                forcing = force_replies(referee, completed(launches), reference, self._manifest)
         self.settle(decide(launches, reference, forcing, self._manifest), forcing)
         return self.seat
 
@@ -138,13 +139,13 @@ class Seating:
         scored, rival = counted(earlier), self._rival()
         is_repeat = any(launch.start == share.start for launch in scored)
         may_stop = self.seat.role == "challenger" and not self._round.confirms and not is_repeat
-        looks = schedule.looks(len(self._rig.reference.questions), self._manifest.timing) if may_stop else set()
+        looks = schedule.looks(len(self._rig.reference.questions), self._manifest.turns) if may_stop else set()
 
         def look(launch: Launch) -> str | None:
             if not self._is_pending():
                 raise _Withdrawn
             if launch.share.stop in looks and is_clear_loser(
-                turns_of([*scored, launch]), rival, self._manifest.scoring
+                scored_turns([*scored, launch], self._manifest), rival, self._manifest.scoring
             ):
                 return name_of(rival)
             return None

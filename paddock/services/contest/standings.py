@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from paddock.adapters.clock import now
 from paddock.adapters.ledger import campaigns, claims, patches, rounds, submissions
 from paddock.domain.contest.leaderboard import ContestRow, contest_row
-from paddock.domain.contest.records import Patch, Round
+from paddock.domain.contest.records import Patch, Round, Verdict
 from paddock.domain.contest.stages import PHASES, reached
 from paddock.domain.contest.status import CampaignStatus, PatchStatus, RoundStatus, SeatStatus, StageStatus
 from paddock.domain.events import StageEvent
@@ -73,18 +73,22 @@ def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
     failed_build = latest["building"] if "building" in latest and not latest["building"].passed else None
     log = failed_build.evidence[COMPILES]["log"] if failed_build else scored.get("log")
     checks = {check.name: check for each in seats if each.verdict for check in each.verdict.checks}
+    verdict = seat.verdict if seat and seat.verdict else Verdict(checks=())
     under_way = patch.status == "pending" or not all(round_.closed_at for round_ in held)
     return PatchStatus(
         **row.model_dump(),
         **patch.model_dump(include=PatchStatus.model_fields.keys() - ContestRow.model_fields.keys()),
-        levels=seat.verdict.levels if seat and seat.verdict else (),
+        **verdict.model_dump(include={"levels", "prefix_reuse", "traffic_prefix_reuse"}),
         rounds=held,
         stages=tuple(_stage(patch, phase, stage, latest.get(stage)) for phase in PHASES for stage in PHASES[phase]),
         platform_fault=faults[0] if faults and under_way else None,
         log=platform.objects.locate(log) if log else None,
         log_tail=scored.get("runs", {}).get("log_tail"),
         audit=checks["audit"].evidence["behaviours"] if "audit" in checks else (),
-        warnings=tuple(check.evidence["warning"] for check in checks.values() if "warning" in check.evidence),
+        warnings=(
+            *(check.evidence["warning"] for check in checks.values() if "warning" in check.evidence),
+            *verdict.warnings,
+        ),
     )
 
 

@@ -1,6 +1,7 @@
 """One launch of a candidate, timed against the baseline. Each launch is asked a prompt once, and then ended."""
 
 import logging
+import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +12,10 @@ from paddock.adapters.engines.launcher import FailedStart
 from paddock.adapters.vllm.logs import model_runner
 from paddock.domain.audit.probe import Setup
 from paddock.domain.contest import schedule
-from paddock.domain.contest.measurements import Launch, Pair, Reference, Side, turn_order
+from paddock.domain.contest.measurements import Launch, Pair, Question, Reference, Side, turn_order
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.stream import Reply
+from paddock.domain.traffic.rules import TrafficRules
 from paddock.services.contest import engines
 from paddock.services.contest.audit import Auditor
 from paddock.services.exclusive_use import alone
@@ -39,6 +41,7 @@ class Rig:
     patch: Patch | None
     reference: Reference
     turn_seconds: float = field(default=0.0, init=False)
+    _peak_memory: dict[Side, int] = field(default_factory=dict, init=False)
 
     @property
     def owner(self) -> str:
@@ -52,13 +55,14 @@ class Rig:
     def launch(self, attempt: int, share: range, look: Look = lambda _: None, audit: Setup | None = None) -> Launch:
         """With `audit`, the engine that was timed is then audited."""
         launch = Launch(attempt=attempt, start=share.start, log="", log_tail="")
-        turns = list(schedule.turns(share, self.campaign.manifest.timing))
+        turns, self._peak_memory = list(schedule.turns(share, self.campaign.manifest.turns)), {}
         auditor = self.auditor(audit) if audit else None
         try:
             if self.reference.mode == "turns":
                 launch = self._in_turns(launch, turns, look)
             else:
                 launch = self._bracketed(launch, turns, look, auditor)
+            launch = launch.but(peak_memory=self._peak_memory)
             if not auditor or launch.failure:
                 return launch
             log.info("Auditing %s", self.owner)
@@ -121,16 +125,16 @@ class Rig:
                 self._ask_to_stop(baseline)
             for turn in turns:
                 replies = {}
-                for side in (order := turn_order(turn.start // self.campaign.manifest.timing.pass_size)):
+                for side in (order := turn_order(turn.start // self.campaign.manifest.turns.pass_size)):
                     with turn_of(side) as engine:
                         replies[side] = self._take_turn(engine, turn)
-                yield _paired(order[0], replies["baseline"], replies["candidate"])
+                yield self._paired(turn, order[0], replies["baseline"], replies["candidate"])
 
         return self._examine(candidate, launch, pairs(), look)
 
     def _bracketed(self, launch: Launch, turns: Sequence[range], look: Look, auditor: Auditor | None) -> Launch:
         """For engines that do not both fit: baseline, candidate, baseline."""
-        before = self._baseline_alone(turns)
+        before = self.baseline_alone(turns)
         self._stop("baseline")
         candidate = self._candidate()
 
@@ -138,7 +142,7 @@ class Rig:
             for turn, earlier in zip(turns, before, strict=True):
                 with candidate.thawed():
                     replies = self._take_turn(candidate, turn)
-                yield _paired("baseline", earlier, replies)
+                yield self._paired(turn, "baseline", earlier, replies)
 
         launch = self._examine(candidate, launch, pairs(), look)
         if auditor and not launch.failure:
@@ -146,9 +150,7 @@ class Rig:
         self._stop("candidate")
         if launch.failure:
             return launch
-        after = [
-            reply for turn in self._baseline_alone([t for t in turns if t.start in launch.share]) for reply in turn
-        ]
+        after = [reply for turn in self.baseline_alone([t for t in turns if t.start in launch.share]) for reply in turn]
         both = (pair.but(baseline_after=reply) for pair, reply in zip(launch.pairs, after, strict=True))
         return launch.but(pairs=tuple(both))
 
@@ -166,7 +168,7 @@ class Rig:
                         break
                 with candidate.thawed():
                     first = self.reference.questions[launch.start]
-                    audit = candidate.complete(first.prompt_tokens, len(first.reply_tokens), logprobs=0)
+                    audit = candidate.complete(first.prompt_tokens, first.reply_length, logprobs=0)
                 launch = launch.but(audit=audit)
         except EngineFailure as failure:
             # What the engine says, in an error or in its log, could be the prompts that it has seen.
@@ -184,7 +186,7 @@ class Rig:
         tail = "" if self.campaign.manifest.workload.private else log_tail(said)
         return {"log": self.platform.objects.put(said.encode()), "log_tail": tail}
 
-    def _baseline_alone(self, turns: Sequence[range]) -> list[list[Reply]]:
+    def baseline_alone(self, turns: Sequence[range]) -> list[list[Reply]]:
         baseline, replies = self._baseline(), []
         with alone(self.platform):
             with engines.baseline_at_work(baseline):
@@ -206,19 +208,36 @@ class Rig:
         started, questions = time.monotonic(), self.reference.questions[turn.start : turn.stop]
         # The first request after a thaw pays for cold caches and overdue timers.
         engine.complete(self.reference.warm_up_tokens, WARM_UP_TOKENS)
-        replies = engine.complete_all([(question.prompt_tokens, len(question.reply_tokens)) for question in questions])
+        engine.take_peak_memory()
+        if rules := self.campaign.manifest.traffic:
+            replies = self._replay(engine, questions, turn.start // rules.window, rules)
+        else:
+            replies = engine.complete_all([(question.prompt_tokens, question.reply_length) for question in questions])
+        side: Side = "candidate" if engine.lease.owner == self.owner else "baseline"
+        self._peak_memory[side] = max(self._peak_memory.get(side, 0), engine.take_peak_memory())
         self.turn_seconds += time.monotonic() - started
         return replies
+
+    def _replay(self, engine: Engine, questions: Sequence[Question], number: int, rules: TrafficRules) -> list[Reply]:
+        """A window's requests share a prefix cache, which holds at first what earlier traffic would have left."""
+        window, salt, request = self.reference.windows[number], secrets.token_hex(16), engine.server.window_request
+        engine.replay([request(prefix, (), 1, {}, salt) for prefix in window.warm], clients=1)
+        requests = [
+            request(q.prompt_tokens, q.messages, q.reply_length, q.sampling.model_dump(exclude_defaults=True), salt)
+            for q in questions
+        ]
+        clients = len(requests) if window.due_s else int(self.campaign.manifest.level_of(number).load)
+        return engine.replay(requests, clients, [due / rules.speed for due in window.due_s], window.follows)
+
+    def _paired(self, turn: range, first: Side, baseline: Sequence[Reply], candidate: Sequence[Reply]) -> list[Pair]:
+        window = turn.start // len(turn) if self.reference.windows else None
+        return [
+            Pair(first=first, baseline=theirs, candidate=own, concurrency=len(turn), window=window, tier=asked.tier)
+            for asked, theirs, own in zip(self.reference.questions[turn.start :], baseline, candidate, strict=False)
+        ]
 
     def _baseline(self) -> Engine:
         return engines.start_baseline(self.platform, self.campaign, self.round_id, self.reference.placement)
 
     def _candidate(self) -> Engine:
         return engines.start_candidate(self.platform, self.campaign, self.owner, self.patch, self.reference.placement)
-
-
-def _paired(first: Side, baseline: Sequence[Reply], candidate: Sequence[Reply]) -> list[Pair]:
-    return [
-        Pair(first=first, baseline=theirs, candidate=own, concurrency=len(candidate))
-        for theirs, own in zip(baseline, candidate, strict=True)
-    ]

@@ -14,7 +14,7 @@ from paddock.domain.contest.hotkey import is_signed_by
 from paddock.domain.contest.leader import BASELINE, Entry, is_clear_loser
 from paddock.domain.contest.measurements import Draw, Forcing, Launch, Reference, audited, timed
 from paddock.domain.contest.records import Campaign, Patch, Round, Seat, Verdict
-from paddock.domain.contest.score import turns_of
+from paddock.domain.contest.scoring_rules import scored_turns
 from paddock.domain.contest.stages import GATES, reached
 from paddock.domain.contest.status import Finding, Verification
 from paddock.domain.contest.verdict import completed, counted, decide, needs_forcing, next_share
@@ -140,7 +140,7 @@ class _Verifier:
         reference, forcing = objects.load(Reference, str(round_.reference)), objects.load(Forcing, str(seat.forcing))
         for launch in launches:
             objects.verified_path(launch.log)
-        lines = [prompt.line for prompt in objects.load(Draw, round_.draw).prompts]
+        lines = objects.load(Draw, round_.draw).lines
         _expect([question.line for question in reference.questions] == lines, "other prompts were asked than drawn")
         _expect(next_share(launches, reference, manifest) is None, "a launch is missing")
         if needs_forcing(launches, reference):
@@ -169,8 +169,8 @@ class _Verifier:
             )
         # At the look, the baseline had not yet been timed a second time.
         seen = last.but(pairs=tuple(pair.but(baseline_after=None) for pair in last.pairs))
-        _expect(last.share.stop in schedule.looks(count, manifest.timing), "it was stopped outside a preset look")
-        lost = is_clear_loser(turns_of([*scored[:-1], seen]), rival, manifest.scoring)
+        _expect(last.share.stop in schedule.looks(count, manifest.turns), "it was stopped outside a preset look")
+        lost = is_clear_loser(scored_turns([*scored[:-1], seen], manifest), rival, manifest.scoring)
         _expect(lost, "it was stopped early, and was no clear loser")
 
     def _draw(self, round_: Round) -> str:
@@ -186,7 +186,7 @@ class _Verifier:
         confirms = rounds.get(self.db, round_.confirms) if round_.confirms else None
         again = draw_of(self.platform, self.db, self.campaign, seed, seated, confirms)
         _expect(again == self.platform.objects.load(Draw, round_.draw), "the seed and the seats give other prompts")
-        return f"the seed {seed} gives its {len(again.prompts)} prompts"
+        return f"the seed {seed} gives its {len(again.lines)} prompts"
 
     def _lead(self, round_: Round) -> str:
         seats = rounds.seats_of_round(self.db, round_.id)

@@ -65,8 +65,15 @@ class StressRequestRow(_Measured):
     position: int = Field(description="The request's place in its launch or check, from 1.")
     prompt_line: int | None = Field(description="The prompt's line in the workload.")
     went_first: bool | None = Field(default=None, description="Whether this side had the first turn on this prompt.")
-    concurrency: int = Field(default=1, description="How many requests were sent together with it, itself included.")
+    concurrency: int | None = Field(
+        default=1, description="How many clients sent its turn or window. Null where requests arrive by the clock."
+    )
+    rate: float | None = Field(default=None, description="Requests a second, where they arrive at a rate.")
+    tier: int | None = Field(default=None, description="The most prompt tokens of its tier, before scale.")
+    window_number: int | None = Field(default=None, description="A patch's window or turn in its round, from 1.")
+    sent_ms: float | None = Field(default=None, description="When it was due, from the start of that window.")
     prompt_tokens: int = Field(description="Length of the prompt, with its chat template and the reply's opening.")
+    cached_tokens: int | None = Field(default=None, description="Those from the prefix cache, as the engine claims.")
     output_tokens: int = Field(description="Length of the reply.")
     ttft_ms: float | None = Field(default=None, description="Time to first token.")
     e2e_ms: float = Field(description="Time to the end of the reply.")

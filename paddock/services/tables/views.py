@@ -110,4 +110,29 @@ QUALITY_VS_LATENCY = View(
     },
 )
 
-VIEWS = (HEAD_TO_HEAD, STAGE_DURATIONS, REJECTION_REASONS, QUALITY_VS_LATENCY)
+STRESS_WINDOWS = View(
+    "stress_windows",
+    "One row for each side of a patch's timed window or turn. Its requests overlap, so their times do not add up.",
+    """
+    SELECT submission_id, round_id, attempt, side, window_number, concurrency, rate, count(*) AS requests,
+        sum(prompt_tokens)::BIGINT AS prompt_tokens, sum(cached_tokens)::BIGINT AS cached_tokens,
+        sum(output_tokens)::BIGINT AS output_tokens, max(sent_ms + e2e_ms) / 1000 AS seconds
+    FROM stress_requests WHERE window_number IS NOT NULL GROUP BY ALL
+    """,
+    {
+        "submission_id": "Joins to submissions.",
+        "round_id": "Joins to round_entries.",
+        "attempt": "Counts a seat's launches from 1.",
+        "side": "candidate, baseline, or baseline_after in bracketed timing.",
+        "window_number": "Counts a round's windows from 1.",
+        "concurrency": "The number of clients. Null where requests arrive by the clock.",
+        "rate": "Requests a second, where they arrive at a rate.",
+        "requests": "Its requests.",
+        "prompt_tokens": "Their prompts' tokens.",
+        "cached_tokens": "Those from the prefix cache, as the engine claims.",
+        "output_tokens": "Their replies' tokens.",
+        "seconds": "From its start to the end of its last reply. Throughput is output_tokens over this.",
+    },
+)
+
+VIEWS = (STRESS_WINDOWS, HEAD_TO_HEAD, STAGE_DURATIONS, REJECTION_REASONS, QUALITY_VS_LATENCY)

@@ -7,7 +7,7 @@ from paddock.domain.contest.records import round_id
 from paddock.domain.contest.status import PatchStatus
 from paddock.domain.errors import Refused
 from paddock.services.contest import rounds
-from paddock.services.contest.campaigns import read_pool, require_prompts
+from paddock.services.contest.pools import read_pool, require_prompts
 from paddock.services.contest.seats import Seating
 from paddock.services.contest.standings import patch_status
 from paddock.services.contest.submissions import Received
@@ -19,9 +19,10 @@ def try_patch(
     host: Platform, bundle: CampaignBundle, received: Received, submitter: str, workload: Path | None = None
 ) -> PatchStatus:
     """`workload` replaces the campaign's prompts."""
-    if (pool := read_pool(workload) if workload else bundle.pool) is None:
+    if (pool := read_pool(workload, bundle.manifest) if workload else bundle.pool) is None:
         raise Refused(f"The prompts of {bundle.manifest.name} are private. Give your own, with --workload FILE.")
-    require_prompts(pool, bundle.manifest.workload.prompts_per_round, str(workload), "a round draws")
+    needed = bundle.manifest.workload.prompts_per_round
+    require_prompts(pool, needed, str(workload), "a round draws", manifest=bundle.manifest)
     with scratch_campaign(host, "try", bundle, pool) as (scratch, campaign):
         patch = gate_and_build(scratch, campaign, received, submitter)
         if patch.status == "pending":

@@ -1,5 +1,6 @@
 """Each contest table's rows for one partition, from the ledger and the object store."""
 
+import shlex
 from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
@@ -8,10 +9,10 @@ from paddock.adapters.ledger import campaigns, patches, rounds
 from paddock.adapters.ledger import submissions as ledger_submissions
 from paddock.domain.contest.ceilings import percentile
 from paddock.domain.contest.measurements import Launch, Reference
-from paddock.domain.engine import Placement
+from paddock.domain.contest.score import sent_together
 from paddock.services.contest.evidence import stored_launches
 from paddock.services.platform import Platform
-from paddock.services.tables.contest_rows import LeaderRow, RoundEntryRow, RoundRow
+from paddock.services.tables.contest_rows import CampaignRow, LeaderRow, RoundEntryRow, RoundLevelRow, RoundRow
 from paddock.services.tables.shared_rows import (
     StageEventRow,
     StressMetricsRow,
@@ -19,6 +20,29 @@ from paddock.services.tables.shared_rows import (
     SubmissionRow,
     event_rows,
 )
+
+
+def campaign_rules(platform: Platform, name: str) -> Iterator[CampaignRow]:
+    with platform.ledger.read() as db:
+        campaign = campaigns.get(db, name)
+    manifest, traffic = campaign.manifest, campaign.manifest.traffic
+    yield CampaignRow(
+        campaign=name,
+        **campaign.model_dump(include={"opened_at", "closed_at", "manifest_hash"}),
+        **manifest.baseline.model_dump(include={"vllm", "profile"}),
+        **manifest.scoring.model_dump(include={"rule", "margin"}),
+        deadline=manifest.deadline,
+        model=manifest.model.repo,
+        model_revision=manifest.model.revision,
+        draft_model=manifest.draft.repo if manifest.draft else None,
+        gpus=manifest.engine.gpus if manifest.baseline.profile == "cuda" else None,
+        flags=shlex.join(manifest.engine.flags),
+        arrivals=traffic.arrivals if traffic else "turns",
+        window_requests=traffic.window if traffic else None,
+        scale=traffic.scale if traffic else 1,
+        speed=traffic.speed if traffic else 1,
+        manifest=manifest.model_dump(mode="json"),
+    )
 
 
 def submissions(platform: Platform, campaign: str) -> Iterator[SubmissionRow]:
@@ -38,7 +62,10 @@ def stage_events(platform: Platform, campaign: str) -> Iterator[StageEventRow]:
 def round_entries(platform: Platform, round_id: str) -> Iterator[RoundEntryRow]:
     with platform.ledger.read() as db:
         round_, seats = rounds.get(db, round_id), rounds.seats_of_round(db, round_id)
-    placement = platform.objects.load(Reference, round_.reference).placement if round_.reference else Placement()
+    where: dict[str, Any] = {"node": None, "gpu_model": None}
+    if round_.reference:
+        reference = platform.objects.load(Reference, round_.reference)
+        where = dict(reference.placement) | dict(reference.hardware or {})
     for seat in seats:
         verdict = seat.verdict
         score = verdict.score if verdict else None
@@ -68,8 +95,18 @@ def round_entries(platform: Platform, round_id: str) -> Iterator[RoundEntryRow]:
             baseline_mean_logprob=found.get("baseline_mean_logprob"),
             mean_logit_gap=found.get("mean_logit_gap"),
             max_logit_gap=found.get("max_logit_gap"),
-            **placement.model_dump(),
+            prefix_reuse=verdict.prefix_reuse if verdict else None,
+            traffic_prefix_reuse=verdict.traffic_prefix_reuse if verdict else None,
+            **where,
         )
+
+
+def round_levels(platform: Platform, round_id: str) -> Iterator[RoundLevelRow]:
+    with platform.ledger.read() as db:
+        seats = rounds.seats_of_round(db, round_id)
+    for seat in seats:
+        for level in seat.verdict.levels if seat.verdict else ():
+            yield RoundLevelRow(submission_id=seat.submission_id, round_id=round_id, **dict(level))
 
 
 def rounds_held(platform: Platform, campaign: str) -> Iterator[RoundRow]:
@@ -89,24 +126,31 @@ def leader_history(platform: Platform, campaign: str) -> Iterator[LeaderRow]:
 def stress_requests(platform: Platform, round_id: str) -> Iterator[StressRequestRow]:
     with platform.ledger.read() as db:
         round_ = rounds.get(db, round_id)
-        # A reply gives its prompt away.
-        private = campaigns.get(db, round_.campaign).manifest.workload.private
+        manifest = campaigns.get(db, round_.campaign).manifest
+    # A reply gives its prompt away.
+    private, each_pass = manifest.workload.private, manifest.turns
     questions = platform.objects.load(Reference, round_.reference).questions if round_.reference else ()
     for key, launch, side in _sides(platform, round_id):
-        for position, (at, pair) in enumerate(zip(launch.share, launch.pairs, strict=True), start=1):
+        before = launch.start // each_pass.pass_size * len(each_pass.concurrency)
+        numbers = [n for n, (_, pairs) in enumerate(sent_together(launch.pairs), start=before + 1) for _ in pairs]
+        for position, (at, pair, number) in enumerate(zip(launch.share, launch.pairs, numbers, strict=True), start=1):
             reply = getattr(pair, side)
             yield StressRequestRow(
                 **key,
                 position=position,
                 prompt_line=questions[at].line,
                 went_first=pair.first == side,
-                concurrency=pair.concurrency,
+                **manifest.describe_load(
+                    pair.concurrency if pair.window is None else manifest.level_of(pair.window).load
+                ),
+                tier=pair.tier,
+                window_number=number,
                 prompt_tokens=len(questions[at].prompt_tokens),
                 output_tokens=len(reply.token_ids),
                 ttft_ms=reply.ttft_ms,
                 token_ids=None if private else reply.token_ids,
                 text=None if private else reply.text,
-                **reply.model_dump(include={"e2e_ms", "token_ms"}),
+                **reply.model_dump(include={"e2e_ms", "token_ms", "sent_ms", "cached_tokens"}),
             )
 
 
