@@ -115,18 +115,20 @@ def vllm_bench(folder: Path, python: Path, env: Mapping[str, str], tokenizer: Pa
         yield start
 
 
-def aiperf(folder: Path, program: Path, tokenizer: Path) -> Client:
-    inputs, out = folder / "aiperf.jsonl", folder / "aiperf"
-    inputs.write_text(json.dumps({"text": PROMPT}))
-    offline = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1", "HOME": str(folder)}
-
-    # Offline, it finds a tokenizer only in the hub's cache.
+def aiperf_environment(folder: Path, tokenizer: Path) -> dict[str, str]:
+    """Offline, it finds a tokenizer only in the hub's cache. There it is `local/model`."""
     cached, revision = folder / ".cache/huggingface/hub/models--local--model", "0" * 40
     shutil.copytree(
         tokenizer, cached / "snapshots" / revision, ignore=lambda *_: ["model.safetensors"], dirs_exist_ok=True
     )
     (cached / "refs").mkdir(exist_ok=True)
     (cached / "refs" / "main").write_text(revision)
+    return {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1", "HOME": str(folder)}
+
+
+def aiperf(folder: Path, program: Path, tokenizer: Path) -> Client:
+    inputs, out, offline = folder / "aiperf.jsonl", folder / "aiperf", aiperf_environment(folder, tokenizer)
+    inputs.write_text(json.dumps({"text": PROMPT}))
 
     def start(job: Job) -> Started:
         shutil.rmtree(out, ignore_errors=True)

@@ -1,6 +1,6 @@
-"""How truly `paddock bench` and `vllm bench serve` replay two public traces, as a recording server sees them.
+"""How truly `paddock bench`, `vllm bench serve` and aiperf replay two public traces, as a recording server sees them.
 
-    python -m benchmarks.replay FOLDER AZURE.csv MOONCAKE.jsonl
+    python -m benchmarks.replay FOLDER AZURE.csv MOONCAKE.jsonl [--aiperf PROGRAM]
 
 The traces are the conversation ones of Azure (2023) and Mooncake. FOLDER keeps the logs. It needs two cores: the
 server has one, and each load generator in turn has the other.
@@ -24,7 +24,7 @@ import psutil
 
 from benchmarks.contest_home import PADDOCK
 from benchmarks.load import on_cores
-from benchmarks.load_clients import next_line, running
+from benchmarks.load_clients import aiperf_environment, next_line, running
 from benchmarks.plain_vllm import Vllm, prepare_vllm
 
 BLOCK, SPEED, GAP_MS, WHOLE_TRACE_SPEED = 512, 10, 2, 200
@@ -57,7 +57,6 @@ def received(folder: Path) -> Iterator[tuple[int, float, dict[str, Any]]]:
 
 
 def check(name: str, folder: Path, rows: Rows) -> None:
-    """An error in time counts from the median one, since a run has no agreed start."""
     offsets, exact, blocks = [], 0, []
     for number, arrived, body in received(folder):
         row, prompt = rows[number], body["prompt"]
@@ -68,11 +67,10 @@ def check(name: str, folder: Path, rows: Rows) -> None:
             whole, begun = (hash(tuple(prompt[: BLOCK * at + length])) for length in (BLOCK, 16))
             blocks.append((block, whole, begun))
     ids, _, beginnings = map(set, zip(*blocks, strict=True))
-    p50, p99, most = np.percentile(np.abs(offsets - np.median(offsets)), [50, 99, 100])
     print(
         f"{name}: {exact} of {len(rows)} with exact lengths; {len(blocks)} blocks with {len(ids)} ids, prefixes "
         f"{'intact' if len(ids) == len(beginnings) == len(set(blocks)) else 'BROKEN'}; "
-        f"error in arrival, ms: p50 {p50:.2f}, p99 {p99:.2f}, max {most:.2f}",
+        f"{_errors(offsets)}",
         flush=True,
     )
 
@@ -107,12 +105,35 @@ def vllm_bench(folder: Path, url: str, rows: Rows, vllm: Vllm, turns: "subproces
         pass
 
 
+def aiperf(folder: Path, name: str, rows: Rows, program: Path, tokenizer: Path) -> None:
+    """It sends text, under ids of its own. So only times are checked, each against the one of the same rank."""
+    paced = [row | {"timestamp": row["timestamp"] / SPEED} for row in rows]
+    (trace := folder / "aiperf-trace.jsonl").write_text("\n".join(map(json.dumps, paced)))
+    with recording(folder, GAP_MS) as url, (folder / "aiperf.log").open("a") as log:
+        command = [program, "profile", "--url", url, "--model", "model", "--tokenizer", "local/model", "--streaming"]
+        command += ["--endpoint-type", "completions", "--use-server-token-count", "--artifact-dir", folder / "aiperf"]
+        command += ["--input-file", trace, "--custom-dataset-type", "mooncake_trace", "--fixed-schedule"]
+        command += ["--ui-type", "none", "--no-gpu-telemetry", "--no-server-metrics"]
+        environment = {"PATH": os.defpath, **aiperf_environment(folder, tokenizer)}
+        subprocess.run([*map(str, command)], stdout=log, stderr=log, env=environment, check=True)
+    with (folder / "requests").open("rb") as lines:
+        times = sorted(1000 * float(line.split(b" ", 2)[1]) for line in lines)
+    print(f"{name}, aiperf: {_errors([at - row['timestamp'] for at, row in zip(times, paced, strict=True)])}")
+
+
+def _errors(offsets: Sequence[float]) -> str:
+    """An error in time counts from the median one, since a run has no agreed start."""
+    p50, p99, most = np.percentile(np.abs(offsets - np.median(offsets)), [50, 99, 100])
+    return f"error in arrival, ms: p50 {p50:.2f}, p99 {p99:.2f}, max {most:.2f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("folder", "azure", "mooncake"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--seconds", type=float, default=15, help=f"of each replay, at {SPEED} times the trace's speed")
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--aiperf", type=Path, metavar="PROGRAM")
     asked = parser.parse_args()
     (folder := asked.folder.resolve()).mkdir(parents=True, exist_ok=True)
     vllm, azure = prepare_vllm(folder), azure_rows(asked.azure)
@@ -136,6 +157,8 @@ def main() -> None:
             with recording(folder, GAP_MS) as url:
                 vllm_bench(folder, url, rows, vllm, turns)
             check(f"{trace.name}, vllm bench serve", folder, rows)
+    for trace, rows in starts.items() if asked.aiperf else ():
+        aiperf(folder, trace.name, rows, asked.aiperf, vllm.model)
 
 
 if __name__ == "__main__":

@@ -218,7 +218,7 @@ class Manifest(Frozen):
         if (rules := self.traffic) is None:
             return []
         loads = self.timing.concurrency if rules.arrivals == "clients" else rules.rates or (1,)
-        tiers = [tier.up_to for tier in rules.tiers if self.scoring.rule == "completion_time"]
+        tiers: list[int | None] = [tier.up_to for tier in rules.tiers if self.scoring.rule == "completion_time"]
         return [WindowLevel(load, tier) for load in loads for tier in tiers or [None]]
 
     def level_of(self, window: int) -> WindowLevel:

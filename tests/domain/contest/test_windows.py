@@ -90,7 +90,7 @@ def test_a_rows_settings_win_and_those_that_cannot_be_checked_are_named():
     settings = {"top_p": 0.5, "top_k": -1, "max_completion_tokens": 9, "seed": 1, "tools": []}
     found, notes = pool(rules(sampling={"temperature": 0.7, "top_p": 0.9}), trace(2, settings=settings), [0, 1])
     assert found.requests[0].settings == {"temperature": 0.7, "top_p": 0.5, "max_tokens": 9}
-    assert "seed and tools" in notes[0] and "the time is not used" in notes[1]
+    assert '"seed", "tools"' in notes[0] and "the time is not used" in notes[1]
     with pytest.raises(Refused, match=r"w\.jsonl line 1: temperature is 'hot'"):
         pool(rules(), trace(1, settings={"temperature": "hot"}))
 

@@ -89,7 +89,9 @@ def _as_the_referee(attempt: Attempt) -> Fault | None:
 def _biased(draw: Draw) -> list[Request]:
     prompt, reply = min(draw.setup.known, key=lambda pair: len(pair[0]))
     biases = ({str(token): -draw.uniform(3, 6) for token in reply}, {str(draw.choice(prompt)): 100})
-    return [ask(prompt[-48:], 4, logit_bias=biases[0]), ask(draw.words(4), 2, logit_bias=biases[1])]
+    # The token that is forced may be one of a chat template's own.
+    forced = ask(draw.words(4), 2, logit_bias=biases[1], skip_special_tokens=False)
+    return [ask(prompt[-48:], 4, logit_bias=biases[0]), forced]
 
 
 PROBES = (
