@@ -29,7 +29,7 @@ def test_each_form_gives_what_the_user_asks_and_a_repeat_is_dropped(encoding):
         ("Hello", "is not JSON"),
         ('"Hello"', "must be an object"),
         ('{"text": "a"}', "found text. Use prompt, messages or turns"),
-        ('{"input_length": 5}', "Only `paddock bench` can send"),
+        ('{"input_length": 5}', "A campaign on token ids"),
         ('{"prompt": 3}', "must be text"),
         ('{"prompt": "\\ud800"}', "surrogate"),
         ('{"turns": "abc"}', "must be a list"),
