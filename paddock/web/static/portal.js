@@ -6,8 +6,8 @@ const sentAt = new WeakMap();
 let shown = document.getElementById("live")?.outerHTML;
 
 function announce(text) {
-  const news = document.getElementById("news");
-  if (text && news.textContent !== text) news.textContent = text;
+  const region = document.getElementById("announcement");
+  if (text && region.textContent !== text) region.textContent = text;
 }
 
 // What the reader has opened, scrolled or focused stays so.
@@ -21,7 +21,7 @@ function replace(old, fresh) {
     if (part) part.scrollLeft = left;
   }
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
-  announce(fresh.querySelector("[data-news]")?.innerText);
+  announce(fresh.querySelector("[data-announce]")?.innerText);
 }
 
 async function follow() {
