@@ -7,21 +7,17 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
+from paddock.adapters.table_files.json_walk import Walk
 from paddock.adapters.table_files.table import LONGEST_ROW, Place, Table
 from paddock.adapters.warehouse.duck import literal, scan
-from paddock.domain.errors import Refused
-from paddock.domain.text import fold, listed, quoted
+from paddock.domain.text import fold, quoted
 
-_LARGEST_DOCUMENT = 250_000_000
 _REMARKS = re.compile(r"\A(?:\s*+(?://|#|```).*)++")
 _START = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"]|null|\d+\s*,|$))')
 _NEXT_OBJECT = re.compile(r"\s*\{[^\n]*(?:\}[ \t]*\n\s*\S|[^\s\[,:{][ \t]*\n\s*\{)")
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[\]}])')
-_VISIBLE = re.compile(r"\S")
 _NOT_AN_OBJECT = "this is not an object. Give each row as an object, with a key for each column."
 _LINES = "format = 'newline_delimited', ignore_errors = true"
 
@@ -40,11 +36,11 @@ def stage_json(table: Table, path: Path) -> None:
         return _stage(table, scan("json_objects", path, _LINES))
     table.places = lambda: (Place(f"item {number}", _NOT_AN_OBJECT) for number in count(1))
     if not table.columns.exact and head.lstrip().startswith("["):
-        # If the array is not valid, `_items` finds the line. DuckDB gives only a byte within an item.
+        # If the array is not valid, the walk finds the line. DuckDB gives only a byte within an item.
         with suppress(duckdb.InvalidInputException):
             return _stage(table, scan("json_objects", path, "format = 'array'"))
-    with (items := table.folder / "items.jsonl").open("w") as out:
-        out.writelines(json.dumps(item) + "\n" for item in _items(table, path))
+    with path.open(encoding="utf-8") as stream, (items := table.folder / "items.jsonl").open("w") as out:
+        out.writelines(json.dumps(row) + "\n" for row in Walk(stream, table.file, table.columns).rows())
     return _stage(table, scan("json_objects", items, _LINES))
 
 
@@ -74,38 +70,6 @@ def _text(text: str, pointer: str, never_nested: bool) -> str:
     """SQL for a value's text. Python writes a missing value as a bare NaN."""
     doubtful = f"{text} = 'NaN' OR ascii({text}) IN (91, 123)" if never_nested else f"{text} = 'NaN'"
     return f"CASE WHEN {doubtful} THEN CASE WHEN json_type(json, {pointer}) = 'VARCHAR' THEN {text} END ELSE {text} END"
-
-
-def _items(table: Table, path: Path) -> Iterator[Any]:
-    """The rows of what DuckDB cannot stream: an object that wraps their array, or a run of indented objects."""
-    if path.stat().st_size > _LARGEST_DOCUMENT:
-        raise Refused(f"{table.file}: JSON over {_LARGEST_DOCUMENT / 1e6:g} MB must be one valid array, or JSON Lines.")
-    text, end = _STRING_OR_LAST_COMMA.sub(lambda found: found[1] or " ", path.read_text(encoding="utf-8")), 0
-    decoder = json.JSONDecoder(parse_float=str if table.columns.exact else float)
-    while start := _VISIBLE.search(text, end):
-        try:
-            value, end = decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError) as error:
-            at = getattr(error, "pos", start.start())
-            line, rest = text.count("\n", 0, at) + 1, text[at : at + 100].partition("\n")[0]
-            cause = f"is not valid at {quoted(rest)}" if rest else "stops short"
-            raise Refused(f"{table.file} line {line}: the JSON {cause}. Correct it, or save the file again.") from None
-        yield from (
-            _unwrapped(table, value) if isinstance(value, dict) else value if isinstance(value, list) else [value]
-        )
-
-
-def _unwrapped(table: Table, value: dict[str, Any]) -> list[Any]:
-    """The array in an object whose items look like rows, or else the object as one row."""
-    arrays = {key: items for key, items in value.items() if isinstance(items, list)}
-    keys = {key: list(items[0]) if items and isinstance(items[0], dict) else [] for key, items in arrays.items()}
-    holders = [key for key in arrays if table.columns.likeness(keys[key]) > 0.5]
-    if len(holders) > 1:
-        raise Refused(f"{table.file} has rows under each of {listed(holders)}. Save each list as a file of its own.")
-    if not holders and (not arrays or table.columns.likeness(list(value)) > 0.5):
-        return [value]
-    # With no likely array, the refusal of the widest names its columns.
-    return arrays[holders[0] if holders else max(arrays, key=lambda key: (not arrays[key], len(keys[key])))]
 
 
 def _lines(path: Path) -> Iterator[Place]:

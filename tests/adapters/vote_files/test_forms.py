@@ -2,6 +2,7 @@ import gzip
 import hashlib
 import io
 import json
+import tracemalloc
 from datetime import datetime
 from pathlib import Path
 
@@ -193,3 +194,22 @@ def test_the_llmfao_crowd_votes_import_with_no_options(read):
 
 def test_a_last_row_that_is_far_too_long_is_refused_and_not_dropped(read):
     assert "line 3 is over the limit of 4 MB" in read.refusal("model_a,model_b,winner\na,b,tie\na,b," + "x" * 2**25)
+
+
+@pytest.mark.parametrize(("start", "between", "end"), [('{"votes": [', ",", "]}"), ("", "\n", "")])
+def test_json_that_is_wrapped_or_indented_is_streamed_so_no_length_is_too_long(read, monkeypatch, start, between, end):
+    monkeypatch.setattr("paddock.adapters.table_files.json_walk.LONGEST_ROW", 20_000)
+    monkeypatch.setattr("paddock.adapters.table_files.json_rows.LONGEST_ROW", 20_000)
+    votes = [json.dumps(FULL | {"model_a": f"m{number}", "note": "x" * 4000}, indent=1) for number in range(5000)]
+    (read.folder / "votes.json").write_text(start + between.join(votes) + end)
+    tracemalloc.start()
+    try:
+        read(None, "votes.json")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert read.column("model_a") == [f"m{number}" for number in range(5000)]
+    assert peak < (read.folder / "votes.json").stat().st_size / 2
+    read.target.unlink()
+    line = (broken := start + between.join([*votes, "{oops}"]) + end).count("\n") + 1
+    assert read.refusal(broken, "votes.json").startswith(f"votes.json line {line}: the JSON is not valid")
