@@ -2,27 +2,24 @@
 
 import re
 from collections.abc import Sequence
+from json import detect_encoding
 from unicodedata import normalize
 
 from paddock.domain.errors import Refused
 
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_FOREIGN_WORD = re.compile(rb"[\xc0-\xff]{4,}")
+_FOREIGN_WORD = re.compile(rb"[\x80-\xff]{4,}")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def encoding_of(data: bytes) -> str:
     """The encoding that these bytes read well in. If there is none it is UTF-8, whose decoder names the bad byte."""
-    is_wide = b"\0" in data[:256]
-    # The library rates some valid UTF-8 below its garbled reading as Windows-1252.
-    if not is_wide and (data.isascii() or not data.decode(errors="ignore").isascii()):
-        return "utf_8"
+    # Unicode is known for certain. charset_normalizer would guess, and takes some valid UTF-8 for Windows-1252.
+    if (found := detect_encoding(data)) != "utf-8" or data.isascii() or not data.decode(errors="ignore").isascii():
+        return found
     from charset_normalizer import from_bytes
 
-    # It looks at a few places only, and would miss a Cyrillic name among many Latin ones.
-    sample = data if is_wide else b" ".join(_FOREIGN_WORD.findall(data)) or data
-    match = from_bytes(sample, cp_isolation=_WIDE if is_wide else ["cp1252"], preemptive_behaviour=False).best()
-    return match.encoding if match else "utf_8"
+    # It averages over what it is given, so many Latin names would hide a Cyrillic one.
+    return "cp1252" if from_bytes(b" ".join(_FOREIGN_WORD.findall(data)), cp_isolation=["cp1252"]) else found
 
 
 def decode(data: bytes, what: str) -> str:
