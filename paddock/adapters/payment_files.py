@@ -1,7 +1,6 @@
 """The operator's file of payments, and which of its columns means what."""
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -34,19 +33,14 @@ def read_payments(data: bytes, source: str, encoding: str | None = None) -> list
     with NamedTemporaryFile() as copy:
         Path(copy.name).write_bytes(data)
         with read_table(Path(copy.name), source, _PaymentColumns(source), encoding=encoding) as table:
-            rows = table.db.execute("FROM staged").fetchall()
-            places = list(islice(table.places(), len(rows)))
-    payments = []
-    for *cells, malformed, blank, number in rows:
-        where = f"{source} {places[number].label}"
-        if malformed:
-            raise Refused(f"{where}: {places[number].flaw}")
-        values = {field: cell.strip() for field, cell in zip(table.chosen, cells, strict=True) if cell.strip()}
-        if "," in values.get("amount", ""):
-            raise Refused(f"{where}: amount is {values['amount']!r}. Write it with a point, as in 1234.5.")
-        if not blank:
-            payments.append(validate(Payment, values, where))
-    return payments
+            return [_payment(cells, f"{source} {place}") for place, cells in table.rows()]
+
+
+def _payment(cells: Mapping[str, str], where: str) -> Payment:
+    values = {field: cell.strip() for field, cell in cells.items()}
+    if "," in values.get("amount", ""):
+        raise Refused(f"{where}: amount is {values['amount']!r}. Write it with a point, as in 1234.5.")
+    return validate(Payment, values, where)
 
 
 def _field(name: str) -> str:

@@ -12,7 +12,6 @@ from paddock.adapters.table_files.json_rows import is_json
 from paddock.adapters.table_files.plain_text import copy_as_utf8
 from paddock.adapters.table_files.reader import read_table
 from paddock.adapters.table_files.table import LONGEST_ROW, Columns
-from paddock.domain.errors import Refused
 from paddock.domain.settings_file import read_toml, validate
 from paddock.domain.text import fold
 from paddock.domain.traffic.reading import MEANINGS, PROMPT_KEYS, json_rows
@@ -40,13 +39,9 @@ def workload_rows(file: Path, encoding: str | None = None) -> Iterator[tuple[str
 
 def _table_rows(text: Path, file: str) -> Iterator[tuple[str, Any]]:
     with read_table(text, file, _EveryColumn(), encoding="utf-8") as table:
-        rows = iter(table.db.execute("FROM staged").fetchone, None)
-        for (*cells, malformed, blank, _), place in zip(rows, table.places(), strict=False):
-            if malformed:
-                raise Refused(f"{file} {place.label}: {place.flaw}")
-            fields = {name: cell for name, cell in zip(table.chosen.values(), cells, strict=True) if cell.strip()}
+        for place, cells in table.rows():
+            fields: dict[str, Any] = {table.chosen[slot]: cell for slot, cell in cells.items()}
             for name in (name for name in fields if name.lower() != "prompt"):
                 with suppress(ValueError, RecursionError):
                     fields[name] = json.loads(fields[name])
-            if not blank:
-                yield place.label, fields
+            yield place, fields

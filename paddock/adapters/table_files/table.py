@@ -1,7 +1,7 @@
 """A user's table in DuckDB, in the one shape that every form of file is brought to."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import duckdb
 
 from paddock.adapters.warehouse.duck import literal, scan
+from paddock.domain.errors import Refused
 
 # In characters. It bounds memory when a quote or a bracket is never closed.
 LONGEST_ROW = 4_000_000
@@ -68,6 +69,15 @@ class Table:
         """Where the rows with these numbers are in the user's file."""
         first = islice(self.places(), max(numbers, default=-1) + 1)
         return {number: place for number, place in enumerate(first) if number in numbers}
+
+    def rows(self) -> Iterator[tuple[str, dict[str, str]]]:
+        """Each row's place and its filled cells, by slot. A blank row is left out, and a malformed one is refused."""
+        staged = iter(self.db.execute("FROM staged").fetchone, None)
+        for (*cells, malformed, blank, _), place in zip(staged, self.places(), strict=False):
+            if malformed:
+                raise Refused(f"{self.file} {place.label}: {place.flaw}")
+            if not blank:
+                yield place.label, {slot: cell for slot, cell in zip(self.chosen, cells, strict=True) if cell.strip()}
 
     def write(self, name: str, query: str, parameters: Mapping[str, object] | None = None) -> Path:
         """Keeps a query's rows, in order, as a Parquet file and as a view that also has `file_row_number`."""
