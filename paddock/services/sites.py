@@ -76,13 +76,13 @@ class Site:
     def arena_image(self, registry: Registry, build: BaselineBuild) -> str:
         return registry.push_base(build.layer(), {}, "arena")
 
-    def arena_limits(self, layout: Layout) -> Limits:
+    def arena_limits(self, layout: Layout, settings: Settings) -> Limits:
         if layout.arena:
             total, reserved = layout.arena_part * sum(layout.arena.values()), RESERVED_GPU_GIB
         else:
             total, reserved = psutil.virtual_memory().total / GIB, RESERVED_GIB
-        room = self.settings.arena_memory_gib or max(total - reserved, total / 2)
-        return Limits(room, self.settings.max_context_tokens)
+        room = settings.arena_memory_gib or max(total - reserved, total / 2)
+        return Limits(room, settings.max_context_tokens)
 
 
 class GpuSite(Site):
@@ -126,13 +126,13 @@ class ClusterSite(Site):
         except Refused as refusal:
             raise PlatformFault(f"kubernetes.arena_image: {refusal}") from None
 
-    def arena_limits(self, layout: Layout) -> Limits:
+    def arena_limits(self, layout: Layout, settings: Settings) -> Limits:
         if not layout.arena:
-            return super().arena_limits(layout)
-        each = layout.arena_part * self.settings.kubernetes.gpu_memory_gib
+            return super().arena_limits(layout, settings)
+        each = layout.arena_part * settings.kubernetes.gpu_memory_gib
         # The margin keeps rounding from turning the last engine away.
         room = len(layout.arena) * each + 1e-6
-        return Limits(room, self.settings.max_context_tokens, lambda gib: layout.gpus_for(gib) * each)
+        return Limits(room, settings.max_context_tokens, lambda gib: layout.gpus_for(gib) * each)
 
 
 def site_of(settings: Settings) -> Site:

@@ -21,7 +21,6 @@ from paddock.domain.errors import Busy, PlatformFault, Refused
 from paddock.services.arena.progress import record
 from paddock.services.devices import devices_of_model
 from paddock.services.platform import Platform
-from paddock.services.sites import site_of
 
 log = logging.getLogger("paddock")
 
@@ -38,7 +37,7 @@ class WillNotStart(PlatformFault):
 
 def limits(platform: Platform) -> capacity.Limits:
     """By the settings as they are now, so that a running portal follows a change."""
-    return site_of(platform.home.settings()).arena_limits(platform.layout)
+    return platform.site.arena_limits(platform.layout, platform.home.settings())
 
 
 def engine_build(platform: Platform) -> BaselineBuild:
@@ -86,7 +85,7 @@ def start_engines(platform: Platform, checkpoints: Sequence[Checkpoint]) -> None
     if not (missing := not_running(platform, checkpoints)):
         return
     build = engine_build(platform)
-    image = site_of(platform.home.settings()).arena_image(platform.registry, build)
+    image = platform.site.arena_image(platform.registry, build)
     specs = {checkpoint.digest: _spec(platform, build, image, checkpoint) for checkpoint in missing}
     died = {c.digest: platform.engines.ending(capacity.owner_of(c)) for c in missing}
 
