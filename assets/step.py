@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -35,11 +36,12 @@ class Report:
     fault: Exception | None = None
 
 
+Context = dg.OpExecutionContext | dg.AssetExecutionContext
 Step = Callable[[Platform, str], Report]
 Update = Callable[[Platform], Iterable[tuple[str, Report]]]
 
-# For each asset that `rate` or `publish` keeps up to date, the op that does so.
-UPDATES: dict[dg.AssetKey, dg.OpDefinition] = {}
+# For each asset that `rate` or `publish` keeps up to date, what makes and reports its stale partitions.
+UPDATES: dict[dg.AssetKey, Callable[[Context], Iterator[Any]]] = {}
 
 
 def step(
@@ -96,7 +98,7 @@ def step(
                     yield from _evaluations(asset_key, partition, selected)
 
         if update:
-            UPDATES[asset_key] = _update_op(asset_key, partitions, update, set(uses))
+            UPDATES[asset_key] = partial(_updates, asset_key, partitions, update)
         return asset
 
     return define
@@ -136,24 +138,18 @@ def _call(context: dg.AssetExecutionContext, function: Step, partition: str) -> 
         return Report()
 
 
-def _update_op(
-    key: dg.AssetKey, partitions: dg.DynamicPartitionsDefinition | None, update: Update, uses: set[str]
-) -> dg.OpDefinition:
-    name = f"update_{key.to_python_identifier()}"
-
-    @dg.op(name=name, ins={"after": dg.In(dg.Nothing)}, out=dg.Out(dg.Nothing), required_resource_keys=uses)
-    def update_op(context: dg.OpExecutionContext) -> Iterator[Any]:
-        reports = dict(update(platform_of(context.run.run_id)))
-        if partitions and reports:
-            context.instance.add_dynamic_partitions(str(partitions.name), list(reports))
-        for partition, report in reports.items():
-            if report.metadata is not None and not (report.is_repeat and _earlier(context.instance, key, partition)):
-                shown, version = _versioned(report.metadata)
-                tags = {"dagster/data_version": version, "dagster/data_version_is_user_provided": "true"}
-                yield dg.AssetMaterialization(key, metadata=shown, partition=partition or None, tags=tags)
-            yield from _evaluations(key, partition, report.checks)
-
-    return update_op
+def _updates(
+    key: dg.AssetKey, partitions: dg.DynamicPartitionsDefinition | None, update: Update, context: Context
+) -> Iterator[Any]:
+    reports = dict(update(platform_of(context.run.run_id)))
+    if partitions and reports:
+        context.instance.add_dynamic_partitions(str(partitions.name), list(reports))
+    for partition, report in reports.items():
+        if report.metadata is not None and not (report.is_repeat and _earlier(context.instance, key, partition)):
+            shown, version = _versioned(report.metadata)
+            tags = {"dagster/data_version": version, "dagster/data_version_is_user_provided": "true"}
+            yield dg.AssetMaterialization(key, metadata=shown, partition=partition or None, tags=tags)
+        yield from _evaluations(key, partition, report.checks)
 
 
 def _versioned(metadata: Mapping[str, Any]) -> tuple[dict[str, Any], str]:

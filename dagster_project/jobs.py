@@ -22,8 +22,8 @@ from assets.contest.round_result import round_result
 from assets.contest.standing import standing as patch_standing
 from assets.contest.stress_metrics import stress_metrics
 from assets.contest.verdict import verdict
-from assets.step import UPDATES
 from assets.warehouse.tables import arena_leaderboard, contest_leaderboard, published, rating_history
+from dagster_project.updating import updating_job
 from paddock.services import notices
 from resources.stores import platform_of
 
@@ -54,23 +54,12 @@ STEPS = {
 }
 
 ASSETS = list({asset.key: asset for steps in STEPS.values() for asset in steps}.values())
-# These take no key. One run updates every partition that lags, of several sets, which no job of assets can do.
 _UPDATING = ("rate", "publish")
 
 
 def partition_set(job: str) -> dg.DynamicPartitionsDefinition | None:
     partitions = None if job in _UPDATING else STEPS[job][0].partitions_def
     return partitions if isinstance(partitions, dg.DynamicPartitionsDefinition) else None
-
-
-def _updating_job(name: str) -> dg.JobDefinition:
-    @dg.job(name=name, description="Updates each partition that lags behind the ledger.")
-    def job() -> None:
-        done: dict[dg.AssetKey, object] = {}
-        for asset in STEPS[name]:
-            done[asset.key] = UPDATES[asset.key](after=[done[key] for key in done if key in asset.dependency_keys])
-
-    return job
 
 
 @dg.op(required_resource_keys={"ledger"})
@@ -84,4 +73,4 @@ def notify() -> None:
     send_notices()
 
 
-JOBS = [_updating_job(name) if name in _UPDATING else dg.define_asset_job(name, steps) for name, steps in STEPS.items()]
+JOBS = [(updating_job if name in _UPDATING else dg.define_asset_job)(name, steps) for name, steps in STEPS.items()]

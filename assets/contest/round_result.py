@@ -7,7 +7,7 @@ from paddock.services.platform import Platform
 
 @step("contest/round_result", rounds, deps=[verdict], uses=[*STORED, "engines"])
 def round_result(platform: Platform, round_id: str) -> Report:
-    """Who leads after this round, and why."""
+    """Who leads after this round, and why. If a patch would lead, this also draws its confirmation round."""
     round_ = close_round(platform, round_id)
     seats = {seat.submission_id: seat.status for seat in seats_of(platform, round_.id)}
     about = round_.model_dump(include={"reason", "void", "seed"})

@@ -13,6 +13,8 @@ from paddock.domain.scheduling.plan import Work
 from paddock.services.contest.verification import verify
 from paddock.services.platform import Platform
 from tests.compatibility.interface import interface
+from tests.sample_patches import FASTER, send
+from tests.sample_votes import cast
 
 HERE = Path(__file__).parent
 
@@ -31,6 +33,25 @@ def test_each_released_flag_route_field_column_setting_asset_check_job_and_senso
 def test_a_job_that_took_no_key_still_takes_none(platform, job):
     with open_instance(platform) as instance:
         assert defs.resolve_job_def(job).execute_in_process(instance=instance).success
+
+
+@pytest.mark.parametrize("selected", ["asset_selection", "op_selection"])
+def test_a_part_of_rate_or_publish_is_launched_with_no_key_and_updates_only_that_part(contest, selected):
+    cast(contest, "x", "y"), send(contest, FASTER)
+    parts = {
+        "rate": ["arena/battles", "arena/ratings", "arena/arena_leaderboard"],
+        "publish": ["warehouse/submissions", "contest/contest_leaderboard"],
+    }
+    with open_instance(contest) as instance:
+        for job, names in parts.items():
+            part = [key(name) if selected == "asset_selection" else name.replace("/", "__") for name in names]
+            result = defs.resolve_job_def(job).execute_in_process(instance=instance, **{selected: part})
+            made = {(event.asset_key, event.partition) for event in result.get_asset_materialization_events()}
+            assert {each for each in made if each[1]} == {
+                (key(name), "default" if job == "rate" else "demo") for name in names
+            }
+    tables = ("arena_leaderboard", "rating_history", "submissions", "stage_events")
+    assert [query(f"SELECT count(*) FROM {table}").item() for table in tables] == [2, 0, 1, 0]
 
 
 def test_a_released_home_keeps_its_history_and_gains_the_new_partitions(home):
