@@ -14,6 +14,7 @@ from paddock.services.contest.verification import verify
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
 from paddock.services.upkeep.backups import restore
+from paddock.services.warehouse.publish import publish
 from paddock.web.serving.app import create_app
 
 STORED = sorted(Path(__file__).parent.glob("*.tar.xz"))
@@ -33,6 +34,10 @@ def test_its_tables_verdicts_pages_keys_and_pending_work_are_there(archive, home
     assert {text: query(text).to_dicts() for text in stored["answers"]} == stored["answers"]
     assert all(verify(platform, f"demo-p{number}").ok for number in (1, 2, 3))
     assert {Work("intake", "demo-p4"), Work("deploy", "someone-good_v1")} <= set(work.planned(platform))
+    for table in ("campaigns", "round_levels", "stress_requests"):
+        publish(platform, table)
+    joined = "FROM campaigns JOIN rounds USING (campaign) JOIN round_levels USING (round_id)"
+    assert query(f"{joined} JOIN stress_windows USING (submission_id, round_id)")["arrivals"].unique().item() == "turns"
     ada = TestClient(create_app(platform), "http://127.0.0.1", headers={"Authorization": f"Bearer {stored['key']}"})
     pages = ("campaigns/demo", "rounds/demo-r2", "submissions/demo-p2", "submissions/someone-good_v1", "arenas/small")
     for path in (*pages, "metrics"):

@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 
 from paddock.adapters.files import replacing
-from paddock.adapters.warehouse.duck import literal, read_parquet, worker
+from paddock.adapters.warehouse.duck import literal, worker
 from paddock.adapters.warehouse.tables import Table, View
 from paddock.domain.frozen import sha256
 
@@ -78,7 +78,7 @@ def _listing(tables: Sequence[Table], files: Files, stamp: str) -> Iterator[str]
         paths = files.get(table.name)
         values = {name: f'"{name}"' if paths else "NULL" for name in table.types}
         columns = ", ".join(f'{values[name]}::{kind} AS "{name}"' for name, kind in table.types.items())
-        rest = f"FROM {read_parquet(paths)}" if paths else "LIMIT 0"
+        rest = f"FROM {table.read(paths)}" if paths else "LIMIT 0"
         yield f"CREATE OR REPLACE MACRO paddock.stored_{table.name}() AS TABLE SELECT {columns} {rest}"
     listed = ", ".join(literal(file) for paths in files.values() for file in paths)
     about = f"SELECT {literal(stamp)} AS stamp, [{listed}]::VARCHAR[] AS files"

@@ -3,7 +3,7 @@
 import atexit
 import glob
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -42,6 +42,12 @@ def literal(text: str | Path) -> str:
 
 def read_parquet(files: Iterable[Path]) -> str:
     return scan("parquet", files)
+
+
+def read_widened(files: Iterable[Path], types: Mapping[str, str]) -> str:
+    """As `read_parquet`, where older files may lack some of the columns in `types`. Those are then null."""
+    nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in types.items())
+    return f"(FROM {scan('parquet', files, 'union_by_name = true')} UNION ALL BY NAME (SELECT {nulls} WHERE false))"
 
 
 def scan(form: str, files: Path | Iterable[Path], *options: str) -> str:

@@ -1,13 +1,16 @@
 """A table's shape, taken from the model of its rows."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, get_args
 
 from pydantic import BaseModel
+
+from paddock.adapters.warehouse.duck import read_parquet, read_widened
 
 _SQL_TYPES: dict[Any, str] = {
     str: "VARCHAR",
@@ -15,6 +18,7 @@ _SQL_TYPES: dict[Any, str] = {
     int: "BIGINT",
     float: "DOUBLE",
     datetime: "TIMESTAMP",
+    list[str]: "VARCHAR[]",
     list[int]: "BIGINT[]",
     list[float]: "DOUBLE[]",
     dict[str, Any]: "JSON",
@@ -26,13 +30,19 @@ _SQL_TYPES: dict[Any, str] = {
 class Table:
     """The model's docstring and field descriptions become the catalog's comments.
 
-    `query` reads the files, as `stored`. It may add columns, whose comments are in `added`.
+    `query` reads the files, as `stored`. It may add columns, whose comments are in `added`. A table
+    is `widened` if it has gained columns, which the files of an earlier release lack.
     """
 
     name: str
     row: type[BaseModel]
     query: str = "FROM stored"
     added: Mapping[str, str] = field(default_factory=dict)
+    widened: bool = False
+
+    def read(self, files: Iterable[Path]) -> str:
+        """SQL for the rows of these files."""
+        return read_widened(files, self.types) if self.widened else read_parquet(files)
 
     @property
     def comment(self) -> str:

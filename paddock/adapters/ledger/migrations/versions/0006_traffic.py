@@ -7,9 +7,8 @@ down_revision = "0005"
 
 
 def upgrade() -> None:
-    # Their stored files lack the new columns.
+    # Their stored files lack the new columns, which are null until they are written anew.
     widened = "table_name IN ('stress_requests', 'round_entries')"
-    op.execute(f"UPDATE warehouse_files SET retired_at = CURRENT_TIMESTAMP WHERE {widened}")
     op.execute(f"UPDATE warehouse_partitions SET stale = true, revision = revision + 1 WHERE {widened}")
     for table, key, source in (("campaigns", "name", "campaigns"), ("round_levels", "id", "rounds")):
         columns = 'table_name, "partition", revision, stale'
