@@ -18,6 +18,11 @@ from benchmarks.contest_home import PADDOCK
 
 Command = Sequence[object]
 ROOT, UV = Path(__file__).parents[1], PADDOCK.with_name("uv")
+REAL_ENGINES = [
+    "tests/services/test_doctor.py",
+    "tests/services/contest/test_timing_on_gpus.py",
+    "tests/adapters/weights/test_quantizer.py",
+]
 
 
 def peer(folder: Path, *packages: str) -> Path:
@@ -49,6 +54,8 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "cheats": lambda folder: script("cheats", folder),
     "audit_under_load": lambda _: [sys.executable, "-m", "pytest", "tests/services/contest/test_audit.py"],
     "audit": lambda folder: script("audit", folder / "audit"),
+    "warm_start": lambda folder: script("warm_start", folder),
+    "real_engines": lambda _: [sys.executable, "-m", "pytest", "-m", "benchmark", *REAL_ENGINES],
     "portal": lambda _: script("portal"),
     "ratings": lambda folder: script("ratings", peer(folder, "arena-rank==0.1.1", "pyarrow") / "python", "--lengths"),
     "cut_error": lambda _: ["env", "OPENBLAS_NUM_THREADS=1", *script("cut_error")],

@@ -2,8 +2,9 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t IMAGE .
 FROM python:3.11-slim-bookworm
 
+# Quantising compiles Triton's kernels, and ECR's passwords need renewing.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends git \
+    && apt-get install --yes --no-install-recommends git g++ amazon-ecr-credential-helper \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 2000 --create-home paddock
 

@@ -10,10 +10,15 @@ from pathlib import Path
 import pytest
 
 from paddock import demo
+from paddock.adapters.engines import gpus
+from paddock.adapters.engines.launcher import EngineSpec, HostFiles
 from paddock.adapters.home import Home
+from paddock.adapters.images.layers import write_layer
 from paddock.domain.contest.manifest import Manifest
+from paddock.domain.engine import Engine
 from paddock.services.contest.campaigns import choose_campaign, open_campaign, read_manifest
 from paddock.services.platform import Platform
+from tests.sample_patches import FAULTY_ENGINE
 from tests.scripted_rounds import Script
 
 pytest.register_assert_rewrite("tests.faults.audit")
@@ -58,6 +63,33 @@ def home(tmp_path, cache, monkeypatch):
 @pytest.fixture
 def platform(home):
     return Platform(home)
+
+
+@pytest.fixture
+def with_gpus(home, tmp_path, monkeypatch):
+    """Makes a platform with GPUs of these sizes. A script lists them, and plain files stand for their devices.
+
+    Those files are numbered the other way round.
+    """
+    (dev := tmp_path / "dev").mkdir()
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(gpus, "DEV", dev)
+    monkeypatch.setattr(gpus, "DRIVER", tmp_path / "driver")
+
+    def make(settings="", mib=(81559,) * 4, driver="580.65.06"):
+        for name in ("ctl", "-uvm", *range(len(mib))):
+            (dev / f"nvidia{name}").touch()
+        for number in range(len(mib)):
+            (about := tmp_path / "driver" / str(number)).mkdir(parents=True, exist_ok=True)
+            (about / "information").write_text(f"GPU UUID: \t GPU-{number}\nDevice Minor: \t {len(mib) - 1 - number}\n")
+        rows = "".join(f"echo {number}, GPU-{number}, H100, {size}, {driver}\n" for number, size in enumerate(mib))
+        (tool := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{rows}")
+        tool.chmod(0o755)
+        home.root.mkdir(exist_ok=True)
+        home.settings_file.write_text(f'profile = "cuda"\n[cuda]\n{settings}')
+        return Platform(home)
+
+    return make
 
 
 @pytest.fixture(scope="session")
@@ -177,3 +209,18 @@ def kubelet(kubernetes, in_cluster, build, tmp_path, monkeypatch):
         yield played
         in_cluster().engines.reap(keep=())
         assert not played.living() and not kubernetes.items(PODS)
+
+
+@pytest.fixture
+def one_script(build, tmp_path):
+    """Makes the spec of an engine whose whole image is one script, in the real runtime."""
+    (model := tmp_path / "model").mkdir()
+    (model / "config.json").write_text("{}")
+
+    def make(platform, code="serve(100)", sandboxed=True, owner="owner", **settings):
+        write_layer({"vllm/__init__.py": f"{FAULTY_ENGINE}\n{code}\n".encode()}, tmp_path / "layer.tar")
+        digest = platform.registry.push_base(tmp_path / "layer.tar", {}, "test")
+        host = HostFiles(build.runtime(), None, tmp_path / "no-cache")
+        return EngineSpec(owner, digest, lambda: host, lambda: model, "empty", Engine(**settings), sandboxed)
+
+    return make

@@ -21,6 +21,6 @@ def model_weights(platform: Platform, model_id: str) -> Report:
     """The model's files at a pinned revision, stored by content, and quantised if that was asked for."""
     model = fetch_weights(platform, model_id)
     if weights := model.facts.weights:
-        metadata = weights.model_dump(mode="json", exclude={"files", "special_tokens", "labels"})
+        metadata = weights.model_dump(mode="json", exclude={"files", "special_tokens", "labels", "footprint"})
         return Report(metadata, [Check(name="usable", passed=True)])
     return Report(checks=[Check(name="usable", passed=False, reason=model.reason)] if model.status == "failed" else [])

@@ -50,6 +50,8 @@ MODULES = {
 
 # Those that were renamed, or left their module.
 NAMES = {
+    "domain.arena.capacity.GIB": "paddock.domain.memory.GIB",
+    "domain.arena.capacity.OVERHEAD_GIB": "paddock.domain.memory.OVERHEAD_GIB",
     "domain.contest.manifest.EngineProfile": "paddock.domain.engine.EngineProfile",
     "domain.contest.manifest.RESERVED_FLAGS": "paddock.domain.engine.RESERVED_FLAGS",
     "domain.contest.manifest.Version": "paddock.domain.engine.Version",

@@ -1,7 +1,7 @@
 """Slow steps that are done once, whichever process or home asks first, and again if their result is damaged."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,14 +23,22 @@ def is_sound(result: Path) -> bool:
     return _damage(result) == []
 
 
+def hashes_of(folder: Path) -> dict[str, str]:
+    """The hash of each file of a folder that `once` has just given, by its path there."""
+    files = Inventory.model_validate_json(_beside(folder, "done").read_bytes()).files
+    return {name.partition("/")[2]: entry.sha256 for name, entry in files.items()}
+
+
 def forget(result: Path) -> None:
     _beside(result, "done").unlink(missing_ok=True)
 
 
-def once(result: Path, make: Callable[[], object], *, checked: bool = True) -> Path:
+def once(
+    result: Path, make: Callable[[], object], *, checked: bool = True, hashes: Mapping[str, str] | None = None
+) -> Path:
     """Calls `make` unless it has finished before. After an interruption it is called again, on what it left.
 
-    A result that later steps change cannot be `checked`.
+    A result that later steps change cannot be `checked`. `hashes` are those that `make` checks itself, by path.
     """
     is_finished = is_sound if checked else is_done
     if is_finished(result):
@@ -48,7 +56,8 @@ def once(result: Path, make: Callable[[], object], *, checked: bool = True) -> P
                 _clear_damage(result)
             forget(result)
             make()
-            write_whole(_beside(result, "done"), Inventory.of(result).model_dump_json().encode() if checked else b"")
+            inventory = Inventory.of(result, hashes).model_dump_json().encode() if checked else b""
+            write_whole(_beside(result, "done"), inventory)
     finally:
         lock.release()
     return result

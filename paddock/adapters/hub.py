@@ -1,4 +1,4 @@
-"""Models from the Hugging Face Hub: safetensors and tokenizers, and no code."""
+"""Models from the Hugging Face Hub: safetensors and tokenizers, and code only where the operator allows it."""
 
 import json
 import logging
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from paddock.adapters.cache import once
+from paddock.adapters.cache import hashes_of, once
 from paddock.adapters.files import link_or_copy
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.text import printable
@@ -24,6 +24,8 @@ os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 log = logging.getLogger("paddock")
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
+# A model's own code, and the vocabularies that it may read.
+CODE = ["*.py", "*.model", "*.tiktoken"]
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,12 @@ class Weights:
 
     @property
     def vocab_size(self) -> int:
-        return int(self.setting("vocab_size"))
+        """A config may leave it to its class's default, as Gemma 3's does. The tokenizer then tells."""
+        return int(self.setting("vocab_size") or self.tokenizer().get_vocab_size())
 
     def setting(self, name: str) -> Any:
         config = json.loads((self.folder / "config.json").read_bytes())
-        return config.get("text_config", config).get(name)
+        return (config | (config.get("text_config") or {})).get(name)
 
     @property
     def has_chat_template(self) -> bool:
@@ -53,7 +56,8 @@ class Weights:
             for source, target in ((self.folder, both), (other.folder, both / name)):
                 shutil.copytree(source, target, ignore=shutil.ignore_patterns(".cache"), copy_function=link_or_copy)
 
-        return once(both, link)
+        within = {f"{name}/{file}": key for file, key in hashes_of(other.folder).items()}
+        return once(both, link, hashes=hashes_of(self.folder) | within)
 
     def count_tokens(self, texts: list[str]) -> list[int]:
         """Each text's number of tokens, or an empty list if the model has no tokenizer.json."""
@@ -133,15 +137,19 @@ class Hub:
     def snapshot_folder(self, repo: str, commit: str) -> Path:
         return self._root / repo.replace("/", "--") / commit
 
-    def weights(self, repo: str, commit: str, *, tensors: bool = True) -> Weights:
-        folder = self.snapshot_folder(repo, commit if tensors else f"{commit}-settings")
-        wanted = ["*.safetensors", *_SETTINGS] if tensors else _SETTINGS
+    def weights(self, repo: str, commit: str, *, tensors: bool = True, code: bool = False) -> Weights:
+        """With `code`, the repository's Python files come too."""
+        folder = self.snapshot_folder(repo, commit + "-settings" * (not tensors) + "-code" * code)
+        wanted = [*_SETTINGS, *["*.safetensors"] * tensors, *CODE * code]
 
         def download() -> None:
             log.info("Downloading %s", repo)
+            # Mistral's repositories hold their weights twice, and the second copy is in a format of their own.
+            names = [file.name for file in self.files(repo, commit) if file.name.endswith(".safetensors")]
+            twice = ["consolidated*"] * any(not name.startswith("consolidated") for name in names)
             with _explained(repo, commit):
                 self._api().snapshot_download(
-                    repo, revision=commit, local_dir=folder, allow_patterns=wanted, ignore_patterns="*/*"
+                    repo, revision=commit, local_dir=folder, allow_patterns=wanted, ignore_patterns=["*/*", *twice]
                 )
             if (tensors and not any(folder.glob("*.safetensors"))) or not (folder / "config.json").exists():
                 raise Refused(f"{repo} has no config.json with safetensors weights. Pickled weights are never loaded.")

@@ -1,7 +1,7 @@
 """What a file or a folder held when it was made, by which damage to it is found."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,11 +24,14 @@ class Inventory(BaseModel):
     files: dict[str, Entry]
 
     @classmethod
-    def of(cls, result: Path) -> "Inventory":
+    def of(cls, result: Path, hashes: Mapping[str, str] | None = None) -> "Inventory":
+        """A file whose path within `result` is in `hashes` is not read."""
         files = {}
         for file in _files_of(result):
-            found = file.stat()
-            files[str(file.relative_to(result.parent))] = Entry(found.st_size, found.st_mtime_ns, file_sha256(file))
+            found, known = file.stat(), (hashes or {}).get(str(file.relative_to(result)))
+            files[str(file.relative_to(result.parent))] = Entry(
+                found.st_size, found.st_mtime_ns, known or file_sha256(file)
+            )
         return cls(boot=this_boot(), files=files)
 
     def check(self, result: Path) -> tuple[list[Path], "Inventory"]:

@@ -1,10 +1,12 @@
 """The content of `paddock.toml`. It holds no secret: those come from the environment."""
 
+import re
 from typing import Annotated, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from paddock.domain.engine import Environment, Flags
 from paddock.domain.frozen import Frozen
 
 Profile = Literal["cpu", "cuda", "cluster"]
@@ -58,6 +60,21 @@ class CudaSettings(Frozen):
     arena_gpus: NonNegativeInt | None = None
 
 
+class ArenaEngineSettings(Frozen):
+    """The section [arena_engine]. It is the home's, since arenas share an engine where they have the same weights."""
+
+    flags: Flags = ()
+    environment: Environment = Field(default_factory=dict)
+    remote_code: tuple[str, ...] = ()
+
+    @field_validator("remote_code")
+    @classmethod
+    def _pinned(cls, models: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"[\w./-]+@[0-9a-f]{40}", model) for model in models):
+            raise ValueError("A branch can move. Name each model as REPO@COMMIT, with all 40 digits")
+        return models
+
+
 class Toleration(Frozen):
     key: str | None = None
     operator: Literal["Equal", "Exists"] = "Equal"
@@ -80,6 +97,7 @@ class KubernetesSettings(Frozen):
     memory: Quantity = "32Gi"
     shared_memory: Quantity = "2Gi"
     scratch: Quantity = "16Gi"
+    cache_claim: KubernetesName | None = None
     port: int = Field(default=8000, ge=1024, le=65535)
     rounds_at_once: PositiveInt = 1
     arena_gpus: PositiveInt = 4
@@ -98,6 +116,7 @@ class Settings(Frozen):
     ledger: LedgerSettings | None = None
     s3: S3Settings | None = None
     registry: RegistrySettings | None = None
+    arena_engine: ArenaEngineSettings = ArenaEngineSettings()
     cuda: CudaSettings = CudaSettings()
     kubernetes: KubernetesSettings = KubernetesSettings()
 

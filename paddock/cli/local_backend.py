@@ -18,6 +18,7 @@ from paddock.services.arena import replies
 from paddock.services.arena import standings as models
 from paddock.services.arena.arenas import list_arenas
 from paddock.services.arena.submissions import submit_model
+from paddock.services.arena.weights import plan_submission
 from paddock.services.contest import standings, submissions
 from paddock.services.contest.bundles import bundle_of
 from paddock.services.contest.campaigns import choose_campaign, list_campaigns
@@ -62,6 +63,8 @@ class LocalBackend:
         return submissions.receipt(*submissions.submit(self._platform, received, name, who, signed))
 
     def submit_model(self, arena: str, spec: ModelSubmission, who: str | None) -> Entered:
+        if plan := plan_submission(self._platform, spec):
+            logging.getLogger("paddock").info("Its engine will take %s", plan)
         model = submit_model(self._platform, spec, arena, login() if who is None else who, by_operator=True)
         return Entered(id=model.id, arena=model.arena, status=model.status)
 

@@ -14,6 +14,7 @@ from paddock.cli.options import Json, Workload
 from paddock.cli.output import print_json, print_table, report, say
 
 if TYPE_CHECKING:
+    from paddock.services.upkeep.doctor import Finding
     from paddock.web.serving.server import Served
 
 app = typer.Typer()
@@ -108,12 +109,22 @@ def run(json: Json = False) -> None:
 
 
 @app.command()
-def doctor(json: Json = False) -> None:
+def doctor(
+    engine: Annotated[bool, typer.Option("--engine", help="Also start a baseline, and try it.")] = False,
+    campaign: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="For --engine. Default: the newest open, or a small model.")
+    ] = None,
+    json: Json = False,
+) -> None:
     """Say what this machine lacks, and how to get it."""
     from paddock.adapters.home import Home
     from paddock.services.upkeep.doctor import examine
 
+    if campaign is not None and not engine:
+        raise typer.BadParameter("--campaign is for --engine.")
     findings = examine(Home.from_environment())
+    if engine:
+        findings += _engine_findings(campaign)
     ok = all(finding.ok for finding in findings)
     if json:
         print_json({"ok": ok, "findings": findings})
@@ -121,6 +132,27 @@ def doctor(json: Json = False) -> None:
         print_table(["check", "ok", "found"], [[f.name, "yes" if f.ok else "NO", f.found] for f in findings])
         say("", *([f"{f.name}: {f.fix}" for f in findings if f.fix] or ["Nothing is missing."]))
     raise typer.Exit(0 if ok else 1)
+
+
+def _engine_findings(target: str | None) -> list["Finding"]:
+    from paddock import demo as bundled
+    from paddock.adapters.clock import now
+    from paddock.domain.errors import PaddockError
+    from paddock.domain.workload import Pool
+    from paddock.services.contest.campaigns import list_campaigns, read_manifest
+    from paddock.services.platform import Platform
+    from paddock.services.upkeep.doctor import Finding
+    from paddock.services.upkeep.engine_check import examine_engine, sample_rules
+
+    try:
+        every = list_campaigns(platform := Platform())
+        if found := [each for each in every if each.name == target or (target is None and each.is_open(now()))]:
+            manifest = found[-1].manifest
+            return examine_engine(platform, manifest, platform.objects.load(Pool, manifest.workload.sha256))
+        manifest, pool = read_manifest(Path(target) if target else bundled.CAMPAIGN)
+        return examine_engine(platform, manifest if target else sample_rules(platform, manifest), pool)
+    except PaddockError as error:
+        return [Finding(name="engine", ok=False, found=str(error), fix="Mend that, so that an engine can be tried.")]
 
 
 def _warn_if_open(web: "Served") -> None:

@@ -26,11 +26,12 @@ def backup(folder: Annotated[Path, typer.Argument(help="A new one.")], json: Jso
 
 @app.command()
 def restore(folder: Annotated[Path, typer.Argument(help="One that `backup` made.")], json: Json = False) -> None:
-    """Check a backup, and make a new home of it at PADDOCK_HOME."""
+    """Check a backup, and make a new home of it, in a folder or in shared stores."""
     from paddock.adapters.home import Home
     from paddock.services.upkeep import backups
 
-    _report_copy("Restored", backups.restore(folder, home := Home.from_environment()), home.root, json)
+    shared = (home := Home.from_environment()).settings().ledger
+    _report_copy("Restored", backups.restore(folder, home), shared.url if shared else home.root, json)
 
 
 @app.command()
@@ -46,7 +47,7 @@ def gc(
     report(json, {"dry_run": dry_run, **freed.model_dump()}, f"{'Would free' if dry_run else 'Freed'} {amount}.")
 
 
-def _report_copy(verb: str, made: "Backup", folder: Path, json: bool) -> None:
+def _report_copy(verb: str, made: "Backup", folder: Path | str, json: bool) -> None:
     from paddock.services.upkeep.backups import damaged_in
 
     for name in (damaged := damaged_in(made)):

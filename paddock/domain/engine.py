@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from paddock.domain.frozen import Frozen, Sha256
 
@@ -14,6 +14,35 @@ RESERVED_FLAGS = frozenset(
     {"--model", "--served-model-name", "--uds", "--host", "--port", "--max-model-len", "--api-key", "--config"}
     | {"--trust-remote-code", "--generation-config", "--tensor-parallel-size", "-tp"}
 )
+# They say where an engine's code, devices and caches are.
+RESERVED_VARIABLES = frozenset(
+    {"HOME", "PATH", "PYTHONPATH", "POD_IP", "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "HF_HUB_OFFLINE"}
+    | {"VLLM_CPU_KVCACHE_SPACE", "VLLM_CACHE_ROOT"}
+)
+
+
+def _not_reserved(flags: tuple[str, ...]) -> tuple[str, ...]:
+    for flag in flags:
+        if re.match(r"-[\w.-]+\s", flag):
+            raise ValueError('Give a flag and its value as two items, as in ["--dtype", "float32"]')
+        if (name := flag.split("=")[0].replace("_", "-")) == "--trust-remote-code":
+            raise ValueError(f"Leave {flag} out. A model's own code is allowed by the setting remote_code")
+        if name in RESERVED_FLAGS:
+            raise ValueError(f"Paddock sets {flag} itself. Leave it out")
+    return flags
+
+
+def _settable(environment: dict[str, str]) -> dict[str, str]:
+    for name, value in environment.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in value:
+            raise ValueError(f"{name!r} is not a variable's name, or its value holds a NUL")
+        if name in RESERVED_VARIABLES:
+            raise ValueError(f"Paddock sets {name} itself. Leave it out")
+    return environment
+
+
+Flags = Annotated[tuple[str, ...], AfterValidator(_not_reserved)]
+Environment = Annotated[dict[str, str], AfterValidator(_settable)]
 
 
 class Baseline(Frozen):
@@ -35,7 +64,11 @@ class Baseline(Frozen):
 
 
 class Engine(Frozen):
-    flags: tuple[str, ...] = ("--enforce-eager", "--dtype", "float32")
+    """With `remote_code`, the model's own code runs too. It and `environment` are in no hash unless they are set."""
+
+    flags: Flags = ("--enforce-eager", "--dtype", "float32")
+    environment: Environment = Field(default_factory=dict, exclude_if=lambda given: not given)
+    remote_code: bool = Field(default=False, exclude_if=lambda allowed: not allowed)
     gpus: int = Field(default=1, ge=1, le=16)
     max_model_len: int = Field(default=1024, ge=128)
     kv_cache_gib: int = Field(default=1, ge=1)
@@ -47,16 +80,6 @@ class Engine(Frozen):
     @classmethod
     def usual(cls, profile: EngineProfile) -> Self:
         return cls(flags=(), memory_gib=64, max_threads=4096, start_timeout_s=1800) if profile == "cuda" else cls()
-
-    @field_validator("flags")
-    @classmethod
-    def _not_reserved(cls, flags: tuple[str, ...]) -> tuple[str, ...]:
-        for flag in flags:
-            if re.match(r"-[\w.-]+\s", flag):
-                raise ValueError('Give a flag and its value as two items, as in ["--dtype", "float32"]')
-            if flag.split("=")[0].replace("_", "-") in RESERVED_FLAGS:
-                raise ValueError(f"A campaign cannot set {flag}")
-        return flags
 
 
 class Hardware(Frozen):

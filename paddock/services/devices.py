@@ -1,5 +1,7 @@
 """Gives work its lane, and rounds and models their GPUs."""
 
+from collections.abc import Callable
+
 import sqlalchemy as sa
 
 from paddock.adapters.engines.launcher import NoPlace
@@ -7,6 +9,7 @@ from paddock.adapters.ledger import campaigns, claims, reservations, rounds
 from paddock.domain.scheduling.devices import CPU, EVERY_LANE, Layout, Reservation, collides
 from paddock.domain.scheduling.plan import Work
 from paddock.services.platform import Platform
+from paddock.services.sites import RESERVED_GPU_GIB
 
 BY_HAND = Work("by_hand")
 _OF_A_MODEL = ("deploy", "assess", "quantize")
@@ -55,7 +58,25 @@ def devices_of_round(platform: Platform, holder: str, gpus: int) -> tuple[str, .
     return devices
 
 
-def devices_of_model(platform: Platform, owner: str, gib: float) -> tuple[str, ...]:
+def share_of_round(platform: Platform, holder: str, fits: Callable[[float], bool]) -> float | None:
+    """A round's share of a GPU that the arena may use too: all that was free at first, so its engines get the same."""
+    layout = platform.layout
+    if (device := layout.shared_gpu) is None:
+        return None
+    with platform.ledger.read() as db:
+        held = [hold for hold in reservations.every(db) if hold.device == device]
+    if own := next((hold.gib for hold in held if hold.holder == holder), None):
+        return own / layout.arena[device]
+    gib = layout.free_gib(held)[device] - RESERVED_GPU_GIB * bool(held)
+    if held and (gib <= 0 or not fits(gib / layout.arena[device])):
+        holders = ", ".join(hold.holder for hold in held)
+        raise NoPlace(f"{holder} needs more than the {max(gib, 0):.1f} GiB of its GPU that is left beside {holders}.")
+    with platform.ledger.write() as db:
+        reservations.add(db, [Reservation(device, holder, gib)])
+    return gib / layout.arena[device]
+
+
+def devices_of_model(platform: Platform, owner: str, gib: float, gpus: int = 1) -> tuple[str, ...]:
     """In a cluster the scheduler gives each engine GPUs of its own, so its own name stands for them."""
     if (layout := platform.layout).scheduled or not layout.arena:
         return (owner,) if layout.scheduled else (CPU,)
@@ -63,7 +84,7 @@ def devices_of_model(platform: Platform, owner: str, gib: float) -> tuple[str, .
         held = reservations.every(db)
         if own := tuple(hold.device for hold in held if hold.holder == owner):
             return own
-        if (devices := layout.for_engine(gib, held)) is None:
+        if (devices := layout.for_engine(gib, held, gpus)) is None:
             raise NoPlace(f"No GPU of the arena has the {gib:.1f} GiB free that the engine {owner} needs.")
         reservations.add(db, [Reservation(device, owner, gib / len(devices)) for device in devices])
     return devices

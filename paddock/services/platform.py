@@ -12,7 +12,7 @@ from paddock.adapters.hub import Hub
 from paddock.adapters.images.folder_registry import FolderRegistry
 from paddock.adapters.images.registry import Registry
 from paddock.adapters.inbox import BucketInbox, FolderInbox, Inbox
-from paddock.adapters.ledger import counters
+from paddock.adapters.ledger import counters, reservations
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.locking.device import Device
 from paddock.adapters.locking.engine_users import EngineUsers
@@ -95,7 +95,7 @@ class Platform:
     def weights(self) -> "WeightStore":
         from paddock.adapters.weights.store import WeightStore
 
-        return WeightStore(self.home.cache, self.objects)
+        return WeightStore(self.home.cache, self.objects, images=None if self.site.local else self.registry)
 
     def baseline(self, manifest: Manifest) -> BaselineBuild:
         return build_of(self.home.cache, manifest.baseline)
@@ -126,6 +126,9 @@ class Guest(Platform):
         super().__init__(Home(root, host.home.cache, file if (file := host.home.settings_file).exists() else None))
         self.site, arena = host.site, {} if host.layout.parallel else host.layout.arena
         self.layout = replace(host.layout, contest=devices, arena=arena, parallel=False)
+        if host.layout.shared_gpu:
+            with host.ledger.read() as theirs, self.ledger.write() as own:
+                reservations.add(own, reservations.every(theirs))
         if not self.site.local:
             self.registry = host.registry
             self.engines = self.site.launcher(self.ledger, self.registry, Owner(root, lambda: host._id, devices[0]))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -14,19 +15,22 @@ from paddock.adapters.images.registry import Registry
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.settings import Settings
 from paddock.adapters.vllm.build.builder import BaselineBuild
-from paddock.adapters.vllm.server import Vllm
-from paddock.domain.arena.capacity import GIB, Limits
-from paddock.domain.engine import EngineProfile
+from paddock.adapters.vllm.server import Vllm, demand_of
+from paddock.domain.arena.capacity import Limits
+from paddock.domain.engine import Engine, EngineProfile
 from paddock.domain.errors import PlatformFault, Refused
-from paddock.domain.scheduling.devices import ONE_CPU, Layout
+from paddock.domain.memory import GIB, Demand, Devices
+from paddock.domain.scheduling.devices import ONE_CPU, USABLE, Layout
 
 if TYPE_CHECKING:
     from paddock.adapters.engines.launcher import Launcher
 
 # For a round's two engines, and for a judge and a classifier while they work.
 RESERVED_GIB = 10
-# For those two alone.
-RESERVED_GPU_GIB = 6
+# For the default classifier.
+RESERVED_GPU_GIB = 2
+# The whole contexts that an arena's engine can hold, and on a GPU the sequences that it runs at once.
+CPU_CONTEXTS, GPU_CONTEXTS, GPU_SEQUENCES = 2, 8, 128
 # In a cluster, a run may wait for its image or for a new node.
 LAUNCH_TERM, POD_LAUNCH_TERM = timedelta(minutes=3), timedelta(minutes=20)
 
@@ -76,13 +80,29 @@ class Site:
     def arena_image(self, registry: Registry, build: BaselineBuild) -> str:
         return registry.push_base(build.layer(), {}, "arena")
 
+    def round_devices(self, layout: Layout, engine: Engine, share: float | None) -> Devices:
+        return Devices(min(engine.memory_gib, psutil.virtual_memory().total / GIB))
+
+    def arena_engine(self, settings: Settings) -> Engine:
+        """The settings that all of the arena's engines share."""
+        usual, own = Engine.usual(self.engine_profile), settings.arena_engine
+        return usual.but(flags=(*usual.flags, *own.flags), environment=own.environment)
+
     def arena_limits(self, layout: Layout, settings: Settings) -> Limits:
         if layout.arena:
-            total, reserved = layout.arena_part * sum(layout.arena.values()), RESERVED_GPU_GIB
+            size, count = min(layout.arena.values()), len(layout.arena)
+            gpus = Devices(USABLE * size - RESERVED_GPU_GIB / count, size, count)
+            room = USABLE * sum(layout.arena.values()) - RESERVED_GPU_GIB
         else:
-            total, reserved = psutil.virtual_memory().total / GIB, RESERVED_GIB
-        room = settings.arena_memory_gib or max(total - reserved, total / 2)
-        return Limits(room, settings.max_context_tokens)
+            total = psutil.virtual_memory().total / GIB
+            gpus, room = None, max(total - RESERVED_GIB, total / 2)
+        return Limits(settings.arena_memory_gib or room, settings.max_context_tokens, self._demand(settings), gpus)
+
+    def _demand(self, settings: Settings) -> Demand:
+        demand = replace(demand_of(self.arena_engine(settings), CPU_CONTEXTS), cache_gib=None)
+        if not self.has_gpus:
+            return demand
+        return replace(demand, concurrency=GPU_CONTEXTS, max_sequences=demand.max_sequences or GPU_SEQUENCES)
 
 
 class GpuSite(Site):
@@ -97,6 +117,10 @@ class GpuSite(Site):
         if ((for_arena := self.settings.cuda.arena_gpus) or 0) > len(self.gpus):
             raise PlatformFault(f"cuda.arena_gpus is {for_arena}, and there are {len(self.gpus)} GPUs.")
         return Layout.of_gpus({gpu.uuid: gpu.memory_gib for gpu in self.gpus}, for_arena)
+
+    def round_devices(self, layout: Layout, engine: Engine, share: float | None) -> Devices:
+        size = min(gpu.memory_gib for gpu in self.gpus if gpu.uuid in layout.contest)
+        return Devices((share or USABLE) * size, size, engine.gpus)
 
 
 class ClusterSite(Site):
@@ -126,13 +150,15 @@ class ClusterSite(Site):
         except Refused as refusal:
             raise PlatformFault(f"kubernetes.arena_image: {refusal}") from None
 
+    def round_devices(self, layout: Layout, engine: Engine, share: float | None) -> Devices:
+        size = self.settings.kubernetes.gpu_memory_gib
+        return Devices((share or USABLE) * size, size, engine.gpus)
+
     def arena_limits(self, layout: Layout, settings: Settings) -> Limits:
         if not layout.arena:
             return super().arena_limits(layout, settings)
-        each = layout.arena_part * settings.kubernetes.gpu_memory_gib
-        # The margin keeps rounding from turning the last engine away.
-        room = len(layout.arena) * each + 1e-6
-        return Limits(room, settings.max_context_tokens, lambda gib: layout.gpus_for(gib) * each)
+        gpus = Devices(USABLE * (size := settings.kubernetes.gpu_memory_gib), size, len(layout.arena))
+        return Limits(gpus.count * gpus.room_gib, settings.max_context_tokens, self._demand(settings), gpus, True)
 
 
 def site_of(settings: Settings) -> Site:

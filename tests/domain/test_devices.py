@@ -15,18 +15,19 @@ def test_half_of_the_gpus_hold_rounds_and_none_holds_two():
 def test_models_are_spread_over_the_arenas_gpus_and_a_large_one_takes_several():
     layout = Layout.of_gpus(FOUR, None)
     assert layout.for_engine(30, [Reservation("c", "one", 10)]) == ("d",)
-    assert layout.for_engine(100, [Reservation("c", "one", 10)]) == ("d", "c")
+    assert layout.for_engine(100, [Reservation("c", "one", 10)], gpus=2) == ("d", "c")
     assert layout.for_engine(30, [Reservation("c", "one", 50), Reservation("d", "other", 50)]) is None
 
 
-def test_both_tracks_take_turns_on_a_single_gpu_and_its_memory_is_split():
+def test_both_tracks_take_turns_on_a_single_gpu_and_either_may_fill_it():
     layout = Layout.of_gpus({"a": 80}, None)
-    assert (layout.parallel, layout.round_share, layout.for_round(1, [Reservation("a", "one", 10)])) == (
+    assert (layout.parallel, layout.shared_gpu, layout.for_round(1, [Reservation("a", "one", 10)])) == (
         False,
-        0.5,
+        "a",
         ("a",),
     )
-    assert (layout.for_engine(32, []), layout.for_engine(33, [])) == (("a",), None)
+    assert (layout.for_engine(72, []), layout.for_engine(73, [])) == (("a",), None)
+    assert Layout.of_gpus(FOUR, None).shared_gpu is None
 
 
 def test_in_a_cluster_a_round_takes_one_slot_however_many_gpus_it_asks_for():

@@ -8,6 +8,7 @@ import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from itertools import count
+from pathlib import Path
 
 from paddock.adapters.images.layers import TREE
 from tests.servers.kubernetes import ENGINES, NODES
@@ -16,13 +17,21 @@ from tests.servers.registry import answering
 INFERENCE_SERVICES = f"/apis/serving.kserve.io/v1beta1/namespaces/{ENGINES}/inferenceservices"
 DEPLOYMENTS = f"/apis/apps/v1/namespaces/{ENGINES}/deployments"
 PODS = f"/api/v1/namespaces/{ENGINES}/pods"
+NO_EGRESS = """import socket
+def refuse(*_, **__):
+    raise TimeoutError("timed out")
+socket.create_connection = refuse
+"""
 
 
 class Kubelet:
-    """While `fault` is a pod's status, engines get that instead of running. `environment` is the images' own."""
+    """While `fault` is a pod's status, engines get that instead of running. `environment` is the images' own.
+
+    While it `enforces_policy`, it plays a network plugin too, by having an engine's Python refuse to connect.
+    """
 
     def __init__(self, cluster, registry, python, folder):
-        self.fault, self.environment = None, {}
+        self.fault, self.environment, self.enforces_policy = None, {}, True
         self._cluster, self._registry, self._python, self._folder = cluster, registry, python, folder
         self._running, self._reported, self._numbers = {}, {}, count(2)
 
@@ -74,8 +83,18 @@ class Kubelet:
         [weights] = (volume["image"]["reference"] for volume in spec["volumes"] if "image" in volume)
         for image, target in ((engine["image"], root), (weights, root / "model")):
             self._registry.unpack(image.partition("@")[2], target)
+        if self.enforces_policy:
+            (root / TREE / "sitecustomize.py").write_text(NO_EGRESS)
         here = {"python3": self._python, "/model": root / "model", "$(POD_IP)": ip, "/tmp": root}
+        here |= {f"/tmp/.cache{below}": f"{root}/.cache{below}" for below in ("", "/triton", "/inductor", "/cuda")}
+        for mount in (each for each in engine["volumeMounts"] if each["name"] == "cache"):
+            (kept := self._folder / "claim" / mount["subPath"]).mkdir(parents=True, exist_ok=True)
+            if mount.get("readOnly"):
+                here[mount["mountPath"]] = kept
+            else:
+                Path(here[mount["mountPath"]]).symlink_to(kept)
         given = {each["name"]: str(here.get(each.get("value"), each.get("value", ip))) for each in engine["env"]}
+        given = {name: value.replace("$$", "$") for name, value in given.items()}
         with (root / "log").open("wb") as log:
             process = subprocess.Popen(
                 [here.get(word, word) for word in engine["command"]],

@@ -58,6 +58,15 @@ class Kubernetes:
     def patch(self, path, change):
         return self.http.patch(path, json=change, headers={"Content-Type": "application/merge-patch+json"})
 
+    def claim(self, name):
+        """A volume claim that counts as bound, with no controller to bind it."""
+        room = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+        volume = {**room, "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/unused"}}
+        self.http.post("/api/v1/persistentvolumes", json={"metadata": {"name": name}, "spec": volume})
+        about = {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+        wanted = {**room, "resources": {"requests": {"storage": "1Gi"}}, "volumeName": name}
+        self.http.post(f"/api/v1/namespaces/{ENGINES}/persistentvolumeclaims", json={"metadata": about, "spec": wanted})
+
     def install_kserve_schema(self):
         if KSERVE_SCHEMA.exists():
             self.kubectl("create", "-f", "-", given=gzip.decompress(KSERVE_SCHEMA.read_bytes()).decode())
@@ -118,8 +127,11 @@ def control_plane(folder):
 def _node(name, model):
     labels = {"nvidia.com/gpu.present": "true", "nvidia.com/gpu.product": model} if model else {}
     room = {"cpu": "64", "memory": "512Gi", "ephemeral-storage": "1Ti", "pods": "99", "nvidia.com/gpu": 2 * bool(model)}
+    labels |= {"nvidia.com/cuda.driver.major": "580", "nvidia.com/gpu.memory": "81559"} if model else {}
+    about = {"kubeletVersion": "v1.34.3", "containerRuntimeVersion": "containerd://2.1.4"}
+    ready = [{"type": "Ready", "status": "True"}]
     return {
         "metadata": {"name": name, "labels": labels},
         "spec": {"taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}] if model else []},
-        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+        "status": {"capacity": room, "allocatable": room, "nodeInfo": about, "conditions": ready},
     }

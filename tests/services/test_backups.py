@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from dagster_project.direct import work_off
+from paddock import query
 from paddock.adapters.home import Home
 from paddock.adapters.ledger import claims
 from paddock.domain.errors import PlatformFault, Refused
@@ -41,6 +43,33 @@ def test_a_backup_in_mid_round_restores_a_home_that_goes_on(contest, script, tmp
     assert verify(restored, leader).ok and Work("open_round", "demo-r2") in work.planned(restored)
     assert [each.name for each in restored.inbox.listing()] == ["dropped.patch"]
     assert (tmp_path / "backup").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.cluster
+def test_a_backup_moves_a_home_into_shared_stores_where_it_goes_on(contest, script, request, tmp_path):
+    leader, everything = script.enter(0.2), "FROM contest_leaderboard, arena_leaderboard ORDER BY ALL"
+    script.play("demo-r1", "demo-r2")
+    import_rows(contest, "a,b,model_a")
+    cast(contest, "a", "b")
+    work_off(contest)
+    (contest.inbox.folder / "dropped.patch").write_text("waiting")
+    rows = query(everything)
+    back_up(contest, backup := tmp_path / "backup")
+    worker = request.getfixturevalue("worker")
+
+    worker()
+    assert paddock_json("restore", backup)["folder"].startswith("postgresql://")
+
+    script.platform = moved = worker()
+    assert verify(moved, leader).ok and len(rows) and query(everything).equals(rows)
+    assert [each.name for each in moved.inbox.listing()] == ["dropped.patch"]
+    challenger = script.enter(0.4)
+    assert script.play("demo-r3", "demo-r4").leader_id == challenger
+    cast(moved, "a", "b")
+    refresh_ratings(moved, "default")
+    assert board(moved)["a"].num_battles == 3
+    with pytest.raises(Refused, match="is in use, and nothing is ever overwritten"):
+        restore(backup, moved.home)
 
 
 def test_a_backup_beside_voting_and_publishing_has_every_vote_from_before_it(platform, tmp_path):

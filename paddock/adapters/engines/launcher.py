@@ -11,6 +11,7 @@ from typing import Any
 from paddock.adapters.clock import now
 from paddock.adapters.engines.engine import Engine, EngineFailure, with_exception
 from paddock.adapters.engines.server import Server
+from paddock.adapters.engines.warm_up import warm_up
 from paddock.adapters.ledger import leases
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.ledger.leases import Lease
@@ -35,7 +36,7 @@ ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class HostFiles:
-    """What an engine on this machine needs beside its image. `vllm_cache` keeps vLLM's notes on model classes."""
+    """What an engine on this machine needs beside its image. `vllm_cache` keeps what engines have compiled."""
 
     runtime: Path
     bytecode: Path | None
@@ -46,8 +47,9 @@ class HostFiles:
 class EngineSpec:
     """`host` and `model` may take minutes, so a launcher calls only what it needs. `model_key` names the weights.
 
-    Only a `trusted` engine adds to vLLM's cache. `gpu_share` is of each GPU's memory. With `beside`, the engine
-    must run on that node and GPU model.
+    Only a `trusted` engine adds to the cache of compiled code. Any other starts from a copy, unless it is `cold`.
+    `gpu_share` is of each GPU's memory. With `beside`, the engine must run on that node and GPU model. It is warmed
+    up at each level of concurrency in `warm_up`, and first tries to connect to `probe`.
     """
 
     owner: str
@@ -62,6 +64,9 @@ class EngineSpec:
     devices: tuple[str, ...] = (CPU,)
     gpu_share: float | None = None
     beside: Placement | None = None
+    cold: bool = False
+    warm_up: tuple[int, ...] = ()
+    probe: tuple[str, int] | None = None
 
 
 class FailedStart(EngineFailure):
@@ -121,6 +126,10 @@ class Launcher(ABC):
         """Raises `PlatformFault` if no engine could be started now."""
 
     @abstractmethod
+    def own_address(self) -> str:
+        """The address at which an engine would reach this process, if nothing stopped it."""
+
+    @abstractmethod
     def ending(self, owner: str) -> str | None:
         """Why the owner's engine ended, while its lease is still there."""
 
@@ -155,10 +164,17 @@ class Launcher(ABC):
 
 def await_answer(engine: Engine, spec: EngineSpec, started: float, timeout_s: float, pause_s: float = 0.25) -> None:
     """`/health` can answer on an engine that dies at its first request, so only real work counts."""
+    patient = engine
+    if spec.warm_up or spec.probe:
+        # What it compiles for its first requests is part of its start.
+        deadline = time.perf_counter() + started + timeout_s - time.monotonic()
+        patient = replace(engine, request_timeout_s=timeout_s, deadline=deadline)
     try:
         while time.monotonic() < started + timeout_s:
             engine.raise_if_ended()
-            if (error := _first_request(engine, spec)) is None:
+            if (error := _first_request(patient, spec)) is None:
+                if spec.warm_up:
+                    warm_up(patient, spec.warm_up)
                 return
             if not error.startswith("cannot connect"):
                 engine.raise_if_ending()

@@ -1,6 +1,6 @@
 """Starts and stops engines on this machine."""
 
-import os
+import logging
 import shutil
 import socket
 import subprocess
@@ -13,12 +13,12 @@ from pathlib import Path
 import psutil
 
 from paddock.adapters import processes
-from paddock.adapters.engines import keeper, sandbox
-from paddock.adapters.engines.gpus import Gpu, device_files
-from paddock.adapters.engines.launcher import EngineSpec, HostFiles, Launcher, NoPlace, await_answer
+from paddock.adapters.engines import keeper, preludes, sandbox
+from paddock.adapters.engines.gpus import Gpu, require_device_files
+from paddock.adapters.engines.launcher import EngineSpec, FailedStart, HostFiles, Launcher, NoPlace, await_answer
 from paddock.adapters.engines.local_engine import SOCKET, LocalEngine
-from paddock.adapters.engines.server import Server
-from paddock.adapters.files import link_or_copy, write_whole
+from paddock.adapters.engines.server import CACHE, Server
+from paddock.adapters.files import link_or_copy, replacing, write_whole
 from paddock.adapters.images.layers import TREE
 from paddock.adapters.images.registry import Registry
 from paddock.adapters.ledger.database import Ledger
@@ -26,7 +26,11 @@ from paddock.adapters.ledger.leases import Lease
 from paddock.domain.engine import Placement
 from paddock.domain.errors import PlatformFault
 
-CACHE = "cache"
+log = logging.getLogger("paddock")
+
+# In an engine's folder: its home if that is not the sandbox's /tmp, the cache that it starts from, and a link to
+# where its own cache is to be kept.
+HOME, SEED, KEEP_AS = "home", "cache.tar", "keep-as"
 
 
 class LocalLauncher(Launcher):
@@ -37,10 +41,10 @@ class LocalLauncher(Launcher):
         self._root, self._registry, self._gpus = root, registry, gpus
 
     def check(self) -> None:
-        if missing := [str(file) for file in device_files(self._gpus) if not os.access(file, os.R_OK | os.W_OK)]:
-            raise PlatformFault(
-                f"{', '.join(missing)} cannot be opened. Check NVIDIA's driver, and this user's groups."
-            )
+        require_device_files(self._gpus)
+
+    def own_address(self) -> str:
+        return "127.0.0.1"
 
     def ending(self, owner: str) -> str | None:
         for lease in self._leases():
@@ -54,11 +58,17 @@ class LocalLauncher(Launcher):
     def _launch(self, lease: Lease, spec: EngineSpec) -> LocalEngine:
         host, model, started = spec.host(), spec.model(), time.monotonic()
         engine = self._engine(self._spawn(lease, spec, host, model), spec.settings.request_timeout_s)
-        await_answer(engine, spec, started, spec.settings.start_timeout_s)
+        try:
+            await_answer(engine, spec, started, spec.settings.start_timeout_s)
+        except FailedStart:
+            if spec.trusted:
+                # The cache may be why.
+                _archive(host, spec).unlink(missing_ok=True)
+            raise
         engine.freeze()
         if spec.trusted:
-            for file in (cache := engine.folder / keeper.RUN / CACHE).glob(self._server.shared_cache):
-                write_whole(host.vllm_cache / file.relative_to(cache), file.read_bytes())
+            (engine.folder / KEEP_AS).symlink_to(_archive(host, spec))
+            _keep_cache(engine.folder)
         lease = self._note(engine.lease, start_seconds=time.monotonic() - started)
         return self._engine(lease, spec.settings.request_timeout_s)
 
@@ -74,41 +84,51 @@ class LocalLauncher(Launcher):
         try:
             if host.bytecode:
                 shutil.copytree(host.bytecode, outside.tree, copy_function=link_or_copy, dirs_exist_ok=True)
-            if host.vllm_cache.exists():
-                shutil.copytree(host.vllm_cache, outside.run / CACHE)
         except shutil.Error as error:
             # It lists every file that failed, which on a full disk is thousands.
             raise PlatformFault(f"The files of {spec.owner} cannot be written: {error.args[0][0][2]}") from None
-        write_whole(folder / keeper.ORDERS, self._orders(spec, outside, gpus).canonical())
-        with (folder / keeper.LOG).open("ab") as log:
+        (folder / HOME / CACHE).mkdir(parents=True)
+        if not spec.cold:
+            with suppress(FileNotFoundError):
+                link_or_copy(_archive(host, spec), folder / SEED)
+        write_whole(folder / keeper.ORDERS, self._orders(spec, folder, outside, gpus).canonical())
+        with (folder / keeper.LOG).open("ab") as output:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", keeper.__name__, folder],
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=output,
+                stderr=output,
                 start_new_session=True,
             )
         return self._note(lease, keeper=processes.identity(process.pid), **where.model_dump())
 
-    def _orders(self, spec: EngineSpec, outside: sandbox.Folders, gpus: Sequence[Gpu]) -> keeper.Orders:
+    def _orders(self, spec: EngineSpec, folder: Path, outside: sandbox.Folders, gpus: Sequence[Gpu]) -> keeper.Orders:
         settings, memory_bytes = spec.settings, int(spec.settings.memory_gib * 2**30)
         seen = sandbox.INSIDE if spec.sandboxed else outside
         # Without a sandbox the path is relative to the working folder, since a socket's path holds only 107 bytes.
-        path, scratch = (seen.run / SOCKET, Path("/tmp")) if spec.sandboxed else (Path(SOCKET), seen.run)
+        path, scratch = (seen.run / SOCKET, Path("/tmp")) if spec.sandboxed else (Path(SOCKET), folder / HOME)
         arguments = self._server.arguments(settings, seen.model, path, spec.gpu_share)
-        command = [str(seen.runtime / "bin" / "python"), "-m", *arguments]
+        command = preludes.probing([str(seen.runtime / "bin" / "python"), "-m", *arguments], spec.probe)
+        # Any other engine's copy is in the sandbox's /tmp, which has a limit and ends with it.
+        mounts = [sandbox.Mount(folder / HOME / CACHE, scratch / CACHE, writable=True)] if spec.trusted else []
+        if (seed := folder / SEED).exists():
+            mounts.append(sandbox.Mount(seed, Path("/run", SEED)))
+            command = preludes.unpacking(command, mounts[-1].inside if spec.sandboxed else seed, scratch / CACHE)
         if spec.sandboxed:
-            command = sandbox.sandboxed(command, outside, memory_bytes, settings.max_threads, gpus=gpus)
-        own = self._server.environment(settings, None if gpus else seen.run / CACHE)
+            command = sandbox.sandboxed(command, outside, memory_bytes, settings.max_threads, gpus=gpus, more=mounts)
+        own = self._server.environment(settings, scratch / CACHE, on_gpus=bool(gpus))
         return keeper.Orders(
             ledger=self._ledger.location,
             command=tuple(command),
-            environment=sandbox.variables(seen, scratch, gpus) | own,
+            environment=sandbox.variables(seen, scratch, gpus) | own | settings.environment,
             memory_bytes=memory_bytes,
             max_threads=settings.max_threads,
         )
 
     def _end(self, lease: Lease) -> None:
+        if (engine := self._engine(lease, 0)).is_ready and (engine.folder / KEEP_AS).is_symlink():
+            engine.freeze()
+            _keep_cache(engine.folder)
         if process := processes.find(lease.keeper):
             with suppress(psutil.NoSuchProcess):
                 process.terminate()
@@ -126,6 +146,22 @@ class LocalLauncher(Launcher):
         for folder in folders:
             if folder.name not in held:
                 _remove(folder)
+
+
+def _archive(host: HostFiles, spec: EngineSpec) -> Path:
+    return host.vllm_cache / f"{spec.model_key}.tar"
+
+
+def _keep_cache(folder: Path) -> None:
+    """Saves a frozen engine's cache if it has grown. Its times are kept, since a build tool compares them."""
+    archive, cache = (folder / KEEP_AS).readlink(), folder / HOME / CACHE
+    try:
+        saved = archive.stat().st_mtime if archive.exists() else 0
+        if any(file.is_file() and file.stat().st_mtime >= saved for file in cache.rglob("*")):
+            with replacing(archive) as draft:
+                processes.run_tool("Saving the cache", ["tar", "--format=posix", "-cf", draft, "-C", cache, "."])
+    except (OSError, PlatformFault) as error:
+        log.warning("What the engine compiled was not kept, so its next start is slower: %s", error)
 
 
 def _remove(folder: Path) -> None:

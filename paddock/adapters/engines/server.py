@@ -7,21 +7,17 @@ from typing import Any, Protocol
 from paddock.domain.engine import Engine as EngineSettings
 from paddock.domain.traffic.request import Chat
 
-MODEL_NAME = "model"
+MODEL_NAME, CACHE = "model", ".cache"
 Listen = Path | tuple[str, int]
 """A Unix socket, or a host and a port."""
 
 
 class Server(Protocol):
-    """`shared_cache` names the files of its cache folder that a trusted engine may leave for later ones."""
-
-    shared_cache: str
-
     def arguments(self, settings: EngineSettings, model: Path, listen: Listen, gpu_share: float | None) -> list[str]:
         """For `python -m`. It serves the model under `MODEL_NAME`."""
 
-    def environment(self, settings: EngineSettings, cpu_cache: Path | None) -> dict[str, str]:
-        """Its own variables. An engine on a CPU has a cache folder, and one on GPUs has none."""
+    def environment(self, settings: EngineSettings, cache: Path, *, on_gpus: bool) -> dict[str, str]:
+        """Its own variables. Whatever it compiles goes under `cache`, which is `CACHE` in its home."""
 
     def greedy_request(self, prompt: Sequence[int] | str, max_tokens: int) -> tuple[str, dict[str, Any]]:
         """The route and body for exactly this many tokens, streamed with their ids, and with no help from a cache."""

@@ -9,7 +9,7 @@ from typing import Self
 from paddock.adapters.files import file_sha256, replacing
 from paddock.domain.errors import PlatformFault
 
-_CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Blob:
 
 def file_chunks(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
-        while chunk := file.read(_CHUNK_BYTES):
+        while chunk := file.read(CHUNK_BYTES):
             yield chunk
 
 

@@ -79,7 +79,9 @@ class Connection:
     def _send(
         self, method: str, url: httpx.URL, authorization: str | None, headers: Mapping[str, str], body: Body | None
     ) -> httpx.Response:
-        is_large = int(headers.get("Content-Length", 0)) > _MAX_DOCUMENT_BYTES
+        # A streamed upload gives no length, and neither does the request that ends it.
+        is_streamed = method in ("PATCH", "PUT") and "Content-Length" not in headers
+        is_large = is_streamed or int(headers.get("Content-Length", 0)) > _MAX_DOCUMENT_BYTES
         trusted, timeout = _origin(url), (_UPLOAD_TIMEOUT if is_large else _TIMEOUT).as_dict()
         for _ in range(_MAX_REDIRECTS + 1):
             sent = {"User-Agent": "paddock", **headers}

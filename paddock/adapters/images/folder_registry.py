@@ -2,19 +2,22 @@
 
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from pydantic import ValidationError
 
 from paddock.adapters.files import write_whole
-from paddock.adapters.images.blobs import Blob, is_intact
-from paddock.adapters.images.documents import MANIFEST, Descriptor
+from paddock.adapters.images.blobs import Blob, file_chunks, is_intact
+from paddock.adapters.images.documents import MANIFEST, Descriptor, ImageManifest
 from paddock.adapters.images.registry import Registry
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.frozen import canonical
 
 _TAG = "org.opencontainers.image.ref.name"
+_LARGEST_MANIFEST = 4 << 20
 
 
 class FolderRegistry(Registry):
@@ -35,6 +38,22 @@ class FolderRegistry(Registry):
             raise PlatformFault(
                 f"Images cannot be written to {self.root}: {error.strerror}. Make it a folder that you may write to."
             ) from None
+
+    def copy_to(self, target: Registry) -> None:
+        """Pushes every image under the same digest. One that has lost its tag gets another."""
+        listed = [(entry["digest"], _tag_of(entry)) for entry in self._listed()]
+        for file in sorted(self.root.glob("blobs/sha256/*")):
+            if file.stat().st_size > _LARGEST_MANIFEST:
+                continue
+            try:
+                manifest = ImageManifest.model_validate_json(data := file.read_bytes())
+            except ValidationError:
+                continue
+            for part in (manifest.config, *manifest.layers):
+                target._push_blob(Blob(part.digest, part.size, partial(file_chunks, self._path(part.digest))))
+            tags = [tag for digest, tag in listed if digest == f"sha256:{file.name}"]
+            for tag in tags or [f"untagged-{file.name}"]:
+                target._store_manifest(Blob.holding(data), tag)
 
     def _is_appended(self, layer: Descriptor, position: int) -> bool:
         # Older homes hold layers with no mark. A base in a folder has one layer, so the others were appended.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from paddock.adapters.files import replacing
-from paddock.adapters.images.blobs import file_chunks
+from paddock.adapters.images.blobs import CHUNK_BYTES, file_chunks
 
 TREE = "opt/vllm"
 """Where the source tree lies in an image."""
@@ -19,7 +19,24 @@ class Symlink:
     target: str
 
 
-Entry = bytes | Path | Symlink | None
+@dataclass(frozen=True)
+class Excerpt:
+    """`head`, and then `size` bytes of a file from `start` on."""
+
+    head: bytes
+    path: Path
+    start: int
+    size: int
+
+    def chunks(self) -> Iterator[bytes]:
+        yield self.head
+        with self.path.open("rb") as file:
+            file.seek(self.start)
+            for done in range(0, self.size, CHUNK_BYTES):
+                yield file.read(min(CHUNK_BYTES, self.size - done))
+
+
+Entry = bytes | Path | Excerpt | Symlink | None
 """A file's content, where to read it, a link, or None to delete the file."""
 
 
@@ -52,6 +69,8 @@ def _members(files: Mapping[PurePosixPath, Entry]) -> Iterator[bytes]:
             info.type, info.linkname = tarfile.SYMTYPE, entry.target
         elif isinstance(entry, Path):
             info.size, content = entry.stat().st_size, file_chunks(entry)
+        elif isinstance(entry, Excerpt):
+            info.size, content = len(entry.head) + entry.size, entry.chunks()
         elif entry:
             info.size, content = len(entry), [entry]
         yield info.tobuf(tarfile.GNU_FORMAT, "utf-8")

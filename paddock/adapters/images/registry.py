@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from paddock.adapters.images.blobs import Blob, file_chunks
 from paddock.adapters.images.documents import CONFIG, LAYER, Descriptor, ImageManifest
 from paddock.adapters.images.layers import TREE, layer_chunks, unpack_layer
+from paddock.adapters.images.weight_layers import in_small_shards
 from paddock.domain.errors import PlatformFault
 from paddock.domain.frozen import canonical
 
@@ -52,9 +53,11 @@ class Registry(ABC):
         files = {name: path for name, path in files.items() if not name.startswith(".cache/")}
         if not files:
             raise PlatformFault(f"{root} holds no file to push as {tag}. Remove it, so that it is fetched again.")
-        layers = [
-            self._push_layer(partial(layer_chunks, {name: files[name]}, ""), {_TITLE: name}) for name in sorted(files)
-        ]
+        layers = []
+        for name, entry in sorted(in_small_shards(files).items()):
+            chunks = partial(layer_chunks, {name: entry}, "")
+            blob = self._push_large(chunks) if name.endswith(".safetensors") else self._push_blob(Blob.of(chunks))
+            layers.append(Descriptor.of(blob, LAYER, {_TITLE: name}))
         return self._push_image(_config({}, layers), layers, tag)
 
     def verify(self, digest: str) -> list[Path]:
@@ -104,6 +107,10 @@ class Registry(ABC):
         if not self._has(blob.digest, blob.size):
             self._store(blob)
         return blob
+
+    def _push_large(self, chunks: Callable[[], Iterable[bytes]]) -> Blob:
+        """As `_push_blob`. A registry that can take content before its digest reads it only once."""
+        return self._push_blob(Blob.of(chunks))
 
     def _push_manifest(self, manifest: ImageManifest, tag: str) -> str:
         if not re.fullmatch(r"\w[\w.-]{0,127}", tag, re.ASCII):

@@ -1,5 +1,6 @@
 """The registry of a cluster: one repository of any OCI registry."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from paddock.adapters.images.bases import read_base
@@ -53,6 +54,9 @@ class RemoteRegistry(Registry):
 
     def _store(self, blob: Blob) -> None:
         self._repository.upload(blob, "the file being pushed")
+
+    def _push_large(self, chunks: Callable[[], Iterable[bytes]]) -> Blob:
+        return self._repository.stream(chunks)
 
     def _store_manifest(self, manifest: Blob, tag: str) -> None:
         self._repository.put_manifest(manifest, tag)

@@ -1,5 +1,6 @@
 """One repository of a registry, spoken to as the OCI distribution specification says."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -7,7 +8,7 @@ from functools import partial
 import httpx
 
 from paddock.adapters.images.blobs import Blob
-from paddock.adapters.images.connection import Connection, Scopes
+from paddock.adapters.images.connection import Body, Connection, Scopes
 from paddock.adapters.images.documents import INDEX, MANIFEST, Descriptor
 from paddock.adapters.images.retries import patiently
 from paddock.domain.errors import PlatformFault
@@ -71,6 +72,30 @@ class Repository:
                 self._put(_with_digest(session, blob.digest), checked, "application/octet-stream", scopes)
 
         patiently(attempt)
+
+    def stream(self, chunks: Body) -> Blob:
+        """Uploads content whose digest is worked out on the way, as `docker push` does."""
+        hashed, size = hashlib.sha256(), 0
+
+        def body() -> Iterator[bytes]:
+            nonlocal hashed, size
+            hashed, size = hashlib.sha256(), 0
+            for chunk in filter(None, chunks()):
+                hashed.update(chunk)
+                size += len(chunk)
+                yield chunk
+
+        def attempt() -> Blob:
+            session, headers = self._open_session(self._push, {}), {"Content-Type": "application/octet-stream"}
+            assert session
+            # ECR answers 201, where the specification has 202.
+            with self._connection.request("PATCH", session, self._push, (201, 202, 204), headers, body) as response:
+                session = response.url.join(response.headers.get("Location", ""))
+            blob = Blob(f"sha256:{hashed.hexdigest()}", size, chunks)
+            with self._connection.request("PUT", _with_digest(session, blob.digest), self._push, (201,)):
+                return blob
+
+        return patiently(attempt)
 
     def try_pushing(self) -> None:
         """Checks the right to push. An upload is a last resort: docker-registry keeps a file of each cancelled one."""

@@ -1,13 +1,16 @@
 """How vLLM is started, and how it is asked for a timed reply."""
 
+import re
 import secrets
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from paddock.adapters.engines.server import MODEL_NAME, Listen, Server
 from paddock.domain.arena.submission import MAX_STOPPING_WORDS
 from paddock.domain.engine import Engine as EngineSettings
+from paddock.domain.memory import Demand, MemoryPlan
 from paddock.domain.traffic.request import Chat
 
 # Where a campaign's draft model lies in its model's folder. A flag can name it as {draft}.
@@ -17,31 +20,32 @@ VLLM_ENVIRONMENT = {
     "VLLM_MAX_STOP_STRINGS": str(MAX_STOPPING_WORDS),
     "VLLM_HOST_IP": "127.0.0.1",
 }
+_CACHES = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor", "CUDA_CACHE_PATH": "cuda"}
+# A compiled graph is found by the model's source and settings, so it would hide a change to the compiler.
+COMPILER = "vllm/compilation/"
 
 
 class Vllm(Server):
-    # Its notes on model classes, which take seconds to work out.
-    shared_cache = "modelinfos/*.json"
-
     def arguments(self, settings: EngineSettings, model: Path, listen: Listen, gpu_share: float | None) -> list[str]:
         flags = [flag.replace("{draft}", str(model / DRAFT)) for flag in settings.flags]
         command = ["vllm.entrypoints.cli.main", "serve", str(model), *flags, "--served-model-name", MODEL_NAME]
         # A model's own generation settings may hold a repetition penalty, and then no reply would be greedy.
         command += ["--max-model-len", str(settings.max_model_len), "--generation-config", "vllm"]
         command += ["--tensor-parallel-size", str(settings.gpus)] if settings.gpus > 1 else []
+        command += ["--trust-remote-code"] if settings.remote_code else []
         command += ["--gpu-memory-utilization", f"{gpu_share:.3f}"] if gpu_share else []
         if isinstance(listen, Path):
             return [*command, "--uds", str(listen)]
         return [*command, "--host", listen[0], "--port", str(listen[1])]
 
-    def environment(self, settings: EngineSettings, cpu_cache: Path | None) -> dict[str, str]:
+    def environment(self, settings: EngineSettings, cache: Path, *, on_gpus: bool) -> dict[str, str]:
         # Even with --enforce-eager, vLLM would stop for many seconds to compile its sampling and logprob functions.
         anywhere = {**VLLM_ENVIRONMENT, "TORCH_COMPILE_DISABLE": str(int("--enforce-eager" in settings.flags))}
-        if cpu_cache is None:
-            # Its cache then stays in the scratch folder, since compiled graphs would pass the limit on output.
+        # vLLM and FlashInfer look there by themselves.
+        anywhere |= {name: str(cache / folder) for name, folder in _CACHES.items()}
+        if on_gpus:
             return anywhere
         return anywhere | {
-            "VLLM_CACHE_ROOT": str(cpu_cache),
             "VLLM_CPU_KVCACHE_SPACE": str(settings.kv_cache_gib),
             # The model then runs in the scheduler's process, which saves one of the slow imports at each start.
             "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
@@ -87,9 +91,49 @@ def reporting_cached_tokens(settings: EngineSettings) -> EngineSettings:
     return settings.but(flags=(*settings.flags, "--enable-prompt-tokens-details"))
 
 
-def sets_gpu_share(settings: EngineSettings) -> bool:
-    return any(flag.replace("_", "-").startswith("--gpu-memory-utilization") for flag in settings.flags)
+def compiles(settings: EngineSettings, *, on_gpus: bool) -> bool:
+    """Whether first requests are slow. On a GPU, even an eager engine compiles Triton's and FlashInfer's kernels."""
+    return on_gpus or "--enforce-eager" not in settings.flags
+
+
+def gpu_share_of(settings: EngineSettings) -> float | None:
+    return _number(settings, "--gpu-memory-utilization")
+
+
+def demand_of(settings: EngineSettings, concurrency: int) -> Demand:
+    """What these flags ask of memory. Unless it is told otherwise, vLLM loads float32 weights in 16 bits."""
+    float_bytes = 4 if _value(settings, "--dtype") in ("float", "float32") else 2
+    return Demand(
+        context=settings.max_model_len,
+        concurrency=concurrency,
+        float_bytes=float_bytes,
+        kv_bytes=1 if (_value(settings, "--kv-cache-dtype") or "").startswith("fp8") else float_bytes,
+        max_sequences=int(_number(settings, "--max-num-seqs") or 0) or None,
+        step_tokens=int(_number(settings, "--max-num-batched-tokens") or 0) or None,
+        cache_gib=settings.kv_cache_gib,
+        offloaded_gib=_number(settings, "--cpu-offload-gb") or 0,
+        quantized_on_load=bool(_value(settings, "--quantization") or _value(settings, "-q")),
+    )
+
+
+def as_planned(settings: EngineSettings, plan: MemoryPlan) -> EngineSettings:
+    """With the plan's limit on sequences, unless the operator has set one."""
+    if plan.max_sequences is None or _value(settings, "--max-num-seqs"):
+        return settings
+    return settings.but(flags=(*settings.flags, "--max-num-seqs", str(plan.max_sequences)))
 
 
 def as_classifier(settings: EngineSettings) -> EngineSettings:
     return settings.but(flags=(*settings.flags, "--runner", "pooling"))
+
+
+def _value(settings: EngineSettings, name: str) -> str | None:
+    """A flag's last value, which is the one that counts."""
+    words = [word for flag in settings.flags for word in (flag.split("=", 1) if flag.startswith("-") else [flag])]
+    return next((value for flag, value in reversed(list(pairwise(words))) if flag.replace("_", "-") == name), None)
+
+
+def _number(settings: EngineSettings, name: str) -> float | None:
+    """vLLM reads 8k as 8,000 and 8K as 8,192. What is no number is left for it to refuse."""
+    found = re.fullmatch(r"(\d{0,9}\.?\d{1,9})([kK]?)", _value(settings, name) or "")
+    return float(found[1]) * {"": 1, "k": 1000, "K": 1024}[found[2]] if found else None

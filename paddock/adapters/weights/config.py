@@ -25,15 +25,18 @@ class Config:
         # A multimodal model keeps its language model's settings apart.
         self._text = self.values | table(self.values, "llm_config") | table(self.values, "text_config")
 
-    def architecture(self, supported: Architectures) -> tuple[str, Kind]:
+    def architecture(self, supported: Architectures, *, remote_code: bool = False) -> tuple[str, Kind]:
         model, names = self._origin.name, self.values.get("architectures")
         if not (isinstance(names, list) and names and isinstance(names[0], str)):
             raise Refused(f'{self._origin.what(CONFIG)} names no architecture. Add one under "architectures".')
         name, kind = printable(names[0][:100]), supported.kind(names[0])
-        if self.values.get("auto_map") and name not in supported.self_contained:
+        if self.values.get("auto_map") and remote_code:
+            # vLLM hands an architecture that it lacks to Transformers, which loads the model's own.
+            kind = kind or ("classify" if name.endswith("ForSequenceClassification") else "generate")
+        elif self.values.get("auto_map") and name not in supported.self_contained:
             raise Refused(
                 f"{model} needs remote code for its architecture {name} (auto_map in {CONFIG}), and a model's own "
-                "code is never run. Submit a version that Transformers loads by itself."
+                "code is not run. Submit a version that Transformers loads by itself, or ask the operator to allow it."
             )
         if kind is None or self.values.get("is_encoder_decoder"):
             near = get_close_matches(name, (supported.generate | supported.classify) - {name}, n=1, cutoff=0.95)
@@ -51,36 +54,66 @@ class Config:
 
     @property
     def max_positions(self) -> int | None:
-        limit = self._number("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "model_max_length")
+        limit = self.number("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "model_max_length")
         if limit and self.values.get("model_type") in ("roberta", "xlm-roberta", "camembert"):
             # Their positions start after the padding token's id.
-            return limit - (self._number("pad_token_id") or 1) - 1
+            return limit - (self.number("pad_token_id") or 1) - 1
         return limit or None
 
     @property
-    def kv_bytes_per_token(self) -> int:
-        layers = self._number("num_hidden_layers", "n_layer", "n_layers", "num_layers")
-        if isinstance(kinds := self._text.get("layer_types"), list):
-            layers -= sum(kind in ("linear_attention", "mamba", "conv") for kind in kinds)
-        if latent := self._number("kv_lora_rank"):
-            return max(layers, 0) * (latent + self._number("qk_rope_head_dim")) * _FLOAT32_BYTES
-        heads = self._number("num_attention_heads", "n_head", "n_heads", "num_heads")
-        if not heads:
-            return 0
+    def heads(self) -> int:
+        return self.number("num_attention_heads", "n_head", "n_heads", "num_heads")
+
+    @property
+    def kv_heads(self) -> int:
         shares_one = self._text.get("multi_query") and not self._text.get("new_decoder_architecture")
-        kv_heads = 1 if shares_one else self._number("num_key_value_heads", "num_kv_heads", "n_head_kv") or heads
-        head_size = self._number("head_dim") or self._number("hidden_size", "n_embd", "d_model", "n_embed") // heads
-        return 2 * max(layers, 0) * kv_heads * head_size * _FLOAT32_BYTES
+        if shares_one or self.number("kv_lora_rank"):
+            return 1
+        return self.number("num_key_value_heads", "num_kv_heads", "n_head_kv") or self.heads
+
+    @property
+    def kv_layers(self) -> int:
+        return max(self._layers - self._layers_of("linear_attention", "mamba", "conv"), 0)
+
+    @property
+    def kv_width(self) -> int:
+        """The elements that one layer caches for a token."""
+        if latent := self.number("kv_lora_rank"):
+            return latent + self.number("qk_rope_head_dim")
+        if not self.heads:
+            return 0
+        hidden = self.number("hidden_size", "n_embd", "d_model", "n_embed")
+        return 2 * self.kv_heads * (self.number("head_dim") or hidden // self.heads)
+
+    @property
+    def kv_bytes_per_token(self) -> int:
+        return self.kv_layers * self.kv_width * _FLOAT32_BYTES
+
+    @property
+    def sliding_layers(self) -> int:
+        if not self.number("sliding_window"):
+            return 0
+        if "layer_types" not in self._text and self._text.get("model_type") == "gemma3_text":
+            return self._layers - self._layers // (self.number("sliding_window_pattern") or 6)
+        return self._layers_of("sliding_attention")
+
+    @property
+    def _layers(self) -> int:
+        return self.number("num_hidden_layers", "n_layer", "n_layers", "num_layers")
+
+    def _layers_of(self, *kinds: str) -> int:
+        listed = self._text.get("layer_types")
+        return sum(kind in kinds for kind in listed) if isinstance(listed, list) else 0
 
     @property
     def labels(self) -> tuple[str, ...]:
         names = table(self.values, "id2label")
-        count = len(names) or self._number("num_labels") or 2
+        count = len(names) or self.number("num_labels") or 2
         if count > _MOST_LABELS or (names and names.keys() != {str(number) for number in range(count)}):
             raise Refused(f"{self._origin.what(CONFIG)} must number at most {_MOST_LABELS:,} labels, from 0 up.")
         return tuple(printable(str(names.get(str(number), f"LABEL_{number}"))) for number in range(count))
 
-    def _number(self, *spellings: str) -> int:
+    def number(self, *spellings: str) -> int:
         """The positive whole number under the first of these keys that has one, or 0."""
         for key in spellings:
             if type(value := self._text.get(key)) is int and 0 < value < 2**31:

@@ -25,10 +25,8 @@ class HubOrigin(Origin):
         self._verified: set[str] = set()
 
     def first_bytes(self, file: str, count: int) -> bytes:
-        if not self._is_at_hand(file):
-            return self._hub.first_bytes(self._files[file], count)
-        with self._blob(file).open("rb") as opened:
-            return opened.read(count)
+        """They come from the hub, since a copy at hand would have to be read whole to be believed."""
+        return self._hub.first_bytes(self._files[file], count)
 
     def path(self, file: str) -> Path:
         blob = self._blob(file)
@@ -38,11 +36,9 @@ class HubOrigin(Origin):
                 self._download(file)
         return blob
 
-    def store(self, file: str, objects: ObjectStore) -> str:
-        blob = self.path(file)
-        key = self._files[file].sha256 or file_sha256(blob)
-        objects.adopt(blob, key)
-        return key
+    def key(self, file: str) -> str:
+        """A file's SHA-256. The hub knows that of a large one, so it is not downloaded."""
+        return self._files[file].sha256 or file_sha256(self.path(file))
 
     def _blob(self, name: str) -> Path:
         file = self._files[name]

@@ -28,10 +28,6 @@ class Origin(ABC):
     def path(self, file: str) -> Path:
         """The whole file, on this machine."""
 
-    @abstractmethod
-    def store(self, file: str, objects: ObjectStore) -> str:
-        """Puts a file in the object store, and returns its key."""
-
     def what(self, file: str) -> str:
         return f"{printable(file)} of {self.name}"
 

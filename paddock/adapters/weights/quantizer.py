@@ -3,15 +3,16 @@
 import json
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from filelock import FileLock
 
+from paddock.adapters.engines.gpus import Gpu
 from paddock.adapters.files import file_sha256, place, write_whole
-from paddock.adapters.objects import ObjectStore
 from paddock.adapters.vllm.build.runtime import Runtime
 from paddock.adapters.weights.config import CONFIG, Config
+from paddock.adapters.weights.footprint import read_footprint
 from paddock.adapters.weights.origin import FolderOrigin
 from paddock.adapters.weights.quantizer_process import method_digest, run_quantizer
 from paddock.adapters.weights.recipe import choose_recipe
@@ -28,7 +29,9 @@ log = logging.getLogger("paddock")
 _SCHEME = "w4a16"
 
 
-def quantize(store: WeightStore, runtime: Runtime, checkpoint: Checkpoint, *, sandboxed: bool) -> Checkpoint:
+def quantize(
+    store: WeightStore, runtime: Runtime, checkpoint: Checkpoint, *, sandboxed: bool, gpus: Sequence[Gpu] = ()
+) -> Checkpoint:
     """The checkpoint in W4A16, or unchanged if it is quantised already. `runtime` must be installed."""
     if checkpoint.quantization:
         return checkpoint
@@ -38,18 +41,24 @@ def quantize(store: WeightStore, runtime: Runtime, checkpoint: Checkpoint, *, sa
 
     def make(work: Path) -> list[Path]:
         log.info("Quantising %s to W4A16, in groups of %d", checkpoint.repo, recipe.group_size)
-        return _checked(run_quantizer(store.cache, runtime, model, work, recipe, sandboxed=sandboxed), checkpoint)
+        output = run_quantizer(store.cache, runtime, model, work, recipe, sandboxed=sandboxed, gpus=gpus)
+        return _checked(output, checkpoint)
 
     folder = store.cache / "quantized" / sha256(f"{checkpoint.digest} {method_digest()} {recipe}".encode())
-    files = {file: key for file, key in checkpoint.files.items() if file not in shards.files}
-    files |= _remembered(folder, make, store.objects)
-    size = sum(store.objects.verified_path(key).stat().st_size for key in files.values())
+    made = _remembered(folder, make)
+    paths = {file: model / file for file in checkpoint.files if file not in shards.files}
+    files = {file: checkpoint.files[file] for file in paths} | made
+    paths |= {file: folder / key for file, key in made.items()}
+    size = sum(path.stat().st_size for path in paths.values())
     changes = {"files": files, "digest": digest_of(files), "size_bytes": size, "quantization": _SCHEME}
-    return checkpoint.model_copy(update=changes)
+    packed, caches = recipe.applied_to(shards.tensors), checkpoint.in_memory.kv_layers > 0
+    footprint = read_footprint(Config(FolderOrigin(model)), packed, checkpoint.kind, caches=caches)
+    store.keep(quantized := checkpoint.but(**changes, footprint=footprint), paths.__getitem__)
+    return quantized
 
 
-def _remembered(folder: Path, make: Callable[[Path], list[Path]], objects: ObjectStore) -> dict[str, str]:
-    """Stores the files that `make` wrote, and calls it only if the cache has no intact copy of them."""
+def _remembered(folder: Path, make: Callable[[Path], list[Path]]) -> dict[str, str]:
+    """The keys of the files that `make` wrote. It is called only if the cache has no intact copy of them."""
     folder.mkdir(parents=True, exist_ok=True)
     listing, work = folder / "files.json", folder / "work"
     with FileLock(folder / "lock"):
@@ -65,8 +74,6 @@ def _remembered(folder: Path, make: Callable[[Path], list[Path]], objects: Objec
             finally:
                 shutil.rmtree(work, ignore_errors=True)
             write_whole(listing, json.dumps(files).encode())
-    for key in files.values():
-        objects.adopt(folder / key, key)
     return files
 
 

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import psutil
 
 from paddock.adapters.cache import once
 from paddock.adapters.engines import sandbox
+from paddock.adapters.engines.gpus import Gpu
 from paddock.adapters.processes import run_tool
 from paddock.adapters.vllm.build.runtime import Runtime
 from paddock.adapters.weights.recipe import Recipe
@@ -28,7 +30,9 @@ def method_digest() -> str:
     return sha256(b"".join(file.read_bytes() for file in (_REQUIREMENTS, _SCRIPT)))[:16]
 
 
-def run_quantizer(cache: Path, runtime: Runtime, model: Path, work: Path, recipe: Recipe, *, sandboxed: bool) -> Path:
+def run_quantizer(
+    cache: Path, runtime: Runtime, model: Path, work: Path, recipe: Recipe, *, sandboxed: bool, gpus: Sequence[Gpu] = ()
+) -> Path:
     """Quantises a model, and returns the output folder, which is within `work`."""
     outside = sandbox.Folders(tree=_packages(cache, runtime), runtime=runtime.folder, model=model, run=work)
     seen = sandbox.INSIDE if sandboxed else outside
@@ -41,8 +45,8 @@ def run_quantizer(cache: Path, runtime: Runtime, model: Path, work: Path, recipe
         # A mapped shard counts as data, though it takes no memory.
         memory = psutil.virtual_memory().total + 2 * size
         # An engine writes only small files. Here one shard can be as large as the model.
-        command = sandbox.sandboxed(command, outside, memory, _MOST_THREADS, sandbox.LARGEST_FILE + size)
-    variables = sandbox.variables(seen, scratch=seen.run)
+        command = sandbox.sandboxed(command, outside, memory, _MOST_THREADS, sandbox.LARGEST_FILE + size, gpus)
+    variables = sandbox.variables(seen, seen.run, gpus)
     run_tool("Quantising", ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), *command])
     return work / "output"
 

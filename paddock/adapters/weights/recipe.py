@@ -19,6 +19,16 @@ class Recipe:
     group_size: int
     ignore: tuple[str, ...]
 
+    def applied_to(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The tensors that the quantiser will write."""
+        written, ignored = dict(tensors), set(self.ignore)
+        for name, tensor in tensors.items():
+            if name.endswith(".weight") and len(tensor.shape) == 2 and name.removesuffix(".weight") not in ignored:
+                rows, width = written.pop(name).shape
+                written[f"{name}_packed"] = Tensor("I32", (rows, width // 8))
+                written[f"{name}_scale"] = Tensor(tensor.dtype, (rows, width // self.group_size))
+        return written
+
 
 def choose_recipe(model: str, architecture: str, tensors: Mapping[str, Tensor]) -> Recipe:
     def refuse(cause: str) -> Refused:

@@ -23,9 +23,11 @@ class Shards:
     tensors: dict[str, Tensor]
 
 
-def read_shards(origin: Origin) -> Shards:
-    index = _index(origin)
-    files = sorted(set(index.values())) or _without_index(origin)
+def read_shards(origin: Origin, *, mistral_format: bool = False) -> Shards:
+    """With `mistral_format`, a repository that has only Mistral's consolidated files is read too."""
+    index, every = _index(origin), sorted(filter(_NAME.fullmatch, origin.sizes))
+    consolidated = every if mistral_format and all(file.startswith("consolidated") for file in every) else []
+    files = sorted(set(index.values())) or consolidated or _without_index(origin)
     if missing := [file for file in files if file not in origin.sizes]:
         raise Refused(f"{origin.name} lacks {len(missing)} of its {len(files)} shards, such as {missing[0]}.")
     tensors: dict[str, Tensor] = {}

@@ -1,22 +1,29 @@
 """Submitted models, checked before their tensors are transferred, and kept by content."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 
 from paddock.adapters.cache import once
-from paddock.adapters.files import place
-from paddock.adapters.hub import Hub
+from paddock.adapters.files import place, write_whole
+from paddock.adapters.hub import CODE, Hub
+from paddock.adapters.images.registry import Registry
+from paddock.adapters.images.weight_layers import weights_tag
 from paddock.adapters.objects import ObjectStore
 from paddock.adapters.weights.architectures import Architectures
 from paddock.adapters.weights.config import CONFIG, Config
+from paddock.adapters.weights.footprint import read_footprint
 from paddock.adapters.weights.hub_origin import HubOrigin
 from paddock.adapters.weights.origin import FolderOrigin, Origin
+from paddock.adapters.weights.recipe import choose_recipe
 from paddock.adapters.weights.scheme import SCHEME_FILES, read_scheme
 from paddock.adapters.weights.shards import read_shards
 from paddock.adapters.weights.tokenizer import TOKENIZER_FILES, read_tokenizer
 from paddock.domain.arena.checkpoint import Checkpoint, digest_of
-from paddock.domain.arena.tensors import count_parameters
+from paddock.domain.arena.tensors import Tensor, count_parameters
 from paddock.domain.errors import Refused
+from paddock.domain.memory import Footprint
 
 _SETTINGS_FILES = {
     *(CONFIG, "generation_config.json", *SCHEME_FILES, *TOKENIZER_FILES),
@@ -34,64 +41,137 @@ class Fetched:
     """Of whole files downloaded from the hub, or copied from the folder."""
 
 
+@dataclass(frozen=True)
+class Survey:
+    """A model that was checked, and not yet transferred. Its checkpoint has no hashes."""
+
+    checkpoint: Checkpoint
+    origin: FolderOrigin | HubOrigin
+    config: Config
+    tensors: dict[str, Tensor]
+
+    def quantized(self) -> Checkpoint:
+        """The checkpoint with the footprint that it will have in W4A16."""
+        if (found := self.checkpoint).quantization:
+            return found
+        packed = choose_recipe(found.repo, found.architecture, self.tensors).applied_to(self.tensors)
+        caches = found.in_memory.kv_layers > 0
+        return found.but(footprint=read_footprint(self.config, packed, found.kind, caches=caches))
+
+
 class WeightStore:
-    def __init__(self, cache: Path, objects: ObjectStore, *, endpoint: str | None = None) -> None:
-        """`endpoint` names another hub than the one in the client's own settings."""
+    def __init__(
+        self, cache: Path, objects: ObjectStore, *, endpoint: str | None = None, images: Registry | None = None
+    ) -> None:
+        """`endpoint` names another hub than the one in the client's own settings.
+
+        With `images`, tensors are kept there and not in `objects`, since that is where a cluster's nodes get them.
+        """
+        self._images = images
         self.cache = cache / "weights"
         self.objects = objects
         self._hub = Hub(cache, endpoint)
 
-    def fetch(self, repo: str, revision: str, *, architectures: Architectures, max_parameters: int) -> Fetched:
+    def fetch(
+        self, repo: str, revision: str, *, architectures: Architectures, max_parameters: int | None = None
+    ) -> Fetched:
         """Checks and stores a model. `repo` is a name on the hub, or the absolute path of a folder."""
+        return self.store(self.survey(repo, revision, architectures, max_parameters))
+
+    def survey(
+        self,
+        repo: str,
+        revision: str,
+        architectures: Architectures,
+        max_parameters: int | None = None,
+        with_code: Collection[str] = (),
+    ) -> Survey:
+        """Checks a model from its settings and its tensors' headers. Each REPO@COMMIT in `with_code` keeps its code."""
         commit = None if Path(repo).is_absolute() else self._hub.pin(repo, revision)
-        origin: Origin = (
-            HubOrigin(self._hub, repo, commit, self.cache / "downloads", self.objects)
-            if commit
-            else FolderOrigin(Path(repo))
-        )
-        config = Config(origin)
-        architecture, kind = config.architecture(architectures)
+        origin = self._on_the_hub(repo, commit) if commit else FolderOrigin(Path(repo))
+        config, remote_code = Config(origin), f"{repo}@{commit}" in with_code
+        architecture, kind = config.architecture(architectures, remote_code=remote_code)
         labels = config.labels if kind == "classify" else ()
         scheme, shards = read_scheme(origin, config), read_shards(origin)
         num_parameters = count_parameters(shards.tensors, tied=config.tied, packings=scheme.packings)
-        _check_fit(origin, num_parameters, sum(origin.sizes[file] for file in shards.files), max_parameters)
-        tokenizer = read_tokenizer(origin)
-        settings = sorted(_SETTINGS_FILES & origin.sizes.keys())
+        if max_parameters is not None:
+            _check_size(origin, num_parameters, sum(origin.sizes[file] for file in shards.files), max_parameters)
+        tokenizer = read_tokenizer(origin, remote_code=remote_code)
+        code = {file for file in origin.sizes if remote_code and any(fnmatch(file, pattern) for pattern in CODE)}
+        settings = sorted(_SETTINGS_FILES & origin.sizes.keys() | code)
         for file in settings:
             origin.check_small(file)
-
-        files = {file: origin.store(file, self.objects) for file in (*settings, *shards.files)}
+        caches = architecture not in architectures.encoders
         checkpoint = Checkpoint(
             repo=repo,
-            revision=commit or digest_of(files),
-            digest=digest_of(files),
-            files=files,
-            size_bytes=sum(origin.sizes[file] for file in files),
+            revision=commit or "",
+            digest="",
+            files=dict.fromkeys((*settings, *shards.files), ""),
+            size_bytes=sum(origin.sizes[file] for file in (*settings, *shards.files)),
             architecture=architecture,
             kind=kind,
             num_parameters=num_parameters,
             max_positions=config.max_positions,
-            kv_bytes_per_token=0 if architecture in architectures.encoders else config.kv_bytes_per_token,
+            kv_bytes_per_token=config.kv_bytes_per_token if caches else 0,
             labels=labels,
             quantization=scheme.name,
             has_chat_template=tokenizer.has_chat_template,
             special_tokens=tokenizer.special_tokens,
+            footprint=read_footprint(config, shards.tensors, kind, caches=caches),
         )
+        return Survey(checkpoint, origin, config, shards.tensors)
+
+    def store(self, survey: Survey, *, for_good: bool = True) -> Fetched:
+        """Unless it is `for_good`, a hub's model gets only its folder in the cache."""
+        origin, found = survey.origin, survey.checkpoint
+        if isinstance(origin, FolderOrigin):
+            files = {file: origin.store(file, self.objects) for file in found.files}
+            checkpoint = found.but(revision=digest_of(files), digest=digest_of(files), files=files)
+        else:
+            files = {file: origin.key(file) for file in found.files}
+            checkpoint = found.but(digest=digest_of(files), files=files)
+            (self.keep if for_good else self._linked)(checkpoint, origin.path)
         return Fetched(checkpoint, origin.transferred_bytes)
+
+    def keep(self, checkpoint: Checkpoint, path_of: Callable[[str], Path]) -> None:
+        """Stores a checkpoint. `path_of` gives a file that has just matched its key, so none is hashed again."""
+        for file, key in checkpoint.files.items():
+            if not (self._images and file.endswith(".safetensors")):
+                self.objects.adopt(path_of(file), key)
+        if self._images:
+            self._images.push_files(lambda: self._linked(checkpoint, path_of), weights_tag(checkpoint.digest))
+        else:
+            self._linked(checkpoint, path_of)
+
+    def footprint(self, repo: str, commit: str) -> Footprint:
+        """The footprint of a campaign's model, which the cache keeps."""
+        file = self.cache / "footprints" / f"{repo.replace('/', '--')}-{commit}.json"
+
+        def read() -> None:
+            config = Config(origin := self._on_the_hub(repo, commit))
+            write_whole(file, read_footprint(config, read_shards(origin, mistral_format=True).tensors).canonical())
+
+        return Footprint.model_validate_json(once(file, read).read_bytes())
 
     def folder(self, checkpoint: Checkpoint) -> Path:
         """A folder of the checkpoint's files, never to be written to. Symbolic links would break in a sandbox."""
+        return self._linked(checkpoint, lambda file: self.objects.verified_path(checkpoint.files[file]))
+
+    def _linked(self, checkpoint: Checkpoint, path_of: Callable[[str], Path]) -> Path:
         folder = self.cache / "folders" / checkpoint.digest
 
         def fill() -> None:
             # File by file, so that a running engine's mount stays valid.
-            for file, key in checkpoint.files.items():
-                place(self.objects.verified_path(key), folder / file)
+            for file in checkpoint.files:
+                place(path_of(file), folder / file)
 
-        return once(folder, fill)
+        return once(folder, fill, hashes=checkpoint.files)
+
+    def _on_the_hub(self, repo: str, commit: str) -> HubOrigin:
+        return HubOrigin(self._hub, repo, commit, self.cache / "downloads", self.objects)
 
 
-def _check_fit(origin: Origin, num_parameters: int, size_bytes: int, max_parameters: int) -> None:
+def _check_size(origin: Origin, num_parameters: int, size_bytes: int, max_parameters: int) -> None:
     if num_parameters > max_parameters:
         found, limit = f"it has {num_parameters:,} parameters", f"{max_parameters:,}"
     elif size_bytes > (most_bytes := max_parameters * _MOST_BYTES_PER_PARAMETER + _ROOM_FOR_BUFFERS):

@@ -35,15 +35,16 @@ class TokenizerFacts:
     special_tokens: tuple[str, ...]
 
 
-def read_tokenizer(origin: Origin) -> TokenizerFacts:
+def read_tokenizer(origin: Origin, *, remote_code: bool = False) -> TokenizerFacts:
     settings = origin.json("tokenizer_config.json")
     remote = settings.get("auto_map")
-    if isinstance(remote, list) or "AutoTokenizer" in table(settings, "auto_map"):
+    is_own = isinstance(remote, list) or "AutoTokenizer" in table(settings, "auto_map")
+    if is_own and not remote_code:
         raise Refused(
             f"The tokenizer of {origin.name} needs remote code (auto_map in tokenizer_config.json), and a model's own "
-            "code is never run. Save it as a plain tokenizer.json."
+            "code is not run. Save it as a plain tokenizer.json, or ask the operator to allow it."
         )
-    if not any(files <= origin.sizes.keys() for files in _VOCABULARIES):
+    if not is_own and not any(files <= origin.sizes.keys() for files in _VOCABULARIES):
         raise Refused(f"{origin.name} has no tokenizer. Save its tokenizer.json beside the weights.")
     tokens = {*_named(settings), *_named(origin.json("special_tokens_map.json")), *_added(origin, settings)}
     return TokenizerFacts(

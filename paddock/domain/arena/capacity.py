@@ -1,33 +1,31 @@
 """What the arena's engines take of the device. Submissions with the same weights share one engine."""
 
-import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from paddock.domain.arena.checkpoint import Checkpoint
 from paddock.domain.arena.records import Model
 from paddock.domain.errors import Refused
+from paddock.domain.memory import Demand, Devices, MemoryPlan, on_fewest_gpus, plan_memory
 
 SERVING = "arena/"
 ACTIVE = ("pending", "deployed", "inactive")
-GIB = 2**30
-# On a GPU the weights take half of that, and the rest adds to the KV cache.
-BYTES_PER_PARAMETER = 4
-# vLLM and torch themselves, in two processes.
-OVERHEAD_GIB = 1.5
+ON_A_CPU = Demand(context=0, concurrency=2, float_bytes=4, kv_bytes=4)
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The arena's memory and context length. `taken` rounds an engine's GiB up, where it gets whole GPUs."""
+    """The arena's memory and context length, and what is asked of each engine.
+
+    With `whole_gpus`, an engine shares none. `lent_gib` is what an open round has of the memory for now.
+    """
 
     memory_gib: float
     context_tokens: int
-    taken: Callable[[float], float] = float
-
-    @property
-    def max_parameters(self) -> int:
-        return max(0, int((self.memory_gib - OVERHEAD_GIB) * GIB / BYTES_PER_PARAMETER))
+    demand: Demand = ON_A_CPU
+    gpus: Devices | None = None
+    whole_gpus: bool = False
+    lent_gib: float = 0
 
     def context_of(self, checkpoint: Checkpoint) -> int:
         return min(checkpoint.max_positions or self.context_tokens, self.context_tokens)
@@ -36,14 +34,29 @@ class Limits:
         if tokens > (context := self.context_of(checkpoint)) // 2:
             raise Refused(f"max_output_tokens is {tokens}, over half of the model's context of {context}. Lower it.")
 
-    def kv_cache_gib(self, checkpoint: Checkpoint) -> int:
-        """The size of a KV cache that holds two whole contexts."""
-        return math.ceil(2 * self.context_of(checkpoint) * checkpoint.kv_bytes_per_token / GIB)
+    def plan(self, checkpoint: Checkpoint) -> MemoryPlan:
+        model, demand = checkpoint.in_memory, replace(self.demand, context=self.context_of(checkpoint))
+        plan = on_fewest_gpus(model, demand, self.gpus or Devices(self.memory_gib))
+        if self.gpus and not self.whole_gpus:
+            # The engine is given only what was planned for it, which bounds the sequences that it can run.
+            given = plan_memory(model, demand, Devices(plan.gib, self.gpus.gpu_gib, plan.gpus))
+            return plan.but(max_sequences=given.max_sequences)
+        return plan
 
     def memory_of(self, checkpoints: Iterable[Checkpoint]) -> float:
-        distinct = {checkpoint.digest: checkpoint for checkpoint in checkpoints}.values()
-        needs = (c.num_parameters * BYTES_PER_PARAMETER / GIB + self.kv_cache_gib(c) + OVERHEAD_GIB for c in distinct)
-        return sum(map(self.taken, needs))
+        plans = map(self.plan, {checkpoint.digest: checkpoint for checkpoint in checkpoints}.values())
+        return sum(plan.gpus * plan.room_gib if self.whole_gpus else plan.total_gib for plan in plans)
+
+    def never_holds(self, checkpoints: Sequence[Checkpoint]) -> str | None:
+        """Why these engines would not fit even an empty arena."""
+        for checkpoint in checkpoints:
+            if problem := self.plan(checkpoint).problem:
+                return f"{checkpoint.repo} is too large for the device: {problem}. Submit a smaller or quantised model."
+        if (needed := self.memory_of(checkpoints)) > self.memory_gib + 1e-6:
+            return (
+                f"It is too large for the device: it needs {needed:.1f} GiB, and the arena has {self.memory_gib:.1f}."
+            )
+        return None
 
 
 def owner_of(checkpoint: Checkpoint) -> str:
@@ -60,15 +73,14 @@ def holds_room(model: Model) -> bool:
 
 
 def too_large(model: Model, limits: Limits) -> str | None:
-    if (needed := limits.memory_of(model.facts.served)) > limits.memory_gib:
-        return f"It is too large for the device: it needs {needed:.1f} GiB, and the arena has {limits.memory_gib:.1f}."
-    return None
+    return limits.never_holds(model.facts.served)
 
 
 def lack_of_room(model: Model, others: Sequence[Model], limits: Limits) -> str | None:
     taken = [checkpoint for other in others if holds_room(other) for checkpoint in other.facts.served]
     used, total = limits.memory_of(taken), limits.memory_of([*taken, *model.facts.served])
-    if total > max(used, limits.memory_gib):
-        free = max(0.0, limits.memory_gib - used)
-        return f"The device is full: it needs {total - used:.1f} GiB, and {free:.1f} is free. It waits for a teardown."
+    if total > max(used, room := limits.memory_gib - limits.lent_gib) + 1e-6:
+        awaited = "a teardown" if total > limits.memory_gib else "the round that has the GPU"
+        needs = f"it needs {total - used:.1f} GiB, and {max(0.0, room - used):.1f} is free"
+        return f"The device is full: {needs}. It waits for {awaited}."
     return None

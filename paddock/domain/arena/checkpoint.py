@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from paddock.domain.frozen import Frozen, canonical, sha256
+from paddock.domain.memory import Footprint
 
 Kind = Literal["generate", "classify"]
 
@@ -27,6 +28,19 @@ class Checkpoint(Frozen):
     quantization: str | None
     has_chat_template: bool
     special_tokens: tuple[str, ...]
+    footprint: Footprint | None = None
+
+    @property
+    def has_code(self) -> bool:
+        return any(name.endswith(".py") for name in self.files)
+
+    @property
+    def in_memory(self) -> Footprint:
+        """Its footprint. For a checkpoint that was stored without one, it is estimated from the counts."""
+        if self.footprint:
+            return self.footprint
+        floats, packed = (0, self.size_bytes) if self.quantization else (self.num_parameters, 0)
+        return Footprint(floats=floats, packed_bytes=packed, kv_layers=1, kv_width=self.kv_bytes_per_token // 4)
 
 
 def digest_of(files: Mapping[str, str]) -> str:

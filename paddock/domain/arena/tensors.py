@@ -29,7 +29,7 @@ _QUANTIZATION_STATE = re.compile(
     r"|\.((q|k|v|kv|prob|pre_quant)_scale|qzeros|scales|g_idx|SCB)$"
     r"|\.weight\.(absmax|quant_map|nested_absmax|nested_quant_map|quant_state\.\w+)$"
 )
-_INPUT_EMBEDDING = re.compile(r"(^|\.)(embed_tokens|wte|word_embeddings|embed_in|embeddings?|tok_embeddings)\.weight$")
+INPUT_EMBEDDING = re.compile(r"(^|\.)(embed_tokens|wte|word_embeddings|embed_in|embeddings?|tok_embeddings)\.weight$")
 _OUTPUT_EMBEDDING = re.compile(r"(^|\.)(lm_head|embed_out)\.weight$")
 
 
@@ -94,7 +94,7 @@ def count_parameters(tensors: Mapping[str, Tensor], *, tied: bool, packings: tup
         for name, tensor in tensors.items()
         if not _is_buffer(name, tensor) and not (packings and _QUANTIZATION_STATE.search(name))
     }
-    inputs = {tensors[name].shape for name in counts if _INPUT_EMBEDDING.search(name)} if tied else set()
+    inputs = {tensors[name].shape for name in counts if INPUT_EMBEDDING.search(name)} if tied else set()
     copies = {name for name in counts if _OUTPUT_EMBEDDING.search(name) and tensors[name].shape in inputs}
     return sum(count for name, count in counts.items() if name not in copies)
 

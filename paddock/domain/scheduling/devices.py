@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Self
 
 CPU, EVERY_LANE = "cpu", "*"
-# Of a GPU's memory. vLLM itself leaves a tenth alone.
-USABLE, ARENA_PART_OF_ONE = 0.9, 0.4
+# Of a GPU's memory. The rest is for the driver, and for what vLLM does not count.
+USABLE = 0.9
 
 
 @dataclass(frozen=True)
 class Reservation:
-    """A device that is set aside: whole for a round, or `gib` of it for an arena's engine."""
+    """A device that is set aside: whole for a round, or `gib` of one that is shared."""
 
     device: str
     holder: str
@@ -36,7 +36,7 @@ class Layout:
 
     @classmethod
     def of_gpus(cls, memory_gib: Mapping[str, float], arena_gpus: int | None) -> Self:
-        """The layout of one machine's GPUs. With no GPU of its own, the arena has a part of the last one."""
+        """The layout of one machine's GPUs. With no GPU of its own, the arena shares the last one with rounds."""
         names = tuple(memory_gib)
         rounds = len(names) - (len(names) // 2 if arena_gpus is None else arena_gpus)
         arena = {name: memory_gib[name] for name in names[rounds:] or names[-1:]}
@@ -48,13 +48,9 @@ class Layout:
         return cls(slots, {f"gpu-{n}": gpu_memory_gib for n in range(arena_gpus)}, parallel=True, scheduled=True)
 
     @property
-    def arena_part(self) -> float:
-        return USABLE if self.parallel else ARENA_PART_OF_ONE
-
-    @property
-    def round_share(self) -> float | None:
-        """A round's share of a GPU's memory. The arena has the rest, whether it uses that or not."""
-        return USABLE - ARENA_PART_OF_ONE if self.arena and not self.parallel else None
+    def shared_gpu(self) -> str | None:
+        """The GPU whose memory both tracks use."""
+        return next((device for device in self.arena if device in self.contest), None)
 
     def for_round(self, gpus: int, reserved: Collection[Reservation]) -> tuple[str, ...] | None:
         """Free devices for a round, or None while too few are free."""
@@ -63,21 +59,16 @@ class Layout:
         free = tuple(device for device in self.contest if device not in taken)
         return free[:wanted] if len(free) >= wanted else None
 
-    def gpus_for(self, gib: float) -> int:
-        """The number of GPUs for an engine: a power of two, since that must divide a model's attention heads."""
-        count, each = 1, self.arena_part * min(self.arena.values())
-        while count * each < gib:
-            count *= 2
-        return count
+    def free_gib(self, reserved: Collection[Reservation]) -> dict[str, float]:
+        """What is left of each of the arena's GPUs, the emptiest first."""
+        taken = {device: sum(each.gib or 0 for each in reserved if each.device == device) for device in self.arena}
+        free = {device: USABLE * total - taken[device] for device, total in self.arena.items()}
+        return dict(sorted(free.items(), key=lambda item: -item[1]))
 
-    def for_engine(self, gib: float, reserved: Collection[Reservation]) -> tuple[str, ...] | None:
+    def for_engine(self, gib: float, reserved: Collection[Reservation], gpus: int = 1) -> tuple[str, ...] | None:
         """The emptiest GPUs for an engine, so that models are spread over all. None while they have too little room."""
-        free = {device: self.arena_part * total for device, total in self.arena.items()}
-        for each in (each for each in reserved if each.device in free):
-            free[each.device] -= each.gib or 0
-        count = self.gpus_for(gib)
-        roomy = [device for device in sorted(free, key=lambda device: -free[device]) if free[device] >= gib / count]
-        return tuple(roomy[:count]) if len(roomy) >= count else None
+        roomy = [device for device, free in self.free_gib(reserved).items() if free + 1e-6 >= gib / gpus]
+        return tuple(roomy[:gpus]) if len(roomy) >= gpus else None
 
 
 def collides(lane: str, taken: Sequence[str]) -> bool:

@@ -10,7 +10,7 @@ from paddock.domain.arena.figures import stress_figures
 from paddock.domain.arena.records import Model, StressCheck
 from paddock.domain.errors import PlatformFault
 from paddock.services.arena.arenas import conversations, get_arena
-from paddock.services.arena.engines import WillNotStart, limits, not_running, start_engines
+from paddock.services.arena.engines import WillNotStart, limits_for_admission, not_running, start_engines
 from paddock.services.arena.progress import fail, get_model, learn, record, set_status
 from paddock.services.arena.replies import Responder
 from paddock.services.exclusive_use import alone
@@ -65,7 +65,8 @@ def waiting_for_room(platform: Platform) -> list[str]:
 
 
 def _admit(platform: Platform, model: Model) -> Model:
-    room = limits(platform)
+    with platform.ledger.read() as db:
+        room = limits_for_admission(platform, db)
     on_a_cpu = () if platform.layout.arena else model.facts.served
     problems = [*map(cpu_cannot_serve, on_a_cpu), capacity.too_large(model, room)]
     if problem := next(filter(None, problems), None):

@@ -4,27 +4,39 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
 
 from paddock.adapters.engines.engine import Engine
 from paddock.adapters.engines.launcher import EngineSpec, FailedStart
-from paddock.adapters.ledger import models
+from paddock.adapters.ledger import arenas, models, reservations
 from paddock.adapters.load import closed_loop
 from paddock.adapters.locking.device import Device
 from paddock.adapters.vllm.build.builder import BaselineBuild
 from paddock.adapters.vllm.build.profiles import build_of
 from paddock.adapters.vllm.build.source import pinned_baseline
-from paddock.adapters.vllm.server import as_classifier
+from paddock.adapters.vllm.server import as_classifier, as_planned, compiles
 from paddock.domain.arena import capacity
 from paddock.domain.arena.checkpoint import Checkpoint
-from paddock.domain.engine import Engine as EngineSettings
+from paddock.domain.arena.records import Role
 from paddock.domain.errors import Busy, PlatformFault, Refused
+from paddock.domain.memory import MemoryPlan
 from paddock.services.arena.progress import record
 from paddock.services.devices import devices_of_model
 from paddock.services.platform import Platform
+from paddock.services.sites import RESERVED_GPU_GIB
+
+if TYPE_CHECKING:
+    from paddock.adapters.weights.store import Survey
 
 log = logging.getLogger("paddock")
 
 REQUEST_TIMEOUT_S, RESTART_SECONDS = 300, 60
+CONTROL_MODEL = ("HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac")
+CONTROL_GIB = 3
+_ON_DEMAND: tuple[Role, ...] = ("judge", "classifier")
 
 
 class WillNotStart(PlatformFault):
@@ -40,20 +52,47 @@ def limits(platform: Platform) -> capacity.Limits:
     return platform.site.arena_limits(platform.layout, platform.home.settings())
 
 
+def limits_for_admission(platform: Platform, db: sa.Connection) -> capacity.Limits:
+    """As `limits`, less what the arenas' judges and classifiers and an open round take of this machine's GPUs."""
+    room = limits(platform)
+    if room.gpus is None or room.whole_gpus:
+        return room
+    own = [arena.pinned[role] for arena in arenas.every(db) for role in _ON_DEMAND if role in arena.pinned]
+    usable = room.gpus.count * room.gpus.room_gib + RESERVED_GPU_GIB
+    memory = min(room.memory_gib, usable - room.memory_of(own))
+    held = (hold for hold in reservations.every(db) if not hold.holder.startswith(capacity.SERVING))
+    return replace(room, memory_gib=memory, lent_gib=sum(hold.gib or 0 for hold in held))
+
+
 def engine_build(platform: Platform) -> BaselineBuild:
     return build_of(platform.home.cache, pinned_baseline().but(profile=platform.engine_profile))
 
 
-def fetch_checkpoint(platform: Platform, repo: str, revision: str) -> tuple[Checkpoint, int]:
-    """With the bytes that had to be transferred."""
+def survey_model(platform: Platform, repo: str, revision: str) -> "Survey":
     from paddock.adapters.weights.architectures import supported_architectures
 
     try:
-        known, most = supported_architectures(engine_build(platform).source()), limits(platform).max_parameters
+        known = supported_architectures(engine_build(platform).source())
     except Refused as refusal:
         # The engine's source is the operator's, not the submitter's.
         raise PlatformFault(str(refusal)) from None
-    fetched = platform.weights.fetch(repo, revision, architectures=known, max_parameters=most)
+    return platform.weights.survey(repo, revision, known, with_code=platform.home.settings().arena_engine.remote_code)
+
+
+def require_room(platform: Platform, checkpoint: Checkpoint) -> MemoryPlan:
+    """The plan of a model's engine, unless it could never fit."""
+    if problem := (room := limits(platform)).never_holds([checkpoint]):
+        raise Refused(problem, "model_repo")
+    return room.plan(checkpoint)
+
+
+def fetch_checkpoint(
+    platform: Platform, repo: str, revision: str, *, to_quantize: bool = False
+) -> tuple[Checkpoint, int]:
+    """With the bytes that had to be transferred."""
+    survey = survey_model(platform, repo, revision)
+    require_room(platform, survey.quantized() if to_quantize else survey.checkpoint)
+    fetched = platform.weights.store(survey, for_good=not to_quantize or bool(survey.checkpoint.quantization))
     return fetched.checkpoint, fetched.transferred_bytes
 
 
@@ -76,7 +115,7 @@ def gpu_counts(platform: Platform, checkpoints: Sequence[Checkpoint]) -> dict[st
     counts, room = Counter[str](), limits(platform)
     for checkpoint in {each.digest: each for each in checkpoints}.values() if platform.layout.arena else ():
         model = running_engine(platform, checkpoint).placement.gpu_model or "unknown"
-        counts[model] += platform.layout.gpus_for(room.memory_of([checkpoint]))
+        counts[model] += room.plan(checkpoint).gpus
     return dict(counts)
 
 
@@ -91,10 +130,11 @@ def start_engines(platform: Platform, checkpoints: Sequence[Checkpoint]) -> None
 
     def start(checkpoint: Checkpoint, tries: int = 2) -> None:
         try:
-            with _room_to_start(platform, spec := specs[checkpoint.digest]):
+            with room_to_start(platform, (spec := specs[checkpoint.digest]).devices):
                 platform.engines.start(spec).thaw()
         except FailedStart as failure:
             if tries == 1:
+                _require_a_sound_platform(platform, spec)
                 raise WillNotStart(checkpoint, failure) from None
             start(checkpoint, tries - 1)
 
@@ -106,26 +146,61 @@ def start_engines(platform: Platform, checkpoints: Sequence[Checkpoint]) -> None
                 record(db, model.id, "restarted", f"Its engine was started again: {causes[0]}.")
 
 
+def _require_a_sound_platform(platform: Platform, failed: EngineSpec) -> None:
+    """Starts a model that is known to work in the failed one's place. A fault that it has too is no submitter's."""
+    usual = platform.site.arena_engine(platform.home.settings())
+    control = replace(
+        failed,
+        owner=f"{failed.owner}-control",
+        model=lambda: platform.hub.weights(*CONTROL_MODEL).folder,
+        model_key=CONTROL_MODEL[1],
+        # With vLLM's own limit, the sampler alone would need more than a small engine's share.
+        settings=usual.but(flags=(*usual.flags, "--max-num-seqs", "8")),
+        classifies=False,
+        devices=failed.devices[:1],
+        gpu_share=failed.gpu_share and max(failed.gpu_share, CONTROL_GIB / min(platform.layout.arena.values())),
+    )
+    try:
+        with room_to_start(platform, control.devices):
+            platform.engines.start(control)
+    except (FailedStart, Refused) as failure:
+        raise PlatformFault(
+            f"No engine starts here, not even that of {CONTROL_MODEL[0]}: {failure}. Run `paddock doctor --engine`."
+        ) from None
+    finally:
+        platform.engines.stop(control.owner)
+
+
 @contextmanager
-def _room_to_start(platform: Platform, spec: EngineSpec) -> Iterator[None]:
+def room_to_start(platform: Platform, devices: Sequence[str]) -> Iterator[None]:
     """vLLM sizes its cache by the memory that a GPU has free, so two must not start on one together."""
     with ExitStack() as held:
-        for name in sorted(spec.devices) if platform.layout.arena else ():
+        for name in sorted(devices) if platform.layout.arena else ():
             held.enter_context(platform.locks.held(f"{name}.start"))
             held.enter_context(Device(platform.locks, name).shared(wait=True))
         yield
 
 
+def _require_trust(platform: Platform, checkpoint: Checkpoint) -> None:
+    if (name := f"{checkpoint.repo}@{checkpoint.revision}") not in platform.home.settings().arena_engine.remote_code:
+        raise PlatformFault(f"{name} has left arena_engine.remote_code. Put it back, or tear its models down.")
+    if problem := platform.sandbox_problem:
+        raise PlatformFault(f"The code of {name} needs a sandbox, and {problem}. See `paddock doctor`.")
+
+
 def _spec(platform: Platform, build: BaselineBuild, image: str, checkpoint: Checkpoint) -> EngineSpec:
-    room, layout, owner = limits(platform), platform.layout, capacity.owner_of(checkpoint)
-    classifies, gib = checkpoint.kind == "classify", room.memory_of([checkpoint])
-    devices, usual = devices_of_model(platform, owner, gib), EngineSettings.usual(platform.engine_profile)
+    plan, layout, owner = limits(platform).plan(checkpoint), platform.layout, capacity.owner_of(checkpoint)
+    classifies, usual = checkpoint.kind == "classify", platform.site.arena_engine(platform.home.settings())
+    if checkpoint.has_code:
+        _require_trust(platform, checkpoint)
+    devices = devices_of_model(platform, owner, plan.total_gib, plan.gpus)
     on_own_gpus = layout.arena and platform.site.local
-    settings = usual.but(
-        gpus=layout.gpus_for(gib) if layout.arena else 1,
-        max_model_len=room.context_of(checkpoint),
-        kv_cache_gib=max(1, room.kv_cache_gib(checkpoint)),
-        memory_gib=max(usual.memory_gib, 2 * gib),
+    settings = as_planned(usual, plan).but(
+        remote_code=checkpoint.has_code,
+        gpus=max(1, plan.gpus),
+        max_model_len=plan.context,
+        kv_cache_gib=max(1, int(plan.cache_gib)),
+        memory_gib=max(usual.memory_gib, 2 * plan.total_gib),
         start_timeout_s=max(usual.start_timeout_s, 900),
         request_timeout_s=REQUEST_TIMEOUT_S,
     )
@@ -137,7 +212,9 @@ def _spec(platform: Platform, build: BaselineBuild, image: str, checkpoint: Chec
         model_key=checkpoint.digest,
         settings=as_classifier(settings) if classifies else settings,
         sandboxed=platform.sandbox_problem is None,
+        trusted=True,
         classifies=classifies,
+        warm_up=(1,) if compiles(settings, on_gpus=platform.site.has_gpus) and not classifies else (),
         devices=devices,
-        gpu_share=gib / len(devices) / min(layout.arena[name] for name in devices) if on_own_gpus else None,
+        gpu_share=plan.gib / min(layout.arena[name] for name in devices) if on_own_gpus else None,
     )

@@ -1,16 +1,32 @@
 """From a model's name to weights in the store."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from paddock.adapters.engines.gpus import Gpu
 from paddock.adapters.engines.sandbox import sandbox_problem
+from paddock.adapters.ledger import reservations
 from paddock.domain.arena.checkpoint import Checkpoint
 from paddock.domain.arena.records import Model
 from paddock.domain.arena.settings import is_stand_in
-from paddock.domain.errors import Refused
+from paddock.domain.arena.submission import ModelSubmission
+from paddock.domain.errors import PaddockError, Refused
+from paddock.domain.memory import MemoryPlan
 from paddock.services.arena.arenas import get_arena, own_model
-from paddock.services.arena.engines import engine_build, fetch_checkpoint, limits
+from paddock.services.arena.engines import (
+    engine_build,
+    fetch_checkpoint,
+    limits,
+    require_room,
+    room_to_start,
+    survey_model,
+)
 from paddock.services.arena.progress import fail, get_model, learn, record
 from paddock.services.platform import Platform
+
+# It works on one matrix at a time.
+QUANTIZER_GIB = 8
 
 
 def fetch_weights(platform: Platform, model_id: str) -> Model:
@@ -18,20 +34,46 @@ def fetch_weights(platform: Platform, model_id: str) -> Model:
     if (model := get_model(platform, model_id)).facts.weights or model.status != "pending":
         return model
     try:
-        weights, transferred = fetch_checkpoint(platform, model.spec.model_repo, model.spec.revision)
-        if model.spec.quantization:
+        spec, to_quantize = model.spec, bool(model.spec.quantization)
+        weights, transferred = fetch_checkpoint(platform, spec.model_repo, spec.revision, to_quantize=to_quantize)
+        if to_quantize:
             from paddock.adapters.weights.quantizer import quantize
 
             runtime = engine_build(platform).installed_runtime()
-            weights = quantize(platform.weights, runtime, weights, sandboxed=sandbox_problem() is None)
+            with _spare_gpus(platform) as gpus:
+                weights = quantize(platform.weights, runtime, weights, sandboxed=sandbox_problem() is None, gpus=gpus)
         roles = _roles(platform, model, weights)
     except Refused as refusal:
         return fail(platform, model_id, str(refusal))
     shown = {"repo", "revision", "digest", "architecture", "num_parameters", "size_bytes", "quantization"}
     evidence = {**weights.model_dump(include=shown, exclude_none=True), "transferred_bytes": transferred}
+    evidence["memory"] = str(limits(platform).plan(weights))
     with platform.ledger.write() as db:
         learn(db, model_id, weights=weights, **roles)
         return record(db, model_id, "weights_stored", None, evidence)
+
+
+def plan_submission(platform: Platform, spec: ModelSubmission) -> MemoryPlan | None:
+    """The plan for a model that is about to be submitted. One that could never fit is refused.
+
+    None means that it cannot be read now. Its run then tries again, and gives the cause.
+    """
+    try:
+        survey = survey_model(platform, spec.model_repo, spec.revision)
+        checkpoint = survey.quantized() if spec.quantization else survey.checkpoint
+    except PaddockError:
+        return None
+    return require_room(platform, checkpoint)
+
+
+@contextmanager
+def _spare_gpus(platform: Platform) -> Iterator[list[Gpu]]:
+    """The emptiest of the arena's GPUs here, if it has room to quantise. No engine starts on it meanwhile."""
+    with platform.ledger.read() as db:
+        roomy = platform.layout.for_engine(QUANTIZER_GIB, reservations.every(db)) or ()
+    gpus = [gpu for gpu in platform.gpus if gpu.uuid in roomy]
+    with room_to_start(platform, [gpu.uuid for gpu in gpus]):
+        yield gpus
 
 
 def _roles(platform: Platform, model: Model, weights: Checkpoint) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Opening and closing campaigns."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,13 @@ from paddock.domain.frozen import Frozen, sha256
 from paddock.domain.settings_file import read_toml, validate
 from paddock.domain.traffic.rules import TrafficRules
 from paddock.domain.workload import Pool
-from paddock.services.contest.engines import cannot_run
+from paddock.services.contest.engines import cannot_run, model_folder
+from paddock.services.contest.memory import require_fit
 from paddock.services.contest.pools import check_lengths, pool_of_traffic, read_pool, read_requests, require_prompts
 from paddock.services.contest.promotion import promoted_layers
 from paddock.services.platform import Platform
+
+log = logging.getLogger("paddock")
 
 MAX_MANIFEST_BYTES = 1_000_000
 
@@ -94,9 +98,11 @@ def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Se
             return _if_same(existing, manifest)
     if manifest.deadline and manifest.deadline < now():
         raise Refused(f"The deadline, {manifest.deadline:%Y-%m-%d %H:%M} UTC, has passed. Set a later one.")
-    check_lengths(pool, platform.hub.weights(manifest.model.repo, manifest.model.revision), manifest)
-    if manifest.draft:
-        platform.hub.weights(manifest.draft.repo, manifest.draft.revision)
+    log.info("Its engine will take %s", require_fit(platform, manifest))
+    check_lengths(pool, platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=False), manifest)
+    if platform.site.local:
+        # In a cluster, the first round's run takes them from the hub to the registry.
+        model_folder(platform, manifest)
     unpatched = image = _base_image(platform, manifest, tag := f"{manifest.name}-baseline")
     for added in promoted_layers(platform, manifest) if layers is None else layers:
         image = platform.registry.append(image, added, tag)

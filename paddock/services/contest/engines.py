@@ -3,19 +3,30 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from paddock.adapters.engines.engine import Engine, EngineFailure, log_tail, with_exception
 from paddock.adapters.engines.launcher import EngineSpec, FailedStart, NoPlace
 from paddock.adapters.vllm.control import RequestFailed
-from paddock.adapters.vllm.server import DRAFT, reporting_cached_tokens, sets_gpu_share, with_a_secret_seed
+from paddock.adapters.vllm.server import (
+    COMPILER,
+    DRAFT,
+    as_planned,
+    compiles,
+    gpu_share_of,
+    reporting_cached_tokens,
+    with_a_secret_seed,
+)
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.engine import Placement
 from paddock.domain.errors import PlatformFault
 from paddock.domain.frozen import sha256
+from paddock.domain.patch.source import PatchedFiles
+from paddock.services.contest.memory import campaign_plan, concurrency_of
 from paddock.services.contest.trust import use_sandbox
-from paddock.services.devices import devices_of_round
+from paddock.services.devices import devices_of_round, share_of_round
 from paddock.services.platform import Platform
 
 log = logging.getLogger("paddock")
@@ -58,6 +69,8 @@ def cannot_run(platform: Platform, manifest: Manifest) -> str | None:
         if baseline.image:
             return "baseline.image is for a cluster. On one machine, leave it out: the engine is vLLM's official wheel."
         return "A cluster needs baseline.image: vLLM's official image, with its digest."
+    if manifest.engine.remote_code and (problem := platform.sandbox_problem):
+        return f"engine.remote_code needs a sandbox, and {problem}. See `paddock doctor`."
     if layout.for_round(gpus, ()) is None:
         return f"engine.gpus is {gpus}, and rounds have {len(layout.contest)} here. Lower it, or cuda.arena_gpus."
     return None
@@ -79,7 +92,14 @@ def start_candidate(
 ) -> Engine:
     """With no patch, it is another launch of the baseline."""
     image = str(patch.image_digest) if patch else campaign.baseline_image
-    return _start(platform, campaign, owner, image, patch, beside)
+    try:
+        return _start(platform, campaign, owner, image, patch, beside)
+    except FailedStart:
+        if platform.site.has_gpus:
+            # A GPU can fail between two starts. If the baseline no longer starts either, the patch is not to blame.
+            platform.engines.stop(baseline_owner(round_id := owner.partition("/")[0]))
+            start_baseline(platform, campaign, round_id, beside)
+        raise
 
 
 @contextmanager
@@ -105,31 +125,49 @@ def _unpatched(campaign: Campaign) -> str:
     return campaign.unpatched_image or campaign.baseline_image
 
 
-def _model_folder(platform: Platform, manifest: Manifest) -> Path:
+def model_folder(platform: Platform, manifest: Manifest) -> Path:
     """A draft model lies within the model's folder, so that it gets wherever the weights do."""
-    weights, draft = platform.hub.weights(manifest.model.repo, manifest.model.revision), manifest.draft
+    weights = platform.hub.weights(manifest.model.repo, manifest.model.revision, code=manifest.engine.remote_code)
+    draft = manifest.draft
     return weights.holding(DRAFT, platform.hub.weights(draft.repo, draft.revision)) if draft else weights.folder
+
+
+def engine_spec(platform: Platform, campaign: Campaign, owner: str, image: str, patch: Patch | None) -> EngineSpec:
+    manifest, model, holder = campaign.manifest, campaign.manifest.model, owner.partition("/")[0]
+    if problem := cannot_run(platform, manifest):
+        raise PlatformFault(problem)
+    settings, devices = manifest.engine, devices_of_round(platform, holder, manifest.engine.gpus)
+    share = share_of_round(platform, holder, lambda share: not campaign_plan(platform, manifest, share).problem)
+    weights_key = sha256(model.canonical() + (manifest.draft.canonical() if manifest.draft else b""))
+    trusted = image == _unpatched(campaign)
+    if platform.site.has_gpus:
+        settings = as_planned(settings, campaign_plan(platform, manifest, share))
+    return EngineSpec(
+        owner=owner,
+        image_digest=image,
+        host=platform.baseline(manifest).host_files,
+        model=lambda: model_folder(platform, manifest),
+        model_key=weights_key + "-code" * settings.remote_code,
+        settings=with_a_secret_seed(reporting_cached_tokens(settings) if manifest.traffic else settings),
+        sandboxed=use_sandbox(platform, patch),
+        trusted=trusted,
+        devices=devices,
+        gpu_share=None if gpu_share_of(settings) else share,
+        cold=not trusted and any(path.startswith(COMPILER) for path in _changed_files(platform, manifest, patch)),
+        warm_up=concurrency_of(manifest) if compiles(settings, on_gpus=platform.site.has_gpus) else (),
+    )
+
+
+def _changed_files(platform: Platform, manifest: Manifest, patch: Patch | None) -> list[str]:
+    stored = (manifest.promoted and manifest.promoted.files, patch and patch.patched_files)
+    return [path for key in stored if key for path in platform.objects.load(PatchedFiles, key).files]
 
 
 def _start(
     platform: Platform, campaign: Campaign, owner: str, image: str, patch: Patch | None, beside: Placement | None
 ) -> Engine:
-    manifest, model = campaign.manifest, campaign.manifest.model
-    if problem := cannot_run(platform, manifest):
-        raise PlatformFault(problem)
-    spec = EngineSpec(
-        owner=owner,
-        image_digest=image,
-        host=platform.baseline(manifest).host_files,
-        model=lambda: _model_folder(platform, manifest),
-        model_key=sha256(model.canonical() + (manifest.draft.canonical() if manifest.draft else b"")),
-        settings=with_a_secret_seed(reporting_cached_tokens(manifest.engine) if manifest.traffic else manifest.engine),
-        sandboxed=use_sandbox(platform, patch),
-        trusted=image == _unpatched(campaign),
-        devices=devices_of_round(platform, owner.partition("/")[0], manifest.engine.gpus),
-        gpu_share=None if sets_gpu_share(manifest.engine) else platform.layout.round_share,
-        beside=beside if beside and beside.node else None,
-    )
+    spec = engine_spec(platform, campaign, owner, image, patch)
+    spec = replace(spec, beside=beside if beside and beside.node else None)
     # The referee may run anywhere, and then cannot stand in for the baseline.
     running = platform.engines.running(owner, 0)
     if running and spec.beside not in (None, running.placement):

@@ -25,8 +25,7 @@ ROOM_FOR_A_CANDIDATE = 1.25
 
 
 def answer_prompts(platform: Platform, referee: Engine, manifest: Manifest, drawn: Draw) -> Reference:
-    # In a cluster this step's disk is empty, and only the engine needs the tensors.
-    weights = platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=platform.site.local)
+    weights = platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=False)
 
     def tokenize(prompt: Prompt) -> control.Tokens:
         if weights.has_chat_template:

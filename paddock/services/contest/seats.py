@@ -55,11 +55,11 @@ class Seating:
         return stored_launches(self._platform, self.seat)
 
     def deploy(self) -> Engine | None:
-        """The frozen candidate, unless it needs no launch, or must wait for the baseline to make room."""
-        while self._next_share() and self._rig.reference.mode == "turns":
+        """The frozen candidate, unless it needs no launch."""
+        while share := self._next_share():
             try:
                 with self._voiding():
-                    return self._rig.deploy()
+                    return self._rig.deploy(share)
             except FailedStart as failure:
                 self._store(self._rig.failed_start(len(self.launches()) + 1, failure))
         return None

@@ -30,6 +30,12 @@ STOP_SLACK_TOKENS = 8
 Look = Callable[[Launch], str | None]
 """Is given the launch so far after each turn, and names the rival that it has lost to, to end it."""
 
+Bracket = tuple[list[list[Reply]], dict[Side, int]]
+"""The baseline's replies in each turn, and its peak memory."""
+
+# The bracket from just before each deployed candidate. A later run times its own, since these go stale.
+_FIRST_BRACKETS: dict[str, Bracket] = {}
+
 
 @dataclass
 class Rig:
@@ -47,9 +53,17 @@ class Rig:
     def owner(self) -> str:
         return engines.candidate_owner(self.round_id, self.patch.id if self.patch else "unchanged")
 
-    def deploy(self) -> Engine:
-        """The baseline starts first: if it cannot, the fault is the platform's and not the patch's."""
-        self._baseline()
+    def deploy(self, share: range | None = None) -> Engine:
+        """The baseline starts first: if it cannot, the fault is the platform's and not the patch's.
+
+        Where the two do not fit together, it is timed on `share` before it makes room.
+        """
+        if self.reference.mode == "turns":
+            self._baseline()
+        elif not self.platform.engines.running(self.owner, 0):
+            turns = schedule.turns(share or range(len(self.reference.questions)), self.campaign.manifest.turns)
+            before = self._first_bracket(list(turns))
+            _FIRST_BRACKETS[self._candidate().lease.engine_id] = before
         return self._candidate()
 
     def launch(self, attempt: int, share: range, look: Look = lambda _: None, audit: Setup | None = None) -> Launch:
@@ -134,8 +148,9 @@ class Rig:
 
     def _bracketed(self, launch: Launch, turns: Sequence[range], look: Look, auditor: Auditor | None) -> Launch:
         """For engines that do not both fit: baseline, candidate, baseline."""
-        before = self.baseline_alone(turns)
-        self._stop("baseline")
+        deployed = self.platform.engines.running(self.owner, 0)
+        ahead = _FIRST_BRACKETS.pop(deployed.lease.engine_id if deployed else "", None)
+        before, self._peak_memory = ahead or self._first_bracket(turns)
         candidate = self._candidate()
 
         def pairs() -> Iterator[list[Pair]]:
@@ -153,6 +168,12 @@ class Rig:
         after = [reply for turn in self.baseline_alone([t for t in turns if t.start in launch.share]) for reply in turn]
         both = (pair.but(baseline_after=reply) for pair, reply in zip(launch.pairs, after, strict=True))
         return launch.but(pairs=tuple(both))
+
+    def _first_bracket(self, turns: Sequence[range]) -> Bracket:
+        self._stop("candidate")
+        before = self.baseline_alone(turns)
+        self._stop("baseline")
+        return before, self._peak_memory
 
     def _examine(self, candidate: Engine, launch: Launch, pairs: Iterator[list[Pair]], look: Look) -> Launch:
         log.info("Timing %s against the baseline, in launch %d", self.owner, launch.attempt)

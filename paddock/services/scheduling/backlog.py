@@ -9,7 +9,7 @@ from paddock.adapters.ledger import arenas, claims, models, patches, publication
 from paddock.domain.arena import capacity
 from paddock.domain.arena.records import Arena, Model
 from paddock.domain.scheduling.plan import ActiveModel, Backlog, OpenRound, PendingPatch, Work
-from paddock.services.arena.engines import limits
+from paddock.services.arena.engines import limits_for_admission
 from paddock.services.arena.judging import short_of_battles
 from paddock.services.arena.life_cycle import due_for_teardown
 from paddock.services.arena.votes import RATED_TABLES, awaits_publishing
@@ -21,7 +21,7 @@ def backlog(platform: Platform, db: sa.Connection, alive: Collection[str] | None
     """The unfinished work. Given the owners of the engines that are `alive`, a model that lacks one needs deploying."""
     pending, stale = patches.pending(db), publication.stale_tables(db)
     active, known = models.with_status(db, *capacity.ACTIVE), {arena.name: arena for arena in arenas.every(db)}
-    room = limits(platform)
+    room = limits_for_admission(platform, db)
     return Backlog(
         patches=[PendingPatch(p.id, p.campaign, p.stage, p.committed_at, p.updated_at) for p in pending],
         open_rounds=_open_rounds(db),

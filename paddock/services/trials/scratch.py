@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from paddock.adapters.images.layers import write_layer
-from paddock.adapters.ledger import patches
+from paddock.adapters.ledger import patches, reservations
 from paddock.domain.contest.bundle import CampaignBundle
 from paddock.domain.contest.manifest import Admission
 from paddock.domain.contest.records import Campaign, Patch
@@ -22,6 +22,7 @@ from paddock.services.devices import devices_of_round
 from paddock.services.exclusive_use import alone
 from paddock.services.platform import Guest, Platform
 from paddock.services.scheduling import work
+from paddock.services.scheduling.backlog import engines_in_use
 
 
 @contextmanager
@@ -45,6 +46,8 @@ def scratch_campaign(
         alone(host),
         tempfile.TemporaryDirectory(prefix=f"paddock-{job}-") as root,
     ):
+        if host.layout.shared_gpu:
+            _pause_rounds(host)
         scratch = Guest(host, Path(root), devices_of_round(host, job, gpus))
         scratch.objects.save(bundle.promoted_files)
         layers = [scratch.objects.path(scratch.objects.put(layer)) for layer in bundle.promoted_layers]
@@ -59,6 +62,15 @@ def scratch_campaign(
                 yield scratch, campaign
             finally:
                 scratch.engines.reap(keep=())
+
+
+def _pause_rounds(host: Platform) -> None:
+    """Frees an open round's part of the GPU. Its next step starts its engines again."""
+    with host.ledger.read() as db:
+        kept = engines_in_use(db, lambda _: False)
+    host.engines.reap(kept)
+    with host.ledger.write() as db:
+        reservations.keep_only(db, kept)
 
 
 def gate_and_build(scratch: Platform, campaign: Campaign, received: Received, submitter: str) -> Patch:

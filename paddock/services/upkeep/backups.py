@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -13,9 +13,11 @@ from paddock.adapters.clock import now
 from paddock.adapters.files import file_sha256, write_whole
 from paddock.adapters.home import Home
 from paddock.adapters.ledger.copying import snapshot
+from paddock.adapters.ledger.database import Ledger
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.frozen import Frozen
 from paddock.services.platform import Platform
+from paddock.services.upkeep.moving import move_into
 from paddock.services.warehouse.query import ensure_catalog
 
 FORMAT, CONTENTS, LEDGER = 1, "backup.json", "ledger.sqlite"
@@ -60,14 +62,30 @@ def damaged_in(backup: Backup) -> list[str]:
 
 
 def restore(folder: Path, home: Home) -> Backup:
+    """Makes a new home of a backup: a folder, or the shared stores that the home's settings name."""
+    if home.settings().ledger:
+        return _restore_to_shared_stores(folder, home)
     require_one_folder(home)
     backup = _read(folder)
     with _new_folder(home.root) as draft:
-        for name, wanted in backup.files.items():
-            if not (folder / name).is_file() or _copy_file(folder / name, draft / name) != wanted:
-                raise Refused(f"{folder / name} is missing or damaged, so nothing was restored.")
+        _require_whole(folder, backup, lambda name: _copy_file(folder / name, draft / name))
     ensure_catalog(Platform(home))
     return backup
+
+
+def _restore_to_shared_stores(folder: Path, home: Home) -> Backup:
+    backup = _read(folder)
+    _require_whole(folder, backup, lambda name: file_sha256(folder / name))
+    with tempfile.TemporaryDirectory(prefix="paddock-restore-") as scratch:
+        ledger = Ledger(shutil.copyfile(folder / LEDGER, Path(scratch, LEDGER)))
+        move_into(Platform(home), folder, list(backup.files), ledger)
+    return backup
+
+
+def _require_whole(folder: Path, backup: Backup, hash_of: Callable[[str], str]) -> None:
+    for name, wanted in backup.files.items():
+        if not (folder / name).is_file() or hash_of(name) != wanted:
+            raise Refused(f"{folder / name} is missing or damaged, so nothing was restored.")
 
 
 def require_one_folder(home: Home) -> None:

@@ -5,23 +5,40 @@ import platform
 import shutil
 import sysconfig
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import psutil
 
+from paddock.adapters.clock import now
+from paddock.adapters.engines import sandbox
+from paddock.adapters.engines.gpus import LEAST_DRIVER, require_device_files
 from paddock.adapters.engines.sandbox import sandbox_problem
 from paddock.adapters.home import Home
-from paddock.adapters.ledger import counters
+from paddock.adapters.hub import Hub
+from paddock.adapters.ledger import counters, models
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.settings import Settings
 from paddock.adapters.vllm.build.kernels import has_avx2
+from paddock.adapters.vllm.build.source import find_archive, pinned_version
 from paddock.adapters.webhook import URL, Webhook
-from paddock.domain.errors import PaddockError
+from paddock.domain.arena import capacity
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.errors import PaddockError, Refused
 from paddock.domain.frozen import Frozen
+from paddock.services.arena.engines import CONTROL_MODEL, limits_for_admission
+from paddock.services.contest.campaigns import list_campaigns
+from paddock.services.contest.engines import cannot_run
+from paddock.services.contest.memory import require_fit
 from paddock.services.platform import Platform
 from paddock.services.sites import Site, site_of
 
 MEMORY_GB = 8
+DRIVER_FIX = f"Install NVIDIA's driver {LEAST_DRIVER} or later, which vLLM's build for CUDA 13 needs."
+NVCC_FIX = (
+    "Install the CUDA 13 toolkit in /usr/local/cuda, since FlashInfer compiles its sampler. "
+    'Or set VLLM_USE_FLASHINFER_SAMPLER = "0" in engine.environment and arena_engine.environment.'
+)
 
 
 class Finding(Frozen):
@@ -34,14 +51,37 @@ class Finding(Frozen):
 def examine(home: Home) -> list[Finding]:
     read = _tried("settings", "Correct paddock.toml, or delete it.", lambda: f"profile {home.settings().profile}")
     site = site_of(home.settings() if read.ok else Settings())
-    return [
+    findings = [
         *(_machine(site) if site.local else ()),
         _program("git"),
         _folder("home", home.root, "PADDOCK_HOME", 1),
         _folder("cache", home.cache, "PADDOCK_CACHE", site.cache_gb),
         read,
+        *_downloads(home),
         *_connections(home, site),
     ]
+    failed = {finding.name for finding in findings if not finding.ok}
+    has_ledger = site.settings.ledger or (home.root / "ledger.sqlite").exists()
+    if has_ledger and not failed & {"settings", "ledger", "GPUs"}:
+        findings += _memory_plans(Platform(home))
+    return findings
+
+
+def _memory_plans(platform: Platform) -> Iterator[Finding]:
+    def planned(manifest: Manifest) -> str:
+        if problem := cannot_run(platform, manifest):
+            raise Refused(problem)
+        return str(require_fit(platform, manifest))
+
+    for campaign in list_campaigns(platform):
+        if campaign.is_open(now()):
+            fix = "Close it, and open a campaign that fits."
+            yield _tried(f"campaign {campaign.name}", fix, partial(planned, campaign.manifest))
+    with platform.ledger.read() as db:
+        room, active = limits_for_admission(platform, db), models.with_status(db, *capacity.ACTIVE)
+    used = room.memory_of(each for model in active if capacity.holds_room(model) for each in model.facts.served)
+    found = f"its models take {used:.1f} GiB of {room.memory_gib:.1f}"
+    yield _finding("arena", used <= room.memory_gib + 1e-6, found, "Tear a model down, or give the arena more memory.")
 
 
 def _machine(site: Site) -> Iterator[Finding]:
@@ -60,7 +100,31 @@ def _machine(site: Site) -> Iterator[Finding]:
     yield _finding("sandbox", problem is None, problem or "bubblewrap works", sandbox_fix)
     if site.has_gpus:
         fix = "Install NVIDIA's driver, or correct [cuda] in paddock.toml."
-        yield _tried("GPUs", fix, lambda: ", ".join(gpu.model for gpu in site.gpus))
+        yield (
+            found := _tried("GPUs", fix, lambda: ", ".join(f"{g.model} ({g.memory_gib:.1f} GiB)" for g in site.gpus))
+        )
+        yield from _cuda(site) if found.ok else ()
+
+
+def _cuda(site: Site) -> Iterator[Finding]:
+    driver = site.gpus[0].driver
+    yield _finding(
+        "driver", (major := driver.partition(".")[0]).isdigit() and int(major) >= LEAST_DRIVER, driver, DRIVER_FIX
+    )
+    fix = "Run `nvidia-modprobe -u -c=0` after each boot, and check this user's groups."
+    yield _checked("device files", fix, lambda: require_device_files(site.gpus), "they can be opened")
+    nvcc = shutil.which("nvcc", path=sandbox.GPU_PATH)
+    is_needed = site.settings.arena_engine.environment.get("VLLM_USE_FLASHINFER_SAMPLER") != "0"
+    yield _finding("nvcc", bool(nvcc) or not is_needed, nvcc or f"not in {sandbox.GPU_PATH}", NVCC_FIX)
+
+
+def _downloads(home: Home) -> Iterator[Finding]:
+    version, repo = pinned_version("vllm"), CONTROL_MODEL[0]
+    fix = "Check the network, or set {} to a mirror."
+    yield _checked(
+        "package index", fix.format("PIP_INDEX_URL"), lambda: find_archive(version), f"it has vLLM {version}"
+    )
+    yield _checked("hub", fix.format("HF_ENDPOINT"), lambda: Hub(home.cache).pin(repo, "main"), f"it has {repo}")
 
 
 def _connections(home: Home, site: Site) -> Iterator[Finding]:
@@ -110,7 +174,7 @@ def _tried(name: str, fix: str, find: Callable[[], str]) -> Finding:
         return _finding(name, False, str(error), fix)
 
 
-def _checked(name: str, fix: str, check: Callable[[], None], found: str) -> Finding:
+def _checked(name: str, fix: str, check: Callable[[], object], found: str) -> Finding:
     def find() -> str:
         check()
         return found

@@ -1,5 +1,7 @@
 """What a launcher promises, whether its engines are sandboxes, Deployments or InferenceServices."""
 
+from dataclasses import replace
+
 import pytest
 
 from paddock.adapters.engines.engine import EngineFailure
@@ -22,7 +24,8 @@ def anywhere(request):
         platform = request.getfixturevalue("platform")
     else:
         request.getfixturevalue("kubelet")
-        platform = request.getfixturevalue("in_cluster")(engines=request.param, start_timeout_s=1)
+        request.getfixturevalue("kubernetes").claim("cache")
+        platform = request.getfixturevalue("in_cluster")(engines=request.param, start_timeout_s=1, cache_claim="cache")
     yield platform
     platform.engines.reap(keep=())
 
@@ -69,3 +72,26 @@ def test_a_crash_at_work_is_the_engines_failure(anywhere, one_script):
         engine.complete([1], 2)
     assert "exited with code 4" in eventually(lambda: anywhere.engines.ending("owner"), 30)
     assert anywhere.engines.running("owner", 9) is None
+
+
+def test_an_engine_gets_the_operators_variables_as_they_were_written(anywhere, one_script):
+    shows = "import os\nprint(os.environ['MINE'], os.environ['NO_COLOR'], '--trust-remote-code' in sys.orig_argv)"
+    given = {"environment": {"MINE": "$(HOME) $$", "NO_COLOR": "0"}, "remote_code": True}
+    assert anywhere.engines.start(one_script(anywhere, f"{shows}\nserve(1)", **given)).log() == "$(HOME) $$ 0 True\n"
+
+
+def test_a_candidate_starts_from_the_baselines_cache_and_leaves_nothing_in_it(anywhere, one_script):
+    compiles = """import os, pathlib
+(cache := pathlib.Path.home() / ".cache").mkdir(exist_ok=True)
+print(*sorted(os.listdir(cache)))
+(cache / os.environ["WHO"]).touch()
+serve(1)"""
+
+    def found_by(who, **kind):
+        spec = replace(one_script(anywhere, compiles, environment={"WHO": who}), **kind)
+        said = anywhere.engines.start(spec).log().strip()
+        anywhere.engines.stop("owner")
+        return said
+
+    assert [found_by("baseline", trusted=True), found_by("patch"), found_by("next")] == ["", "baseline", "baseline"]
+    assert found_by("compiler", cold=True) == ""

@@ -1,7 +1,6 @@
 """The profile `cuda`, short of CUDA: a script lists the GPUs, and plain files stand for their devices."""
 
 import json
-import os
 from dataclasses import replace
 
 import pytest
@@ -11,31 +10,8 @@ from paddock.adapters.engines import gpus
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.services.contest.campaigns import open_campaign, read_manifest
 from paddock.services.devices import devices_of_round
-from paddock.services.platform import Platform
 from tests import needs
 from tests.servers.kubernetes import DEPLOY
-
-
-@pytest.fixture
-def with_gpus(home, tmp_path, monkeypatch):
-    """Makes a platform with four GPUs, whose device files are numbered the other way round."""
-    (dev := tmp_path / "dev").mkdir()
-    for number in range(4):
-        (dev / f"nvidia{number}").touch()
-        (about := tmp_path / "driver" / str(number)).mkdir(parents=True)
-        (about / "information").write_text(f"GPU UUID: \t GPU-{number}\nDevice Minor: \t {3 - number}\n")
-    (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\nfor n in 0 1 2 3; do echo $n, GPU-$n, H100, 81559; done\n")
-    tool.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.setattr(gpus, "DEV", dev)
-    monkeypatch.setattr(gpus, "DRIVER", tmp_path / "driver")
-
-    def make(settings=""):
-        home.root.mkdir(exist_ok=True)
-        home.settings_file.write_text(f'profile = "cuda"\n[cuda]\n{settings}')
-        return Platform(home)
-
-    return make
 
 
 def test_the_gpus_are_found_chosen_and_split_between_the_tracks(with_gpus):
@@ -55,7 +31,11 @@ def test_a_sandbox_has_its_own_gpus_and_no_other(with_gpus, one_script):
     engine = platform.engines.start(replace(spec, devices=devices_of_round(platform, "cup-r1", 2)))
     files, visible, command = json.loads(engine.log())
     platform.engines.reap(keep=())
-    assert (files, visible, engine.placement.gpu_model) == (["nvidia1", "nvidia2"], "GPU-1,GPU-2", "H100")
+    assert (files, visible, engine.placement.gpu_model) == (
+        ["nvidia-uvm", "nvidia1", "nvidia2", "nvidiactl"],
+        "GPU-1,GPU-2",
+        "H100",
+    )
     assert command[command.index("--tensor-parallel-size") + 1] == "2"
 
 

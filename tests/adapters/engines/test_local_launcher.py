@@ -2,6 +2,7 @@ import json
 import os
 import socket
 import time
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -12,6 +13,7 @@ from paddock.adapters import processes
 from paddock.adapters.clock import now
 from paddock.adapters.engines.engine import EngineFailure
 from paddock.adapters.engines.launcher import FailedStart
+from paddock.adapters.engines.warm_up import has_settled
 from paddock.adapters.ledger import leases
 from paddock.domain.errors import PlatformFault
 from tests import needs
@@ -152,3 +154,29 @@ def test_no_engine_starts_from_an_image_that_was_altered(platform, spec):
     layer.write_bytes(layer.read_bytes().replace(b"serve(100)", b"serve(101)"))
     with pytest.raises(PlatformFault, match="does not match its digest"):
         platform.engines.start(wanted)
+
+
+def test_a_cache_keeps_what_was_compiled_late_and_is_dropped_if_it_may_be_at_fault(platform, spec):
+    def found(then="serve(1)"):
+        looks = "import os\ncache = os.path.expanduser('~/.cache')\nprint(*os.listdir(cache))\n"
+        return platform.engines.start(replace(spec(looks + then), trusted=True))
+
+    (found().folder / "home/.cache/late").touch()
+    platform.engines.stop("owner")
+    assert found().log() == "late\n"
+    with pytest.raises(FailedStart):
+        found("sys.exit(1)")
+    assert found().log() == "\n"
+    platform.engines.stop("owner")
+    (spec().host().vllm_cache / "empty.tar").write_bytes(b"damaged" * 100)
+    assert found().is_ready
+
+
+def test_slow_first_requests_are_over_before_an_engine_counts_as_started(platform, spec):
+    compiles = """
+slow, loads = [0, 0, 0.8, 0.4], json.loads
+json.loads = lambda text: (time.sleep(slow.pop(0) if slow else 0.1), print(len(slow)), loads(text))[2]
+serve(99)"""
+    engine = platform.engines.start(replace(spec(compiles, request_timeout_s=0.5), warm_up=(1,)))
+    assert engine.log().split()[:6] == ["3", "2", "1", "0", "0", "0"]
+    assert has_settled([9, 1.05, 1]) and not any(map(has_settled, ([1], [9, 1], [1, 9])))

@@ -4,6 +4,7 @@ import base64
 import http.client
 import json
 import logging
+import os
 import ssl
 import subprocess
 import traceback
@@ -86,6 +87,35 @@ def test_without_the_variables_dockers_config_is_read(remote, server, monkeypatc
         registry.check()
     entry = {"auth": base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()}
     (tmp_path / "config.json").write_text(json.dumps({"auths": {f"https://{server.host}/v1/": entry}}))
+    registry.check()
+
+
+@pytest.mark.parametrize("everywhere", [False, True])
+def test_a_credential_helper_is_asked_anew_once_a_password_has_expired(
+    remote, basic_server, monkeypatch, tmp_path, everywhere
+):
+    registry, helper = remote(basic_server), tmp_path / "docker-credential-mine"
+    for name in basic_server.environment:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    config = {"credsStore": "mine"} if everywhere else {"credHelpers": {basic_server.host: "mine"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+
+    def answers(said, code=0):
+        helper.write_text(f"#!/bin/sh\n[ \"$1 $(cat)\" = 'get {basic_server.host}' ] && echo '{said}'\nexit {code}")
+        helper.chmod(0o755)
+
+    with pytest.raises(PlatformFault, match="no credential" if everywhere else "docker-credential-mine cannot be run"):
+        registry.check()
+    for said, code, cause in [
+        ("credentials not found in native keychain", 1, "no credential to push"),
+        ("the role may not do that", 1, "docker-credential-mine failed .* the role may not do that"),
+        (json.dumps({"Username": USER, "Secret": "expired"}), 0, "refused the credential in docker-credential-mine"),
+    ]:
+        answers(said, code)
+        with pytest.raises(PlatformFault, match=cause):
+            registry.check()
+    answers(json.dumps({"Username": USER, "Secret": PASSWORD}))
     registry.check()
 
 

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from paddock.adapters.weights.architectures import Architectures
 from paddock.domain.errors import PlatformFault, Refused
 
 REPO = "owner/model"
@@ -164,3 +165,16 @@ def test_a_download_damaged_on_its_way_is_not_kept(hub, model, fetch, store, nam
         fetch()
     hub.garbled.clear()
     assert (store.folder(fetch().checkpoint) / name).read_bytes() == model[name]
+
+
+def test_a_models_code_is_kept_only_at_the_commit_that_the_operator_named(hub, model, store):
+    model.configure(architectures=["NovelForCausalLM"], auto_map={"AutoConfig": "novel.Config"})
+    model.configure("tokenizer_config.json", auto_map={"AutoTokenizer": ["novel.Tokenizer", None]})
+    model["novel.py"] = b"reviewed = True"
+    allowed, known = [f"{REPO}@{hub.publish(REPO, model)}"], Architectures(frozenset(), frozenset())
+    checkpoint = store.store(store.survey(REPO, "main", known, with_code=allowed)).checkpoint
+    assert checkpoint.has_code and (store.folder(checkpoint) / "novel.py").read_bytes() == b"reviewed = True"
+    model["novel.py"] = b"reviewed = False"
+    hub.publish(REPO, model)
+    with pytest.raises(Refused, match="needs remote code"):
+        store.survey(REPO, "main", known, with_code=allowed)

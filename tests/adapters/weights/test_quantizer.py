@@ -19,7 +19,7 @@ def runs(monkeypatch):
     """Stands in for the quantiser's process. Each run writes the next model of this list."""
     outputs = []
 
-    def run(cache, runtime, model, work, recipe, sandboxed):
+    def run(cache, runtime, model, work, recipe, sandboxed, gpus):
         outputs.pop(0).save(work / "output")
         return work / "output"
 

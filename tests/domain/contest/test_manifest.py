@@ -44,7 +44,7 @@ def test_a_default_that_is_written_out_gives_the_same_bytes(read):
         ('paths.denied = ["./vllm/api/**"]', "can match no path"),
         (r"paths.denied = ['vllm\api']", "can match no path"),
         ('paths.denied = ["!"]', "can match no path"),
-        ('engine.flags = ["--trust_remote_code=1"]', "cannot set"),
+        ('engine.flags = ["--trust_remote_code=1"]', "by the setting remote_code"),
         ('engine.flags = ["--dtype float32"]', "as two items"),
         (f'workload = {{sha256 = "{"0" * 64}", max_tokens = 1000}}', "to hold a prompt"),
     ],

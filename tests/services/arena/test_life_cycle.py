@@ -62,8 +62,9 @@ def test_a_model_that_cannot_work_fails_early_in_a_run_that_succeeds(platform, r
 def test_a_model_too_large_for_the_device_fails_with_the_cause(platform):
     open_arena(platform)
     (platform.home.root / "paddock.toml").write_text("arena_memory_gib = 2.5")
-    deploy_engine(platform, model_id := fetch_weights(platform, enter(platform, CHAT_MODEL)).id)
-    assert "too large for the device: it needs 3.0 GiB" in get_model(platform, model_id).reason
+    model_id = fetch_weights(platform, enter(platform, CHAT_MODEL)).id
+    assert stages(platform, model_id) == ["pending", "failed"]
+    assert "too large for the device: it needs 3.0 GiB of 2.5" in get_model(platform, model_id).reason
 
 
 def test_a_model_waits_while_the_device_is_full_and_says_so_once(platform):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -53,6 +54,13 @@ class Api:
         self.namespace = namespace
         self._kubeconfig = os.environ.get("KUBECONFIG") or None
         self._client: Any = None
+
+    def own_address(self) -> str:
+        """This process's address on the way to the API server, which in a pod is the pod's."""
+        self._client = self._client or self._connect()
+        server = urllib3.util.parse_url(self._client.configuration.host)
+        with socket.create_connection((str(server.host).strip("[]"), server.port or 443), _CONNECT_S) as connection:
+            return str(connection.getsockname()[0])
 
     def path(self, kind: Kind, *below: str) -> str:
         scope = () if kind in CLUSTER_WIDE else ("namespaces", self.namespace)

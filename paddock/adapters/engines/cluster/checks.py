@@ -1,5 +1,6 @@
 """Whether the cluster can run engines, and what to do if not."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import NoReturn
 
@@ -17,10 +18,12 @@ from paddock.adapters.engines.cluster.api import (
     PODS,
     SERVICES,
     Api,
+    ApiFault,
     Kind,
     Object,
     selector,
 )
+from paddock.adapters.engines.gpus import LEAST_DRIVER
 from paddock.adapters.engines.launcher import EngineSpec
 from paddock.adapters.engines.server import Server
 from paddock.adapters.settings import KubernetesSettings
@@ -40,6 +43,10 @@ NEEDED = {
     (NETWORK_POLICIES, ""): ("list",),
     (NODES, ""): ("get", "list"),
 }
+# The first releases with image volumes, and the driver that vLLM's image needs.
+LEAST = {"Kubernetes": (1, 31), "kubelet": (1, 31), "containerd": (2, 1), "cri-o": (1, 31), "driver": (LEAST_DRIVER,)}
+# Before 0.15.0 its schema has no image volumes, and before 0.15.1 it cannot turn autoscaling off.
+_KSERVE_FIX = 'Check that KServe is 0.15.1 or later, or set engines = "deployment" under [kubernetes].'
 _RBAC_FIX = "Apply deploy/rbac.yaml, and run this as the account paddock-runs."
 
 
@@ -58,7 +65,8 @@ def uses_kserve(api: Api, settings: KubernetesSettings) -> bool:
 def examine(api: Api, server: Server, settings: KubernetesSettings, home_id: str) -> list[Finding]:
     try:
         connect(api)
-        findings: list[Finding] = [("Kubernetes", api.request("GET", "/version")["gitVersion"], None)]
+        version = api.request("GET", "/version")["gitVersion"]
+        findings: list[Finding] = [("Kubernetes", version, _upgrade({"Kubernetes": version}))]
         findings += _permissions(api)
     except PlatformFault as fault:
         return [("Kubernetes", str(fault), "Check KUBECONFIG, or the pod's service account and network.")]
@@ -68,6 +76,8 @@ def examine(api: Api, server: Server, settings: KubernetesSettings, home_id: str
         "Engine's object": lambda: _dry_run(api, server, settings, labels),
         "Network policy": lambda: _egress(api, labels),
         "GPU nodes": lambda: _nodes(api, settings),
+        "Nodes' versions": lambda: _versions(api, settings),
+        "GPU memory": lambda: _gpu_memory(api, settings),
     }
     for name, look in looks.items():
         try:
@@ -97,13 +107,18 @@ def _dry_run(
     def unneeded() -> NoReturn:
         raise AssertionError("A manifest needs no files.")
 
-    spec = EngineSpec("doctor", "", unneeded, unneeded, "", EngineSettings())
+    spec = EngineSpec("doctor", "", unneeded, unneeded, "doctor", EngineSettings())
     image = settings.arena_image or f"vllm/vllm-openai@sha256:{'0' * 64}"
     pod = manifests.pod_spec(spec, server, settings, manifests.Images(image, image))
     # KServe makes a Deployment too, and only that shows whether the volume is kept.
     for kserve in {False, uses_kserve(api, settings)}:
         for kind, body in manifests.objects(pod, labels, spec.owner, kserve=kserve):
-            kept = api.create(kind, body, dry_run=True)
+            try:
+                kept = api.create(kind, body, dry_run=True)
+            except ApiFault as fault:
+                if kind != INFERENCE_SERVICES or " cannot create " in str(fault):
+                    raise
+                return str(fault), _KSERVE_FIX
             if kind == DEPLOYMENTS and not diagnosis.has_weights(kept["spec"]["template"]["spec"]):
                 return diagnosis.NO_IMAGE_VOLUMES, f"{diagnosis.IMAGE_VOLUMES_FIX}."
     return "accepted, with its image volume", None
@@ -132,17 +147,54 @@ def _selects(wanted: Object, labels: Mapping[str, str]) -> bool:
     return equal and all(map(meets, wanted.get("matchExpressions", [])))
 
 
-def _nodes(api: Api, settings: KubernetesSettings) -> tuple[str, str | None]:
-    def gpus(node: Object) -> int:
-        return int(parse_quantity(node["status"].get("allocatable", {}).get(settings.gpu_resource, "0")))
+def _gpus(node: Object, settings: KubernetesSettings) -> int:
+    return int(parse_quantity(node["status"].get("allocatable", {}).get(settings.gpu_resource, "0")))
 
-    nodes = [node for node in api.every(NODES, settings.node_selector) if gpus(node) and diagnosis.holds(node, "Ready")]
+
+def _gpu_nodes(api: Api, settings: KubernetesSettings) -> list[Object]:
+    return [n for n in api.every(NODES, settings.node_selector) if _gpus(n, settings) and diagnosis.holds(n, "Ready")]
+
+
+def _upgrade(versions: Mapping[str, str]) -> str | None:
+    """What to upgrade, if anything is older than `LEAST`."""
+    old = [
+        f"{name} to {'.'.join(map(str, least))}"
+        for name, least in LEAST.items()
+        if (found := re.findall(r"\d+", versions.get(name, ""))) and tuple(map(int, found[:2])) < least
+    ]
+    return f"Upgrade {', and '.join(old)}, or later." if old else None
+
+
+def _versions(api: Api, settings: KubernetesSettings) -> tuple[str, str | None]:
+    seen = set()
+    for node in _gpu_nodes(api, settings):
+        about, labels = node["status"].get("nodeInfo", {}), node["metadata"].get("labels", {})
+        runtime, _, release = about.get("containerRuntimeVersion", "").partition("://")
+        versions = {"kubelet": about.get("kubeletVersion", ""), runtime: release}
+        versions["driver"] = labels.get("nvidia.com/cuda.driver.major", "")
+        seen.add(found := ", ".join(f"{name} {version}" for name, version in versions.items() if version))
+        if fix := _upgrade(versions):
+            return f"{node['metadata']['name']} has {found}", fix
+    return "; ".join(sorted(filter(None, seen))) or "no node gives them", None
+
+
+def _gpu_memory(api: Api, settings: KubernetesSettings) -> tuple[str, str | None]:
+    given = (node["metadata"].get("labels", {}).get("nvidia.com/gpu.memory", "") for node in _gpu_nodes(api, settings))
+    if (least := min((int(mib) / 1024 for mib in given if mib.isdigit()), default=None)) is None:
+        return f"no node gives it, so plans rest on gpu_memory_gib = {settings.gpu_memory_gib:g}", None
+    # An 80 GB card has a little less than 80 GiB.
+    fix = f"Set gpu_memory_gib = {least:.1f} under [kubernetes], or choose larger GPUs with node_selector."
+    return f"at least {least:.1f} GiB", fix if least < 0.99 * settings.gpu_memory_gib else None
+
+
+def _nodes(api: Api, settings: KubernetesSettings) -> tuple[str, str | None]:
+    nodes = _gpu_nodes(api, settings)
     if not nodes:
         matching = f" that matches {selector(settings.node_selector)}" if settings.node_selector else ""
         fix = "Check node_selector and the GPUs' device plugin. An autoscaler that starts from none needs no change."
         return f"no ready node{matching} has {settings.gpu_resource}", fix
     models = {node["metadata"].get("labels", {}).get(settings.gpu_model_label, "") for node in nodes}
-    found = f"{len(nodes)} with {sum(map(gpus, nodes))} GPUs"
+    found = f"{len(nodes)} with {sum(_gpus(node, settings) for node in nodes)} GPUs"
     if "" in models:
         fix = "Install NVIDIA's GPU feature discovery, or set gpu_model_label: results record each GPU's model."
         return f"{found}, not all labelled {settings.gpu_model_label}", fix

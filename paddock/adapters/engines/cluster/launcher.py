@@ -22,6 +22,7 @@ from paddock.adapters.engines.engine import EngineFailure
 from paddock.adapters.engines.launcher import EngineSpec, FailedStart, Launcher, NoPlace, await_answer
 from paddock.adapters.engines.server import Server
 from paddock.adapters.images.registry import Registry
+from paddock.adapters.images.weight_layers import weights_tag
 from paddock.adapters.ledger import claims
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.ledger.leases import Lease
@@ -52,6 +53,9 @@ class ClusterLauncher(Launcher):
 
     def check(self) -> None:
         checks.connect(self._api)
+
+    def own_address(self) -> str:
+        return self._api.own_address()
 
     def examine(self) -> list[checks.Finding]:
         return checks.examine(self._api, self._server, self._settings, self._home_id)
@@ -87,7 +91,7 @@ class ClusterLauncher(Launcher):
 
     def _apply(self, spec: EngineSpec, labels: Mapping[str, str]) -> None:
         kserve = checks.uses_kserve(self._api, self._settings)
-        weights = self._registry.push_files(spec.model, f"weights-{spec.model_key}")
+        weights = self._registry.push_files(spec.model, weights_tag(spec.model_key))
         images = manifests.Images(self._registry.reference(spec.image_digest), self._registry.reference(weights))
         pod = manifests.pod_spec(spec, self._server, self._settings, images)
         for kind, body in manifests.objects(pod, labels, spec.owner, kserve=kserve):

@@ -5,15 +5,17 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from paddock.adapters.engines import preludes
 from paddock.adapters.engines.cluster.api import DEPLOYMENTS, INFERENCE_SERVICES, SERVICES, Kind, Object
 from paddock.adapters.engines.launcher import ENVIRONMENT, EngineSpec
-from paddock.adapters.engines.server import Server
+from paddock.adapters.engines.server import CACHE, Server
 from paddock.adapters.settings import KubernetesSettings
 
 HOME, ENGINE, GUEST_ON = "paddock/home", "paddock/engine", "paddock/guest-on"
 # KServe knows a predictor by this name.
 CONTAINER = "kserve-container"
 WEIGHTS, MODEL = "weights", "/model"
+_CACHE, _SEED = Path("/tmp", CACHE), Path("/cache")
 # The user `vllm` of the official image.
 _USER = {"runAsNonRoot": True, "runAsUser": 2000, "runAsGroup": 0}
 
@@ -35,7 +37,7 @@ def objects(pod: Object, labels: Mapping[str, str], owner: str, *, kserve: bool)
 
 
 def pod_spec(spec: EngineSpec, server: Server, settings: KubernetesSettings, images: Images) -> Object:
-    pod = {
+    pod: Object = {
         "containers": [_container(spec, server, settings, images.engine)],
         "volumes": [
             {"name": WEIGHTS, "image": {"reference": images.weights, "pullPolicy": "IfNotPresent"}},
@@ -53,6 +55,9 @@ def pod_spec(spec: EngineSpec, server: Server, settings: KubernetesSettings, ima
         "tolerations": tolerations(settings),
         "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
     }
+    if _has_cache(spec, settings):
+        pod["volumes"].append({"name": "cache", "persistentVolumeClaim": {"claimName": settings.cache_claim}})
+        pod["securityContext"] |= {"fsGroup": 0, "fsGroupChangePolicy": "OnRootMismatch"}
     if spec.beside and spec.beside.gpu_model:
         pod["nodeSelector"] = {**settings.node_selector, settings.gpu_model_label: spec.beside.gpu_model}
     if spec.beside and spec.beside.node:
@@ -68,11 +73,17 @@ def tolerations(settings: KubernetesSettings) -> list[dict[str, Any]]:
 
 
 def _container(spec: EngineSpec, server: Server, settings: KubernetesSettings, image: str) -> Object:
-    # The kubelet expands $(NAME) in a command, and reads $$ as $.
+    # The kubelet expands $(NAME) in a command or a variable, and reads $$ as $.
     escaped = spec.settings.but(flags=tuple(flag.replace("$", "$$") for flag in spec.settings.flags))
     arguments = server.arguments(escaped, Path(MODEL), ("$(POD_IP)", settings.port), spec.gpu_share)
     # KServe refuses PYTHONPATH here, so an image that needs one sets it itself.
-    environment = {**ENVIRONMENT, "HOME": "/tmp", **server.environment(spec.settings, None)}
+    environment = {**ENVIRONMENT, "HOME": "/tmp", **server.environment(spec.settings, _CACHE, on_gpus=True)}
+    environment |= {name: value.replace("$", "$$") for name, value in spec.settings.environment.items()}
+    command, cache = preludes.probing(["python3", "-m", *arguments], spec.probe), []
+    if _has_cache(spec, settings):
+        where = _CACHE if spec.trusted else _SEED
+        cache = [{"name": "cache", "mountPath": str(where), "subPath": spec.model_key, "readOnly": not spec.trusted}]
+        command = command if spec.trusted else preludes.copying(command, _SEED, _CACHE)
     amounts = {
         settings.gpu_resource: str(spec.settings.gpus),
         "cpu": _times(settings.cpu, spec),
@@ -83,7 +94,7 @@ def _container(spec: EngineSpec, server: Server, settings: KubernetesSettings, i
         "name": CONTAINER,
         "image": image,
         "imagePullPolicy": "IfNotPresent",
-        "command": ["python3", "-m", *arguments],
+        "command": command,
         "workingDir": "/tmp",
         "env": [
             *({"name": name, "value": value} for name, value in environment.items()),
@@ -103,8 +114,13 @@ def _container(spec: EngineSpec, server: Server, settings: KubernetesSettings, i
             {"name": WEIGHTS, "mountPath": MODEL, "readOnly": True},
             {"name": "scratch", "mountPath": "/tmp"},
             {"name": "shm", "mountPath": "/dev/shm"},
+            *cache,
         ],
     }
+
+
+def _has_cache(spec: EngineSpec, settings: KubernetesSettings) -> bool:
+    return bool(settings.cache_claim) and not spec.cold
 
 
 def _inference_service(metadata: Object, pod: Object) -> Object:

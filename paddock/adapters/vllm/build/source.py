@@ -34,6 +34,11 @@ def pinned_baseline() -> Baseline:
 def archive_hash(version: str) -> str:
     if version in KNOWN_ARCHIVES:
         return KNOWN_ARCHIVES[version]
+    return find_archive(version)
+
+
+def find_archive(version: str) -> str:
+    """The hash that the package index gives for a release's source archive."""
     with _archive(version) as (_, archive):
         return str(archive.digests["sha256"])
 

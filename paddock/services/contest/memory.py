@@ -1,0 +1,34 @@
+"""The memory plan of a campaign's engines."""
+
+from functools import reduce
+
+from paddock.adapters.vllm.server import demand_of, gpu_share_of
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.errors import Refused
+from paddock.domain.memory import Footprint, MemoryPlan, plan_memory
+from paddock.services.platform import Platform
+
+
+def concurrency_of(manifest: Manifest) -> tuple[int, ...]:
+    """The numbers of requests that an engine has at once. Those that arrive by the clock can fill a window."""
+    traffic = manifest.traffic
+    return (1, traffic.window) if traffic and traffic.arrivals != "clients" else manifest.timing.concurrency
+
+
+def campaign_plan(platform: Platform, manifest: Manifest, gpu_share: float | None = None) -> MemoryPlan:
+    """The plan for devices that hold nothing else, or for this share of them. No tensor is downloaded."""
+    engine, models = manifest.engine, filter(None, (manifest.model, manifest.draft))
+    footprints = (platform.weights.footprint(each.repo, platform.hub.pin(each.repo, each.revision)) for each in models)
+    footprint = reduce(Footprint.with_draft, footprints)
+    devices = platform.site.round_devices(platform.layout, engine, gpu_share_of(engine) or gpu_share)
+    return plan_memory(footprint, demand_of(engine, max(concurrency_of(manifest))), devices)
+
+
+def require_fit(platform: Platform, manifest: Manifest) -> MemoryPlan:
+    if (plan := campaign_plan(platform, manifest)).problem:
+        more = "Change engine.gpus" if plan.gpus else "Raise engine.memory_gib or .kv_cache_gib"
+        raise Refused(
+            f"{manifest.model.repo} does not fit: {plan.problem}. "
+            f"{more}, lower engine.max_model_len, or name a smaller model."
+        )
+    return plan
