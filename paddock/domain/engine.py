@@ -9,6 +9,7 @@ from paddock.domain.frozen import Frozen, Sha256
 
 Version = Annotated[str, Field(pattern=r"^[0-9]+(\.[0-9a-z]+)+$")]
 EngineProfile = Literal["cpu", "cuda"]
+MAX_STOP_STRINGS = 16
 # The platform sets these, or they would run code from a model's repository.
 RESERVED_FLAGS = frozenset(
     {"--model", "--served-model-name", "--uds", "--host", "--port", "--max-model-len", "--api-key", "--config"}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from paddock.adapters.engines.server import MODEL_NAME, Listen, Server
-from paddock.domain.arena.submission import MAX_STOPPING_WORDS
+from paddock.domain.engine import MAX_STOP_STRINGS
 from paddock.domain.engine import Engine as EngineSettings
 from paddock.domain.memory import Demand, MemoryPlan
 from paddock.domain.traffic.request import Chat
@@ -17,7 +17,7 @@ from paddock.domain.traffic.request import Chat
 DRAFT = "draft"
 VLLM_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
-    "VLLM_MAX_STOP_STRINGS": str(MAX_STOPPING_WORDS),
+    "VLLM_MAX_STOP_STRINGS": str(MAX_STOP_STRINGS),
     "VLLM_HOST_IP": "127.0.0.1",
 }
 _CACHES = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor", "CUDA_CACHE_PATH": "cuda"}

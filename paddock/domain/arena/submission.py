@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from paddock.domain.engine import MAX_STOP_STRINGS
 from paddock.domain.frozen import Frozen
 from paddock.domain.names import MAX_LABEL
 
-MAX_STOPPING_WORDS = 16
+MAX_STOPPING_WORDS = MAX_STOP_STRINGS
 """vLLM takes only 4 unless its environment has VLLM_MAX_STOP_STRINGS."""
 
 _PLAIN_TEMPLATES = {

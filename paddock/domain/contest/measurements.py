@@ -45,7 +45,8 @@ class Question(Frozen):
     """A prompt as tokens, with the baseline's own reply to it. That reply's length is what each engine must write.
 
     `prompt_tokens` end with the reply's random opening. Where the workload states an `exact_length`, the baseline
-    is not asked. With `messages`, which render as those tokens, the chat route is timed.
+    is not asked. With `messages`, which render as those tokens, the chat route is timed. A chat that the model's
+    template refuses is `untemplated`: it is sent as plain text.
     """
 
     line: int | None
@@ -54,6 +55,7 @@ class Question(Frozen):
     reply_tokens: tuple[int, ...]
     exact_length: int | None = None
     messages: Chat = ()
+    untemplated: bool = False
     sampling: Sampling = Sampling()
     tier: int | None = None
 

@@ -1,6 +1,6 @@
 """From a seat's launches to its verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from paddock.domain.audit.findings import check_audit
@@ -87,11 +87,17 @@ def decide(launches: Sequence[Launch], reference: Reference, forcing: Forcing, m
         p99_ttft_ms=percentile(replies, "p99_ttft_ms", 99),
         p99_itl_ms=percentile(replies, "p99_itl_ms", 99),
         levels=by_load,
-        warnings=tuple(warnings(by_load, result.value, manifest.scoring.rule)),
+        warnings=(*warnings(by_load, result.value, manifest.scoring.rule), *_altered(reference)),
         lost_to=scored[-1].lost_to,
         prefix_reuse=_prefix_reuse(scored, reference),
         traffic_prefix_reuse=reference.prefix_reuse,
     )
+
+
+def _altered(reference: Reference) -> Iterator[str]:
+    for flag, how in (("truncated", "lost their start, to fit"), ("untemplated", "were sent without their template")):
+        if lines := [each.line for each in reference.questions if getattr(each, flag)]:
+            yield f"{len(lines)} of the round's prompts {how}, such as that on line {lines[0]}"
 
 
 def _prefix_reuse(launches: Sequence[Launch], reference: Reference) -> float | None:

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from random import Random
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from paddock.domain import workload
 from paddock.domain.bench.load import gaps_due_s
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.measurements import Draw, DrawnWindow
+from paddock.domain.engine import MAX_STOP_STRINGS
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen, sha256
 from paddock.domain.settings_file import validate
@@ -24,6 +25,7 @@ from paddock.domain.workload import Pool, Pooled
 MOST_REQUESTS = 100_000
 # A window's prompts begin with this many drawn words, and a line break.
 NONCE_WORDS = 6
+_Stop = Annotated[str, Field(min_length=1)]
 
 
 class Ending(Frozen):
@@ -32,8 +34,8 @@ class Ending(Frozen):
     max_tokens: int | None = Field(default=None, ge=1)
     min_tokens: int = Field(default=0, ge=0)
     ignore_eos: bool = False
-    stop: str | list[str] | None = None
-    stop_token_ids: list[int] | None = None
+    stop: _Stop | Annotated[list[_Stop], Field(max_length=MAX_STOP_STRINGS)] | None = None
+    stop_token_ids: list[NonNegativeInt] | None = None
 
 
 def pool_of(
@@ -81,8 +83,16 @@ def require_a_fit(pool: Pool, manifest: Manifest, vocab_size: int) -> None:
         + ", or lower traffic.scale" * any(each.input_length for each in pool.requests),
     )
     refuse(
-        [each for each in pool.requests if max(each.token_ids or [0]) >= vocab_size],
+        [
+            each
+            for each in pool.requests
+            if max([0, *(each.token_ids or ()), *each.settings.get("stop_token_ids", ())]) >= vocab_size
+        ],
         f"have a token outside the model's vocabulary of {vocab_size}",
+    )
+    refuse(
+        [each for each in pool.requests if each.settings.get("min_tokens", 0) > longest_reply(each, manifest)],
+        "have a min_tokens above their longest reply",
     )
     refuse([each for each in pool.requests if rules.tiers and not tier_of(each, rules)], "are longer than every tier")
 

@@ -88,18 +88,33 @@ class WindowWriter:
             # The first may be the one that a model expects at every start.
             first, *rest = request.token_ids
             return (first, *control.tokenize_text(self._referee, nonce, special=False), *rest), ()
-        if request.is_raw or not self._has_chat:
-            return control.tokenize_text(self._referee, nonce + request.text), ()
         opening, *later = request.messages
         chat = ({**opening, "content": nonce + text_of(opening)}, *later)
-        return control.tokenize_chat(self._referee, chat), chat
+        if self._is_chat(request) and (tokens := self._rendered(chat)):
+            return tokens, chat
+        return control.tokenize_text(self._referee, nonce + request.text), ()
+
+    def _is_chat(self, request: Pooled) -> bool:
+        return self._has_chat and not request.is_raw
+
+    def _rendered(self, chat: Chat) -> Tokens:
+        """No tokens, if the model's template refuses the chat. One such row must not hold up its round for ever."""
+        try:
+            return control.tokenize_chat(self._referee, chat, continued=chat[-1]["role"] == "assistant")
+        except control.RequestFailed as failure:
+            if "HTTP 400" in str(failure):
+                return ()
+            raise
 
     def _question(self, request: Pooled, seed: str) -> Question:
         manifest, referee, (tokens, chat) = self._manifest, self._referee, self._prompt(request, seed)
         longest, opening = windows.longest_reply(request, manifest), manifest.workload.opening_tokens
         # A chat's template can push a prompt that fitted over the limit.
         room = manifest.engine.max_model_len - longest - 1
-        is_cut = len(tokens) > room - opening * (not request.input_length)
+        is_cut, is_refused = (
+            len(tokens) > room - opening * (not request.input_length),
+            self._is_chat(request) and not chat,
+        )
         if is_cut:
             tokens, chat = tokens[-(room - opening) :], ()
         # Answers that were stored for the pool do not fit a random opening. A trace's prompt is new each time.
@@ -107,15 +122,17 @@ class WindowWriter:
             [start] = control.random_openings(referee, [tokens], opening)
             text = control.spell(referee, tokens[-_CONTEXT_TOKENS:], start) if chat else None
             begun = (*chat, {"role": "assistant", "content": text}) if text and text.strip() else ()
-            if begun and len(spelled := control.tokenize_chat(referee, begun, continued=True)) <= room:
+            if begun and 0 < len(spelled := self._rendered(begun)) <= room:
                 tokens, chat = spelled, begun
-            elif not chat:
-                tokens = (*tokens, *start)
+            else:
+                # The same tokens can be asked for on the completions route.
+                tokens, chat = (*tokens, *start), ()
         settings = request.settings | {"max_tokens": longest}
         return Question(
             line=request.line,
             prompt_tokens=tokens,
             truncated=is_cut,
+            untemplated=is_refused,
             reply_tokens=() if request.output_length else control.reply(referee, tokens, **settings),
             exact_length=request.output_length,
             messages=chat,

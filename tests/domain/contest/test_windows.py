@@ -101,6 +101,9 @@ def test_a_rows_settings_win_and_those_that_cannot_be_checked_are_named():
         ({"input_length": 1020}, "3 of the workload's 3 requests do not fit.*to 1026, or lower traffic.scale"),
         ({"input_length": 901}, "longer than every tier. The first is on line 1, with a prompt of 901"),
         ({"input_length": None, "token_ids": [5, 100]}, "outside the model's vocabulary"),
+        ({"settings": {"stop_token_ids": [100]}}, "outside the model's vocabulary"),
+        ({"settings": {"min_tokens": 6}}, "min_tokens above their longest reply"),
+        ({"settings": {"stop": ["a", ""]}}, "line 1: stop"),
     ],
 )
 def test_a_request_that_cannot_be_timed_is_refused_with_its_line(own, said):

@@ -107,8 +107,8 @@ def test_chats_are_timed_on_a_warm_cache_and_an_engine_that_ignores_temperature_
     assert 1 < checks["ceilings"].evidence["peak_memory_ratio"]["candidate"][0] < 8 and verify(contest, patch_id).ok
     assert re.search(r"draft: .*model\.safetensors", contest.objects.get(launch.log).decode())
     reference, status = contest.objects.load(Reference, closed.reference), patch_status(contest, patch_id)
-    assert all(question.messages for question in reference.questions)
-    assert len({question.prompt_tokens[:12] for question in reference.questions}) == len(reference.windows) == 6
+    assert sum(bool(question.messages) for question in reference.questions) >= 9
+    assert len({question.prompt_tokens[:10] for question in reference.questions}) == len(reference.windows) == 6
     assert status.prefix_reuse > 0.6 and status.traffic_prefix_reuse > 0.6
 
     for name in TABLES:
