@@ -49,6 +49,7 @@ def tried(platform, spec):
 
 
 @pytest.mark.engine
+@pytest.mark.benchmark
 @needs.sandbox
 def test_real_vllm_passes_in_the_sandbox(home):
     findings = paddock_json("doctor", "--engine")["findings"]

@@ -50,7 +50,8 @@ def digest_of(files: Mapping[str, str]) -> str:
 def cpu_cannot_serve(checkpoint_or_scheme: Checkpoint | str | None) -> str | None:
     """Why the engine of the profile `cpu` cannot serve these weights, or None."""
     scheme = checkpoint_or_scheme.quantization if isinstance(checkpoint_or_scheme, Checkpoint) else checkpoint_or_scheme
-    if not scheme:
+    # vLLM leaves W4A8 to a kernel of torch's own.
+    if not scheme or scheme.lower() == "w4a8":
         return None
     # vLLM's csrc/cpu/torch_bindings.cpp says which kernels each instruction set gets.
     if re.fullmatch(r"w\da16|.*(gptq|awq).*", scheme.lower()):
@@ -60,5 +61,5 @@ def cpu_cannot_serve(checkpoint_or_scheme: Checkpoint | str | None) -> str | Non
     elif "fp8" in scheme.lower():
         cause = "vLLM's FP8 kernels need AVX-512, and this engine is built for AVX2"
     else:
-        cause = "this engine is built for AVX2, and for unquantised weights only"
+        cause = "this engine is built for AVX2, and for W4A8 and unquantised weights only"
     return f"The CPU engine cannot serve {scheme} weights: {cause}. Submit the model unquantised, or serve it on a GPU."

@@ -1,14 +1,19 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from paddock.adapters.objects import ObjectStore
+from paddock.adapters.processes import run_tool
 from paddock.adapters.vllm.build.runtime import Runtime
-from paddock.adapters.weights import quantizer
+from paddock.adapters.weights import quantizer, quantizer_process
 from paddock.adapters.weights.architectures import supported_architectures
 from paddock.adapters.weights.quantizer import quantize
 from paddock.adapters.weights.store import WeightStore
+from paddock.domain.arena.checkpoint import cpu_cannot_serve
 from paddock.domain.errors import PlatformFault
+from paddock.services.arena import engines
+from paddock.services.scheduling import work
 from tests import needs
 
 W4A16 = {"quant_method": "compressed-tensors", "config_groups": {"0": {"weights": {"num_bits": 4, "group_size": 64}}}}
@@ -84,3 +89,44 @@ def test_a_real_model_becomes_a_w4a16_checkpoint_with_all_its_parameters(cache, 
     resubmitted = store.fetch(str(folder), "main", **limits).checkpoint
     assert resubmitted.model_copy(update={"repo": original.repo, "revision": original.revision}) == quantized
     assert sorted(runtime.packages.iterdir()) == installed
+
+
+W4A8 = """
+import sys
+from compressed_tensors.quantization import preset_name_to_scheme
+from llmcompressor import model_free_ptq
+scheme = preset_name_to_scheme("W4A8", ["Linear"])
+scheme.weights.group_size, scheme.format = 64, "int-quantized"
+model_free_ptq(*sys.argv[1:], scheme=scheme, ignore=["lm_head", "model.embed_tokens"], max_workers=1, device="cpu")
+"""
+OWN_CODE = """
+import os, transformers
+print("The model's own code saw", os.environ["MINE"])
+class Config(transformers.LlamaConfig): ...
+"""
+
+
+@pytest.mark.engine
+@pytest.mark.benchmark
+@needs.sandbox
+def test_vllm_serves_a_w4a8_checkpoint_on_the_cpu_and_runs_code_that_was_allowed(platform, build, tmp_path):
+    runtime, plain = build.installed_runtime(), platform.hub.weights(*engines.CONTROL_MODEL).folder
+    tools = {"PYTHONPATH": str(quantizer_process._packages(platform.weights.cache, runtime))}
+    run_tool("Quantising", [runtime.python, "-c", W4A8, plain, folder := tmp_path / "w4a8"], env=tools)
+    checkpoint = engines.fetch_checkpoint(platform, str(folder), "main")[0]
+    assert (checkpoint.quantization, checkpoint.num_parameters, cpu_cannot_serve(checkpoint)) == (
+        "w4a8",
+        134_515_008,
+        None,
+    )
+    config = json.loads((folder / "config.json").read_bytes()) | {"auto_map": {"AutoConfig": "own.Config"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "own.py").write_text(OWN_CODE)
+    spec = engines._spec(platform, build, platform.site.arena_image(platform.registry, build), checkpoint)
+    settings = spec.settings.but(remote_code=True, environment={"MINE": "this"})
+
+    with work.using_engines(platform):
+        engine = platform.engines.start(replace(spec, model=lambda: folder, settings=settings))
+        with engine.thawed():
+            assert "Paris" in engine.complete("The capital of France is", 3).text
+        assert "CompressedTensorsW4A8Int" in engine.log() and "own code saw this" in engine.log()

@@ -26,9 +26,9 @@ def test_the_digest_follows_names_and_contents_but_not_their_order():
     assert digest not in (digest_of({"a": "2", "b": "1"}), digest_of({"a": "1", "c": "2"}))
 
 
-def test_the_cpu_serves_unquantised_weights():
+def test_the_cpu_serves_unquantised_and_w4a8_weights():
     assert cpu_cannot_serve(PLAIN) is None
-    assert cpu_cannot_serve(None) is None
+    assert cpu_cannot_serve(None) is cpu_cannot_serve("w4a8") is None
 
 
 @pytest.mark.parametrize(

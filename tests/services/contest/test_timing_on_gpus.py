@@ -44,10 +44,11 @@ def test_a_bracketed_candidate_is_deployed_once_and_then_timed(contest, campaign
 
 @pytest.mark.engine
 @pytest.mark.benchmark
-def test_a_real_round_of_more_prompts_than_vllm_takes_at_once_settles(platform, tmp_path):
+def test_a_real_bracketed_round_of_more_prompts_than_vllm_takes_at_once_settles(platform, tmp_path):
     (tmp_path / "prompts.jsonl").write_text("".join(json.dumps({"prompt": f"Room {n}"}) + "\n" for n in range(2400)))
     (rules := tmp_path / "wide.toml").write_text(
-        f'name = "demo"\n[model]\nrepo = "{GPT2}"\n[timing]\nconcurrency = [1, 64, 128]\n[scoring]\nmargin = 0.99\n'
+        f'name = "demo"\n[model]\nrepo = "{GPT2}"\n[scoring]\nmargin = 0.99\n'
+        '[timing]\nconcurrency = [1, 64, 128]\nmode = "bracketed"\nmax_drift = 100\n'
         '[workload]\nfile = "prompts.jsonl"\nprompts_per_round = 1158\nmax_tokens = 2\nopening_tokens = 1\n'
         "[ceilings]\np99_ttft_ms = 60000\np99_itl_ms = 60000\n"
     )
