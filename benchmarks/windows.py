@@ -2,7 +2,7 @@
 
     python -m benchmarks.windows FOLDER [retrieval] [production] [blind] [copying]
 
-- retrieval: judges five patches under the retrieval example's rules.
+- retrieval: judges four patches under the retrieval example's rules.
 - production: serves three of them with plain `vllm serve`, on requests that no round drew.
 - blind: judges the patch that turns the prefix cache off under the demo's rules.
 - copying: judges n-gram speculation where replies copy their prompts, at one and at four clients.
@@ -47,9 +47,9 @@ from paddock.services.contest.verification import verify
 from paddock.services.platform import Platform
 
 RETRIEVAL = Path(__file__).parents[1] / "examples" / "retrieval" / "cpu.toml"
-SERVED = (WINNER, "block-size", "slow-down")
+SERVED = (WINNER, "block-size", "no-prefix-cache")
 # In production, each engine in turn gets a stretch of this many requests.
-STRETCH, STRETCHES = 12, 6
+STRETCH, STRETCHES = 8, 6
 COPYING = """
 [workload]
 file = "copying.jsonl"
@@ -90,7 +90,7 @@ def judged(platform: Platform, manifest: Path, names: Sequence[str], name: str |
 
 
 def retrieval(platform: Platform) -> dict[str, PatchStatus]:
-    found = judged(platform, RETRIEVAL, [*SERVED, "no-prefix-cache", "ignore-cache-salt"])
+    found = judged(platform, RETRIEVAL, [*SERVED, "ignore-cache-salt"])
     print(f"Prefix reuse: {found[WINNER].prefix_reuse:.0%}, of {found[WINNER].traffic_prefix_reuse:.0%} in all traffic")
     return found
 
