@@ -98,7 +98,7 @@ def step(
                     yield from _evaluations(asset_key, partition, selected)
 
         if update:
-            UPDATES[asset_key] = partial(_updates, asset_key, partitions, update)
+            UPDATES[asset_key] = partial(_updates, asset.get_asset_spec(), update)
         return asset
 
     return define
@@ -138,18 +138,28 @@ def _call(context: dg.AssetExecutionContext, function: Step, partition: str) -> 
         return Report()
 
 
-def _updates(
-    key: dg.AssetKey, partitions: dg.DynamicPartitionsDefinition | None, update: Update, context: Context
-) -> Iterator[Any]:
-    reports = dict(update(platform_of(context.run.run_id)))
-    if partitions and reports:
-        context.instance.add_dynamic_partitions(str(partitions.name), list(reports))
+def _updates(spec: dg.AssetSpec, update: Update, context: Context) -> Iterator[Any]:
+    key, reports = spec.key, dict(update(platform_of(context.run.run_id)))
+    if isinstance(spec.partitions_def, dg.DynamicPartitionsDefinition) and reports:
+        context.instance.add_dynamic_partitions(str(spec.partitions_def.name), list(reports))
+    made_from = _provenance(context, spec) if reports else {}
     for partition, report in reports.items():
         if report.metadata is not None and not (report.is_repeat and _earlier(context.instance, key, partition)):
             shown, version = _versioned(report.metadata)
-            tags = {"dagster/data_version": version, "dagster/data_version_is_user_provided": "true"}
+            tags = {"dagster/data_version": version, "dagster/data_version_is_user_provided": "true", **made_from}
             yield dg.AssetMaterialization(key, metadata=shown, partition=partition or None, tags=tags)
         yield from _evaluations(key, partition, report.checks)
+
+
+def _provenance(context: Context, spec: dg.AssetSpec) -> dict[str, str]:
+    """The tags by which Dagster sees whether an input has changed. It adds them only to an asset's own result."""
+    tags = {"dagster/code_version": context.run.run_id}
+    for dep in spec.deps:
+        name, record = dep.asset_key.to_user_string(), context.instance.get_latest_data_version_record(dep.asset_key)
+        found = record and record.asset_materialization and record.asset_materialization.tags
+        tags[f"dagster/input_data_version/{name}"] = (found or {}).get("dagster/data_version", "INITIAL")
+        tags[f"dagster/input_event_pointer/{name}"] = str(record.storage_id) if record else "NULL"
+    return tags
 
 
 def _versioned(metadata: Mapping[str, Any]) -> tuple[dict[str, Any], str]:

@@ -1,6 +1,5 @@
 import dagster as dg
 
-from assets.contest.inbox import inbox
 from assets.partitions import patches
 from assets.sources import campaign, submitted_patch
 from assets.step import Report, step
@@ -16,7 +15,7 @@ GATES = {
 }
 
 
-@step("contest/patch_artifact", patches, deps=[campaign, submitted_patch, inbox], checks=GATES, kinds={"file"})
+@step("contest/patch_artifact", patches, deps=[campaign, submitted_patch], checks=GATES, kinds={"file"})
 def patch_artifact(platform: Platform, patch_id: str) -> Report:
     """The submitted bytes, known to be a patch that stays within the campaign's paths."""
     try:

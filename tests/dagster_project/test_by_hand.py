@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 import dagster as dg
 import pytest
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
 
 from assets.step import Report, step
 from dagster_project.definitions import defs
@@ -104,6 +106,20 @@ def test_waiting_rejected_and_finished_patches_differ_and_a_leaderboard_shows_it
         (rejected, "rejected", ""),
         (waiting, "pending", ""),
     ]
+
+
+def test_a_table_is_shown_as_unsynced_only_once_an_input_has_changed(contest, instance, by_hand):
+    def unsynced():
+        resolver = CachingStaleStatusResolver(instance, defs.resolve_asset_graph(), LoadingContextForTest(instance))
+        shown = {"arena/battles": "default", "arena/ratings": "default", "contest/contest_leaderboard": "demo"}
+        return [name for name, key in shown.items() if resolver.get_stale_causes(dg.AssetKey(name.split("/")), key)]
+
+    send(contest, DENIED), cast(contest, "x", "y"), work_off(contest)
+    assert unsynced() == []
+    by_hand("arena/battles", "default")
+    assert unsynced() == []
+    cast(contest, "x", "y"), by_hand("arena/battles", "default")
+    assert unsynced() == ["arena/ratings"]
 
 
 def test_a_refused_inbox_file_is_a_failed_check_with_the_cause(contest, instance, monkeypatch):
