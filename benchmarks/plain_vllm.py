@@ -12,9 +12,11 @@ import httpx
 from benchmarks.load_clients import free_port, running
 from paddock import demo
 from paddock.adapters.engines import sandbox
+from paddock.adapters.engines.server import CACHE
 from paddock.adapters.home import Home
 from paddock.adapters.images.layers import TREE, unpack_layer
 from paddock.adapters.vllm import server
+from paddock.domain.frozen import sha256
 from paddock.services.contest.campaigns import read_manifest
 from paddock.services.platform import Platform
 
@@ -36,9 +38,9 @@ def prepare_vllm(folder: Path) -> Vllm:
     if not folders.tree.exists():
         unpack_layer(baseline.layer(), folder / "image")
         shutil.copytree(baseline.bytecode(), folders.tree, dirs_exist_ok=True)
-    if baseline.vllm_cache.exists():
-        shutil.copytree(baseline.vllm_cache, folders.run / "cache", dirs_exist_ok=True)
-    env = sandbox.variables(folders, folder) | server.Vllm().environment(manifest.engine, folders.run / "cache")
+    if (kept := baseline.vllm_cache / f"{sha256(manifest.model.canonical())}.tar").exists():
+        shutil.unpack_archive(kept, folder / CACHE, filter="data")
+    env = sandbox.variables(folders, folder) | server.Vllm().environment(manifest.engine, folder / CACHE, on_gpus=False)
     flags = [*manifest.engine.flags, f"--max-model-len={manifest.engine.max_model_len}"]
     return Vllm(folders.runtime / "bin" / "python", env, model.folder, flags)
 

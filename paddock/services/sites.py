@@ -119,7 +119,7 @@ class GpuSite(Site):
         return Layout.of_gpus({gpu.uuid: gpu.memory_gib for gpu in self.gpus}, for_arena)
 
     def round_devices(self, layout: Layout, engine: Engine, share: float | None) -> Devices:
-        size = min(gpu.memory_gib for gpu in self.gpus if gpu.uuid in layout.contest)
+        size = min(gpu.memory_gib for gpu in self.gpus if gpu.uuid in layout.contest or not layout.contest)
         return Devices((share or USABLE) * size, size, engine.gpus)
 
 

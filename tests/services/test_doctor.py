@@ -15,8 +15,9 @@ from paddock.services.arena.deployment import deploy_engine
 from paddock.services.arena.progress import get_model
 from paddock.services.arena.weights import fetch_weights
 from paddock.services.contest import engines
+from paddock.services.contest.campaigns import read_manifest
 from paddock.services.upkeep.doctor import examine
-from paddock.services.upkeep.engine_check import try_engine
+from paddock.services.upkeep.engine_check import examine_engine, sample_rules, try_engine
 from tests import needs
 from tests.command_line import paddock_json
 from tests.sample_models import GPT2, enter, open_arena
@@ -136,6 +137,15 @@ def test_an_old_driver_and_a_missing_compiler_device_file_and_index_are_named(wi
     assert failed.keys() >= {"driver", "device files", "nvcc", "package index"} and "hub" not in failed
     with pytest.raises(PlatformFault, match=r"nvidia-uvm cannot be opened\. Run `nvidia-modprobe"):
         platform.check()
+
+
+def test_gpus_that_are_split_wrongly_are_a_finding_and_not_a_crash(with_gpus):
+    assert "cuda.arena_gpus is 9" in failures(examine(with_gpus("arena_gpus = 9").home))["memory plans"]
+    manifest, pool = read_manifest(demo.CAMPAIGN)
+    platform = with_gpus("arena_gpus = 4")
+    assert (
+        "rounds have 0 here" in failures(examine_engine(platform, sample_rules(platform, manifest), pool))["baseline"]
+    )
 
 
 @pytest.fixture

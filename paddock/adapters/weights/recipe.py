@@ -27,6 +27,7 @@ class Recipe:
                 rows, width = written.pop(name).shape
                 written[f"{name}_packed"] = Tensor("I32", (rows, width // 8))
                 written[f"{name}_scale"] = Tensor(tensor.dtype, (rows, width // self.group_size))
+                written[f"{name}_shape"] = Tensor("I64", (2,))
         return written
 
 

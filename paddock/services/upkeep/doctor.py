@@ -63,7 +63,10 @@ def examine(home: Home) -> list[Finding]:
     failed = {finding.name for finding in findings if not finding.ok}
     has_ledger = site.settings.ledger or (home.root / "ledger.sqlite").exists()
     if has_ledger and not failed & {"settings", "ledger", "GPUs"}:
-        findings += _memory_plans(Platform(home))
+        try:
+            findings += _memory_plans(Platform(home))
+        except PaddockError as error:
+            findings.append(_finding("memory plans", False, str(error), "Mend that, and run the doctor again."))
     return findings
 
 
