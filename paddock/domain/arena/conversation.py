@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen
@@ -17,7 +17,11 @@ MAX_CHARACTERS = 500_000
 
 _Name = Annotated[str, Field(min_length=1, max_length=MAX_LABEL)]
 # With a constraint, pydantic also refuses half a surrogate pair, which no tokenizer takes.
-_Text = Annotated[str, Field(min_length=0)]
+_Text = Annotated[
+    str,
+    Field(min_length=0),
+    BeforeValidator(lambda text: "" if text is None else text, json_schema_input_type=str | None),
+]
 
 
 class Turn(Frozen):

@@ -13,6 +13,7 @@ from itertools import dropwhile, groupby
 from typing import NamedTuple
 
 from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.prompt_forms import LEFT_OUT
 from paddock.domain.arena.submission import Formatter
 from paddock.domain.errors import Refused
 
@@ -20,7 +21,6 @@ from paddock.domain.errors import Refused
 _NEWEST_TOKENS = 32
 _NEWEST_SHARE = 0.25
 _WORD_JOINER = "\u2060"
-_LEFT_OUT = "..."
 
 
 class _Said(NamedTuple):
@@ -69,14 +69,14 @@ def format_prompt(request: ChatRequest, formatter: Formatter, limit: int, count:
 def chat_messages(
     request: ChatRequest, by_message: bool, limit: int, count: Callable[[list[dict[str, str]]], int]
 ) -> list[dict[str, str]]:
-    """The messages for a model's own chat template. The user starts and roles alternate, as many templates insist."""
+    """The messages for a model's own chat template. Roles alternate, and a cut never changes who starts."""
     whole = _whole(request)
     user_starts = bool(whole.turns) and whole.turns[0].role == "user"
 
     def render(draft: _Draft) -> tuple[_Said, ...]:
         turns = draft.turns
         if user_starts:
-            turns = tuple(dropwhile(lambda said: said.role != "user", turns)) or (_Said("user", _LEFT_OUT), *turns)
+            turns = tuple(dropwhile(lambda said: said.role != "user", turns)) or (_Said("user", LEFT_OUT), *turns)
         setting = [_Said("system", text) for text in (draft.memory, draft.prompt) if text]
         runs = groupby([*setting, *turns], key=lambda said: said.role)
         return tuple(_Said(role, "\n\n".join(said.text for said in run)) for role, run in runs)

@@ -7,11 +7,11 @@ import threading
 import time
 from collections.abc import Iterator
 from itertools import chain
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from paddock.domain.arena.answers import ChatReply
 from paddock.domain.arena.conversation import MAX_TURNS, ChatRequest, from_messages
@@ -28,21 +28,38 @@ _Text = Annotated[str, Field(min_length=0)]
 
 
 class TextPart(BaseModel):
-    type: Literal["text"]
-    text: _Text
+    type: Literal["text", "refusal"]
+    text: _Text | None = None
+    refusal: _Text | None = None
+
+
+def _as_parts(content: Any) -> Any:
+    """With one form to check, an error names the field, and not each form that it failed to be."""
+    return [] if content is None else [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
 class Said(BaseModel):
+    """One message. Clients send back an empty or a refused reply with its content null, or left out."""
+
     role: Literal["system", "developer", "user", "assistant"]
-    content: _Text | list[TextPart]
+    content: Annotated[
+        list[TextPart], BeforeValidator(_as_parts, json_schema_input_type=str | list[TextPart] | None)
+    ] = []
+    refusal: _Text | None = None
 
     @property
     def text(self) -> str:
-        return self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content)
+        return "\n".join(part.text or part.refusal or "" for part in self.content) or self.refusal or ""
+
+    @model_validator(mode="after")
+    def _has_content(self) -> Self:
+        if self.role != "assistant" and "content" not in self.model_fields_set:
+            raise ValueError("It has no content")
+        return self
 
 
 class StreamOptions(BaseModel):
-    include_usage: bool = False
+    include_usage: bool | None = None
 
 
 class Completion(BaseModel):

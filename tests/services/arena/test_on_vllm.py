@@ -14,12 +14,14 @@ from paddock.adapters import processes
 from paddock.adapters.home import Home
 from paddock.adapters.vllm import control
 from paddock.domain.arena.capacity import owner_of
+from paddock.domain.arena.conversation import ChatRequest
 from paddock.domain.arena.submission import Formatter
 from paddock.domain.errors import Busy, PlatformFault
 from paddock.domain.scheduling.plan import Work
 from paddock.services.arena import assessment, judging
 from paddock.services.arena.engines import fetch_checkpoint, running_engine
 from paddock.services.arena.progress import get_model
+from paddock.services.arena.prompts import formatted
 from paddock.services.arena.replies import Responder, chat
 from paddock.services.arena.scoring import Scorer
 from paddock.services.arena.standings import model_status
@@ -178,17 +180,30 @@ def test_a_failure_of_the_arenas_reward_model_is_not_the_submissions(arena, monk
         Responder(arena.platform, get_model(arena.platform, arena.chatty)).timed((1, says("Hello")))
 
 
-def test_a_template_with_no_system_role_gets_the_memory_in_the_first_message(arena, monkeypatch):
+def test_a_template_that_wants_turns_from_the_user_on_gets_the_memory_and_the_greeting(arena, monkeypatch):
     post = control.post
 
-    def without_system(engine, route, request):
-        refuses = any(message["role"] == "system" for message in request.get("messages", ()))
-        return post(engine, "/no-such-route" if refuses else route, request)
+    def alternating(engine, route, request):
+        roles = "".join(message["role"][0] for message in request.get("messages", ()))
+        return post(engine, route if ("ua" * 9).startswith(roles) else "/no-such-route", request)
 
-    monkeypatch.setattr(control, "post", without_system)
-    assert (
-        "user\nYou bake.\n\nHello" in chat(arena.platform, arena.chatty, says("Hello", memory="You bake.")).model_input
+    monkeypatch.setattr(control, "post", alternating)
+    greeted = ChatRequest(chat_history=[{"sender": "Bot", "message": "Welcome."}, {"sender": "You", "message": "Soup"}])
+    for request, wanted in (
+        (says("Hello", memory="You bake."), "user\nYou bake.\n\nHello"),
+        (greeted, "user\n...<|im_end|>\n<|im_start|>assistant\nWelcome."),
+        (greeted.but(memory="You bake."), "user\nYou bake.<|im_end|>\n<|im_start|>assistant\nWelcome."),
+    ):
+        assert wanted in chat(arena.platform, arena.chatty, request).model_input
+
+
+def test_a_template_that_has_the_tokenizers_own_first_and_last_token_gets_each_once(arena):
+    engine = running_engine(arena.platform, get_model(arena.platform, arena.chatty).facts.picker)
+    own, plain = (
+        formatted(engine, says("Hello"), Formatter(memory_template=start, response_template=end), 99)[1]
+        for start, end in (("[CLS]{memory}", "[SEP]"), ("{memory}", ""))
     )
+    assert own == plain and (own[0], own[-1], own.count(101), own.count(102)) == (101, 102, 1, 1)
 
 
 def test_a_model_that_gives_no_reply_loses_no_battle_and_is_named(arena, monkeypatch):
