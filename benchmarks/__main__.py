@@ -58,6 +58,8 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "real_engines": lambda _: [sys.executable, "-m", "pytest", "-m", "benchmark", *REAL_ENGINES],
     "portal": lambda _: script("portal"),
     "ratings": lambda folder: script("ratings", peer(folder, "arena-rank==0.1.1", "pyarrow") / "python", "--lengths"),
+    "style_and_size": lambda folder: script("style_and_size", peer(folder, "arena-rank==0.1.1", "pyarrow") / "python"),
+    "arena": lambda folder: script("arena", folder),
     "cut_error": lambda _: ["env", "OPENBLAS_NUM_THREADS=1", *script("cut_error")],
     "quantization": lambda _: [sys.executable, ROOT / "benchmarks" / "quantization.py"],
 }

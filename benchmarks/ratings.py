@@ -32,7 +32,7 @@ from paddock.services.warehouse.publish import refresh_ratings
 MODELS, MORE_VOTES, REPEATS = 1000, 10_000, 5
 
 # ru_maxrss would count the parent's memory too.
-_PEAK = "next(int(line.split()[1]) for line in open('/proc/self/status') if 'VmHWM' in line) * 1024 / 1e9"
+PEAK = "next(int(line.split()[1]) for line in open('/proc/self/status') if 'VmHWM' in line) * 1024 / 1e9"
 _PEER = f"""
 import json, sys, time
 import pandas
@@ -43,13 +43,13 @@ started = time.perf_counter()
 pairs = PairDataset.from_pandas(pandas.read_parquet(sys.argv[1], columns=["model_a", "model_b", "winner"]))
 fit = BradleyTerry(len(pairs.competitors)).compute_ratings_and_cis(pairs)
 ratings, _ = dict(zip(fit["competitors"], fit["ratings"].tolist())), fit["rating_upper"].tolist()
-print(json.dumps({{"seconds": time.perf_counter() - started, "peak_gb": {_PEAK}, "ratings": ratings}}))
+print(json.dumps({{"seconds": time.perf_counter() - started, "peak_gb": {PEAK}, "ratings": ratings}}))
 """
-_OURS = f"""
+OURS = f"""
 import json, sys
 from benchmarks import ratings
 
-print(json.dumps({{**ratings.timed(*sys.argv[1:]), "peak_gb": {_PEAK}}}))
+print(json.dumps({{**ratings.timed(*sys.argv[1:]), "peak_gb": {PEAK}}}))
 """
 
 
@@ -89,18 +89,18 @@ def measure(folder: Path, count: int, lengths: bool = False) -> dict[str, Any]:
     write_battles(file, count, 1, lengths)
     shutil.rmtree(imported, ignore_errors=True)
     runs: dict[str, list[Any]] = {
-        "import": [_run(sys.executable, _OURS, "import", imported, file)],
+        "import": [run(sys.executable, OURS, "import", imported, file)],
         "fit": [],
         "refresh": [],
     }
     for _ in range(REPEATS):
         shutil.rmtree(home, ignore_errors=True)
         shutil.copytree(imported, home)
-        runs["fit"].append(_run(sys.executable, _OURS, "fit", home, file))
+        runs["fit"].append(run(sys.executable, OURS, "fit", home, file))
     for turn in range(1, REPEATS + 1):
         write_battles(more, MORE_VOTES, 1 + turn, lengths)
         _cast(Platform(Home.from_environment(home)), more)
-        runs["refresh"].append(_run(sys.executable, _OURS, "refresh", home, file))
+        runs["refresh"].append(run(sys.executable, OURS, "refresh", home, file))
         if runs["refresh"][-1]["battles"] != count + turn * MORE_VOTES:
             raise SystemExit("The refresh missed some votes.")
     found = {step: (median(r["seconds"] for r in done), max(r["peak_gb"] for r in done)) for step, done in runs.items()}
@@ -118,7 +118,7 @@ def _cast(platform: Platform, file: Path) -> None:
         record_votes(db, cast)
 
 
-def _run(python: str, code: str, *arguments: object) -> Any:
+def run(python: str, code: str, *arguments: object) -> Any:
     # Otherwise this process would wait for the disk to catch up with what the last one wrote.
     os.sync()
     result = subprocess.run([python, "-c", code, *map(str, arguments)], stdout=subprocess.PIPE, check=True)
@@ -133,7 +133,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         small, _, ours = (measure(Path(scratch), options.battles * tenths // 10) for tenths in (1, 3, 10))
-        peer = _run(options.peer, _PEER, Path(scratch, "all.parquet"))
+        peer = run(options.peer, _PEER, Path(scratch, "all.parquet"))
         if options.lengths:
             measure(Path(scratch), options.battles, lengths=True)
     gaps = [ours["ratings"][name] - rating for name, rating in peer["ratings"].items()]

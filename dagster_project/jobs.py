@@ -22,7 +22,14 @@ from assets.contest.round_result import round_result
 from assets.contest.standing import standing as patch_standing
 from assets.contest.stress_metrics import stress_metrics
 from assets.contest.verdict import verdict
-from assets.warehouse.tables import arena_leaderboard, contest_leaderboard, published, rating_history
+from assets.warehouse.tables import (
+    arena_leaderboard,
+    category_leaderboard,
+    contest_leaderboard,
+    published,
+    rating_history,
+    voters,
+)
 from dagster_project.updating import updating_job
 from paddock.services import notices
 from resources.stores import platform_of
@@ -47,6 +54,8 @@ STEPS = {
         imported_standing,
         arena_leaderboard,
         rating_history,
+        category_leaderboard,
+        voters,
     ],
     "standing": [standing],
     "publish": [*published, contest_leaderboard, patch_standing],

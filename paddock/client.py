@@ -5,7 +5,7 @@ with Client("https://paddock.example", key) as paddock:
     print(paddock.status(sent.id).status)
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from paddock.domain.arena.answers import Battle, ChatReply, Revealed
 from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.feedback import Feedback, Result
 from paddock.domain.arena.records import Outcome
 from paddock.domain.arena.rows import ArenaRow, ModelRecord
 from paddock.domain.arena.settings import JudgedBy
@@ -98,8 +99,10 @@ class Client:
     def arenas(self) -> Iterator[ArenaSummary]:
         return self._each(ArenaSummary, ["arenas"])
 
-    def arena_leaderboard(self, arena: str, judged_by: JudgedBy | None = None) -> Iterator[ArenaRow]:
-        return self._each(ArenaRow, ["arenas", arena, "leaderboard"], judged_by=judged_by)
+    def arena_leaderboard(
+        self, arena: str, judged_by: JudgedBy | None = None, category: str | None = None
+    ) -> Iterator[ArenaRow]:
+        return self._each(ArenaRow, ["arenas", arena, "leaderboard"], judged_by=judged_by, category=category)
 
     def submit_model(self, arena: str, spec: ModelSubmission, *, submitter: str | None = None) -> Entered:
         sent = {"json": spec.model_dump(mode="json"), "params": _given({"submitter": submitter})}
@@ -129,11 +132,31 @@ class Client:
     def chat(self, submission_id: str, conversation: ChatRequest) -> ChatReply:
         return self._ask(ChatReply, "POST", ["models", submission_id, "chat"], json=conversation.model_dump())
 
-    def battle(self, arena: str, conversation: ChatRequest) -> Battle:
-        return self._ask(Battle, "POST", ["arenas", arena, "battles"], json=conversation.model_dump())
+    def battle(self, arena: str, conversation: ChatRequest, *, several_turns: bool = False) -> Battle:
+        sent = {"json": conversation.model_dump(), "params": _given({"several_turns": several_turns or None})}
+        return self._ask(Battle, "POST", ["arenas", arena, "battles"], **sent)
 
-    def vote(self, battle_id: str, outcome: Outcome, voter: str | None = None) -> Revealed:
-        return self._ask(Revealed, "POST", ["battles", battle_id, "vote"], json={"outcome": outcome, "voter": voter})
+    def next_turn(self, battle_id: str, message: str, turn: int | None = None) -> Battle:
+        """With `turn`, which is 2 for the first call, a call that is repeated gets the same replies."""
+        return self._ask(Battle, "POST", ["battles", battle_id, "turns"], json={"message": message, "turn": turn})
+
+    def vote(
+        self,
+        battle_id: str,
+        outcome: Outcome,
+        voter: str | None = None,
+        *,
+        comment: str | None = None,
+        tags: Sequence[str] = (),
+    ) -> Revealed:
+        choice = _given({"outcome": outcome, "voter": voter, "comment": comment, "tags": tags or None})
+        return self._ask(Revealed, "POST", ["battles", battle_id, "vote"], json=choice)
+
+    def feedback(
+        self, submission_id: str, result: Result | None = None, *, newest_first: bool = False
+    ) -> Iterator[Feedback]:
+        """Your own model's battles."""
+        return self._each(Feedback, ["models", submission_id, "feedback"], result=result, newest_first=newest_first)
 
     def _each(self, kind: type[Answer], path: list[str], **query: object) -> Iterator[Answer]:
         offset, total = 0, 1

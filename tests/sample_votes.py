@@ -1,9 +1,9 @@
 """Votes for tests."""
 
 from paddock.adapters.clock import now
-from paddock.domain.arena.records import Vote
+from paddock.domain.arena.records import Void, Vote
 from paddock.services.arena.standings import arena_leaderboard
-from paddock.services.arena.votes import Reading, import_votes, record_votes
+from paddock.services.arena.votes import Reading, import_votes, record_votes, void
 from paddock.services.warehouse.publish import refresh_ratings
 
 
@@ -18,6 +18,11 @@ def cast(platform, model_a, model_b, outcome="model_a", times=1, arena="default"
     vote = Vote(arena=arena, model_a=model_a, model_b=model_b, outcome=outcome, source=source, voted_at=now(), **more)
     with platform.ledger.write() as db:
         record_votes(db, [vote] * times)
+
+
+def voided(platform, kind, value, arena="default", **options):
+    void(platform, Void(arena=arena, kind=kind, value=value, voided_at=now()), **options)
+    refresh_ratings(platform, arena)
 
 
 def board(platform, arena="default", judged_by="people"):

@@ -21,6 +21,7 @@ def _fit(platform: Platform, arena: str) -> Report:
             "models": len(board.rows),
             "groups": max((row.component for row in board.rows), default=0),
             "length_effect": board.length_effect,
+            "style_effects": board.style_effects,
             "rated_at": board.rated_at.isoformat(),
         }
         for board in fit_battles(platform, arena)

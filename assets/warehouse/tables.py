@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from assets.arena.family_friendly_score import family_friendly_score
 from assets.arena.latency_profile import latency_profile
 from assets.arena.life_cycle import life_cycle
-from assets.arena.ratings import ratings
+from assets.arena.ratings import battles, ratings
 from assets.arena.stress_metrics import stress_metrics as stress_check
 from assets.contest.round_result import round_result
 from assets.contest.stress_metrics import stress_metrics
@@ -46,6 +46,8 @@ arena_leaderboard = table_asset(
     "arena_leaderboard", [ratings, life_cycle, family_friendly_score], "arena", arenas, _best_models
 )
 rating_history = table_asset("rating_history", [ratings], partitions=arenas)
+category_leaderboard = table_asset("category_leaderboard", [ratings], "arena", arenas)
+voters = table_asset("voters", [battles], "arena", arenas)
 
 _EVERY_STAGE = [verdict, family_friendly_score, life_cycle]
 published = [

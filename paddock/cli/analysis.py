@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from paddock.cli.backend import backend
-from paddock.cli.options import Csv, Json
+from paddock.cli.options import Csv, Json, one_form
 from paddock.cli.output import print_csv, print_json_rows, print_table, report, say
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def contest(
     from paddock.cli.contest_text import print_leaderboard
     from paddock.domain.contest.leaderboard import ContestRow
 
-    _one_form(csv, json)
+    one_form(csv, json)
     place = backend()
     if name is None:
         name = next((campaign.name for campaign in reversed(place.campaigns())), None)
@@ -60,22 +60,23 @@ def arena(
     top: Top = None,
     csv: Csv = False,
     json: Json = False,
+    category: Annotated[str | None, typer.Option(metavar="TAG", help="Rate only the battles with this tag.")] = None,
 ) -> None:
     """An arena's models, by rating."""
     from paddock.cli.arena_text import print_leaderboard
     from paddock.domain.arena.rows import ArenaRow
 
-    _one_form(csv, json)
+    one_form(csv, json)
     place = backend()
     known = {each.name: each for each in reversed(place.arenas())}
     name = max(known, key=lambda each: known[each].last_battle) if name is None else name
     limit = top or (None if csv or json else SHOWN_PLACES)
-    every = place.arena_leaderboard(name, limit and limit + 1)
+    every = place.arena_leaderboard(name, limit and limit + 1, category)
     rows = [row for row in every if row.judged_by == (judged_by or every[0].judged_by)]
     if csv or json:
         _print_models(ArenaRow, rows[:limit], csv)
         return
-    print_leaderboard(known[name], rows[:limit])
+    print_leaderboard(known[name], rows[:limit], category)
     _say_if_cut(len(rows), limit)
     if other := next((row.judged_by for row in every if not rows or row.judged_by != rows[0].judged_by), None):
         say(f"Other votes are rated apart. See them with --judged-by {other}.")
@@ -89,7 +90,7 @@ def sql(query: Annotated[str, typer.Argument(metavar="QUERY")], csv: Csv = False
     from paddock.services.platform import Platform
     from paddock.services.warehouse.query import is_behind, query_home
 
-    _one_form(csv, json)
+    one_form(csv, json)
     with query_home(home := Home.from_environment(), query) as result:
         if home.settings().s3 is None and is_behind(Platform(home)):
             logging.getLogger("paddock").info("The warehouse lacks the latest changes. `paddock run` or `up` adds them")
@@ -123,11 +124,6 @@ def sync(json: Json = False) -> None:
 def _say_if_cut(found: int, limit: int | None) -> None:
     if limit and found > limit:
         say("", f"These are the first {limit}. --top gives more, and --csv and --json give all.")
-
-
-def _one_form(csv: bool, json: bool) -> None:
-    if csv and json:
-        raise typer.BadParameter("Give --csv or --json, not both.")
 
 
 def _print_models(model: "type[BaseModel]", rows: "Sequence[BaseModel]", csv: bool) -> None:

@@ -1,21 +1,24 @@
-"""A model's status and an arena's leaderboard, for people."""
+"""A model's status and feedback, and an arena's leaderboard, for people."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from paddock.cli.evidence_text import stage_line
 from paddock.cli.output import print_table, say
+from paddock.domain.arena.feedback import Feedback
 from paddock.domain.arena.rows import ArenaRow, ModelRecord
+from paddock.domain.text import listed
 from paddock.web.schemas import ArenaSummary
 
 _JUDGES = {"people": "people's votes", "model": "a model judge's votes, not people's"}
 
 
-def print_leaderboard(summary: ArenaSummary, rows: Sequence[ArenaRow]) -> None:
+def print_leaderboard(summary: ArenaSummary, rows: Sequence[ArenaRow], category: str | None = None) -> None:
     arena, stand_in_judge = summary.name, summary.judge_is_stand_in
     if not rows:
         say(f"The arena {arena} has no such battles yet. Import some with `paddock battles import FILE`.")
         return
-    say(f"The arena {arena}, by {_JUDGES[rows[0].judged_by]}")
+    say(f"The arena {arena}{f' in the category {category}' if category else ''}, by {_JUDGES[rows[0].judged_by]}")
     groups = list(dict.fromkeys(row.component for row in rows))
     for group in groups:
         if len(groups) > 1:
@@ -26,6 +29,34 @@ def print_leaderboard(summary: ArenaSummary, rows: Sequence[ArenaRow]) -> None:
         print_table(columns, [[row[name] for name in columns] for row in table])
     if notes := list(_notes(rows, stand_in_judge)):
         say("", *notes)
+    if summary.categories and not category:
+        say("", f"--category rates one of these alone: {listed(summary.categories)}.")
+
+
+def print_feedback(battles: Iterable[Feedback]) -> int:
+    """Returns how many it printed."""
+    count = 0
+    for battle in battles:
+        about = [f"{battle.voted_at:%Y-%m-%d %H:%M} UTC"] if battle.voted_at else []
+        about += ["by a model judge"] * (battle.judged_by == "model") + list(battle.tags)
+        say(", ".join([f"Battle {battle.battle_id}: {battle.result} against {battle.opponent}", *about]))
+        lines = [(line.role, line.text) for line in battle.conversation or ()]
+        for role, text in [*lines, *([("comment", battle.comment)] if battle.comment else [])]:
+            say(f"  {role + ':':<10}" + text.replace("\n", "\n" + " " * 12))
+        say("")
+        count += 1
+    return count
+
+
+def agreement_in_words(row: Mapping[str, Any]) -> str:
+    """A row of the view `judge_agreement`."""
+    people = "No two people voted on the same one."
+    if row["people_agreement"] is not None:
+        people = f"People agree with each other {row['people_agreement']:.0%} of the time."
+    return (
+        f"On {row['comparisons']:,} comparisons, {row['judge']} agrees with a person {row['agreement']:.0%} of the "
+        f"time ({row['agreement_low']:.0%} to {row['agreement_high']:.0%}). {people}"
+    )
 
 
 def print_status(status: ModelRecord) -> None:
@@ -45,7 +76,7 @@ def print_status(status: ModelRecord) -> None:
 
 
 def _cells(row: ArenaRow) -> dict[str, object]:
-    rated, controlled = row.celo_rating is not None, row.length_controlled_rating
+    rated, controlled, styled = row.celo_rating is not None, row.length_controlled_rating, row.style_controlled_rating
     return {
         "#": row.rank,
         "range": f"{row.rank_best}-{row.rank_worst}" if rated else None,
@@ -55,6 +86,10 @@ def _cells(row: ArenaRow) -> dict[str, object]:
         "rating": f"{row.celo_rating:.0f}" if rated else None,
         "95% interval": f"{row.rating_low:.0f} to {row.rating_high:.0f}" if rated else None,
         "equal length": None if controlled is None else f"{controlled:.0f}",
+        "equal style": None if styled is None else f"{styled:.0f}",
+        "its interval": None
+        if styled is None
+        else f"{row.style_controlled_low:.0f} to {row.style_controlled_high:.0f}",
         "battles": row.num_battles,
         "wins": row.num_wins,
         "ties": row.num_ties,

@@ -2,16 +2,21 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from paddock.cli.options import ArenaName, Encoding, Json, login
-from paddock.cli.output import print_json, report, say
+from paddock.cli.output import print_json, print_table, report, say
 
-app = typer.Typer(help="Import votes, cast one, or void some.", no_args_is_help=True)
+if TYPE_CHECKING:
+    from paddock.services.platform import Platform
+    from paddock.services.tables.arena_rows import VoterRow
+
+app = typer.Typer(help="Import votes, cast one, screen voters, or void some.", no_args_is_help=True)
 log = logging.getLogger("paddock")
 
+SHOWN_MOVES = 10
 DateOrder = Literal["dmy", "mdy"]
 Choice = Literal["a", "b", "tie"]
 
@@ -49,6 +54,8 @@ def import_(
         print_json(vars(done))
     elif done.already_imported:
         say(f"These {done.already_imported:,} votes are import {done.import_id} of {arena} already. Nothing changed.")
+        if done.columns.keys() & {"tags", "prompt_id", "headers_a", "lists_a", "bold_a"}:
+            say("To give them this file's tags, prompts or counts of Markdown, void that import first.")
     else:
         say(f"Votes imported into {arena}: {done.imported:,}. Rows skipped: {done.skipped:,}.", *done.problems)
         if done.import_id:
@@ -69,8 +76,9 @@ def void(
     reason: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Count the votes again.")] = False,
     json: Json = False,
+    suspects: Annotated[bool, typer.Option("--suspects", help="Void all that `battles voters` marks.")] = False,
 ) -> None:
-    """Stop counting one voter's votes. They stay on record."""
+    """Stop counting a voter's votes, an import's or all suspects'. They stay on record."""
     from paddock.adapters.clock import now
     from paddock.domain.arena.records import Void
     from paddock.domain.errors import NotFound
@@ -78,17 +86,20 @@ def void(
     from paddock.services.arena.arenas import get_arena
     from paddock.services.exclusive_use import between_measurements
     from paddock.services.platform import Platform
-    from paddock.services.warehouse.publish import refresh_ratings
+    from paddock.services.warehouse.publish import refresh_battles, refresh_ratings
     from paddock.services.warehouse.query import count_votes
 
-    if (voter is None) == (import_id is None):
-        raise typer.BadParameter("Give a voter or --import, one of the two.")
+    if (voter is not None) + (import_id is not None) + suspects != 1:
+        raise typer.BadParameter("Give a voter, --import or --suspects, one of the three.")
+    if suspects:
+        return _void_suspects(arena, reason, undo, json)
     kind: Any = "import" if voter is None else "voter"
     entry = Void(
         arena=arena, kind=kind, value=str(import_id) if voter is None else voter, voided_at=now(), reason=reason
     )
     with between_measurements(platform := Platform(create=False)):
-        refresh_ratings(platform, get_arena(platform, arena).name)
+        # No fit comes before the void, so votes that cannot be rated can still be voided.
+        refresh_battles(platform, get_arena(platform, arena).name)
         if not (battles := count_votes(platform, entry)) and not undo:
             raise NotFound(f'The arena {arena} has no votes by the {kind} "{entry.value}". Letter case matters.')
         votes.void(platform, entry, undo=undo)
@@ -101,11 +112,74 @@ def void(
 
 
 @app.command()
+def voters(arena: ArenaName = "default", json: Json = False) -> None:
+    """List the voters who look like shills or coins, and how the leaderboard would move without them."""
+    from paddock.domain.arena.screening import FALSE_ALARMS
+    from paddock.services.arena.voters import moves_without
+    from paddock.services.exclusive_use import between_measurements
+    from paddock.services.platform import Platform
+
+    with between_measurements(platform := Platform(create=False)):
+        marked = [row for row in _screened(platform, arena) if not row.voided]
+        moves = moves_without(platform, arena, [row.voter for row in marked])
+    if json:
+        return print_json({"suspects": marked, "moves": moves, "false_alarms": FALSE_ALARMS})
+    if not marked:
+        return say(f'No voter who counts in {arena} is suspect. `paddock sql "from voters"` lists them all.')
+    print_table(["voter", "votes", "reason", "evidence"], [[r.voter, r.votes, r.reason, r.evidence] for r in marked])
+    say("", f"Of voters who vote as the crowd does, at most {FALSE_ALARMS:.0%} are marked. A mark is no proof.", "")
+    say("Without them, these would move most:", "")
+    rows = [
+        [move.submission_id, move.rank, move.new_rank, *(r and round(r) for r in (move.celo_rating, move.new_rating))]
+        for move in moves[:SHOWN_MOVES]
+    ]
+    print_table(["model", "rank", "then", "rating", "then"], rows)
+    say("", f"To void them all: paddock battles void --suspects --arena {arena}")
+
+
+@app.command()
+def judge(
+    arena: ArenaName = "default",
+    battles: Annotated[int, typer.Option(min=0, max=10**6, metavar="N", help="With 0, only report.")] = 100,
+    json: Json = False,
+) -> None:
+    """Have the arena's judge vote on a sample of people's battles, and report how often judges agree with people."""
+    from paddock.cli.arena_text import agreement_in_words
+    from paddock.domain.scheduling.plan import Work
+    from paddock.services.arena.arenas import get_arena
+    from paddock.services.arena.engines import start_engines
+    from paddock.services.arena.judges import served_judge
+    from paddock.services.arena.judging import judge_again, unjudged_votes
+    from paddock.services.exclusive_use import between_measurements
+    from paddock.services.platform import Platform
+    from paddock.services.scheduling import work
+    from paddock.services.warehouse.arena_pages import judge_agreement
+    from paddock.services.warehouse.publish import refresh_ratings
+
+    found, judged = get_arena(platform := Platform(create=False), arena), 0
+    if sample := unjudged_votes(platform, found, battles) if battles else []:
+        with work.using_engines(platform), work.holding(platform, Work("chat")):
+            start_engines(platform, served_judge(found))
+            judged = judge_again(platform, found, sample)
+    with between_measurements(platform):
+        refresh_ratings(platform, arena)
+    rows = judge_agreement(platform, arena)
+    report(
+        json,
+        {"arena": arena, "asked": len(sample), "judged": judged, "agreement": rows},
+        *[f"The judge voted on {judged:,} of {len(sample):,} battles."] * bool(battles),
+        *(map(agreement_in_words, rows) if rows else ["No judge has voted on a comparison that a person voted on."]),
+    )
+
+
+@app.command()
 def new(
     message: Annotated[str, typer.Argument(metavar="MESSAGE")], arena: ArenaName = "default", json: Json = False
 ) -> None:
     """Get two models' replies, without their names."""
     from paddock.cli.chatting import request_for, when_free
+    from paddock.domain.arena.feedback import what_is_kept
+    from paddock.services.arena.arenas import get_arena
     from paddock.services.arena.battles import new_battle, next_pair
     from paddock.services.platform import Platform
     from paddock.services.scheduling import work
@@ -114,8 +188,9 @@ def new(
     with work.using_engines(platform):
         pair = next_pair(platform, arena)
         battle = when_free(platform, pair, lambda: new_battle(platform, pair, request))
+    kept = what_is_kept(get_arena(platform, arena).settings.keep_conversations)
     how_to_vote = f"Vote with `paddock battles vote {battle.id} a|b|tie`."
-    report(json, battle, f"a: {battle.reply_a}", "", f"b: {battle.reply_b}", "", how_to_vote)
+    report(json, battle, f"a: {battle.reply_a}", "", f"b: {battle.reply_b}", "", how_to_vote, kept)
 
 
 @app.command()
@@ -124,6 +199,8 @@ def vote(
     choice: Annotated[Choice, typer.Argument(metavar="a|b|tie")],
     voter: Annotated[str | None, typer.Option("--as", metavar="WHO", help="Default: your login.")] = None,
     json: Json = False,
+    comment: Annotated[str | None, typer.Option(metavar="TEXT", help="For the two models' submitters.")] = None,
+    tag: Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="A category of the battle.")] = None,
 ) -> None:
     """Cast a battle's one vote, and see the names."""
     from paddock.services.arena import battles
@@ -132,10 +209,39 @@ def vote(
     from paddock.services.platform import Platform
 
     outcome: Any = "tie" if choice == "tie" else f"model_{choice}"
-    revealed = battles.vote(platform := Platform(create=False), battle, outcome, login() if voter is None else voter)
+    platform, who = Platform(create=False), login() if voter is None else voter
+    revealed = battles.vote(platform, battle, outcome, who, comment=comment, tags=tag or ())
     for arena in list_arenas(platform):
         fit_unless_busy(platform, arena.name)
-    report(json, revealed, f"Your vote is recorded. a was {revealed.model_a}, and b was {revealed.model_b}.")
+    a, b = f"{revealed.name_a} ({revealed.model_a})", f"{revealed.name_b} ({revealed.model_b})"
+    report(json, revealed, f"Your vote is recorded. a was {a}, and b was {b}.")
+
+
+def _screened(platform: "Platform", arena: str) -> "list[VoterRow]":
+    """The suspects, by the votes as they are now."""
+    from paddock.services.arena.arenas import get_arena
+    from paddock.services.warehouse.arena_pages import suspects
+    from paddock.services.warehouse.publish import refresh_ratings
+
+    refresh_ratings(platform, get_arena(platform, arena).name)
+    return suspects(platform, arena)
+
+
+def _void_suspects(arena: str, reason: str | None, undo: bool, json: bool) -> None:
+    from paddock.services.arena.votes import restore_suspects, void_suspects
+    from paddock.services.exclusive_use import between_measurements
+    from paddock.services.platform import Platform
+    from paddock.services.warehouse.publish import refresh_ratings
+
+    with between_measurements(platform := Platform(create=False)):
+        if undo:
+            names = restore_suspects(platform, arena)
+        else:
+            marked = {row.voter: reason or row.evidence or "" for row in _screened(platform, arena) if not row.voided}
+            names = void_suspects(platform, arena, marked)
+        refresh_ratings(platform, arena)
+    done = f"Suspects in {arena} whose votes {'count again' if undo else 'no longer count'}: {len(names):,}."
+    report(json, {"arena": arena, "voters": names, "voided": not undo}, done, *names)
 
 
 def _split(pair: str, option: str, form: str, partition: Any) -> tuple[str, str]:

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from paddock.cli.options import login
 from paddock.domain.arena.answers import ChatReply
 from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.feedback import Feedback, Result
 from paddock.domain.arena.rows import ArenaRow, ModelRecord
 from paddock.domain.arena.submission import ModelSubmission
 from paddock.domain.contest.bundle import CampaignBundle
@@ -17,6 +18,7 @@ from paddock.domain.portal.access import Change
 from paddock.services.arena import replies
 from paddock.services.arena import standings as models
 from paddock.services.arena.arenas import list_arenas
+from paddock.services.arena.progress import get_model
 from paddock.services.arena.submissions import submit_model
 from paddock.services.arena.weights import plan_submission
 from paddock.services.contest import standings, submissions
@@ -96,10 +98,19 @@ class LocalBackend:
         return list(standings.leaderboard_page(self._platform, name, 0, limit or standings.EVERY).items)
 
     def arenas(self) -> list[ArenaSummary]:
-        return list(map(ArenaSummary.of, list_arenas(self._platform)))
+        return [
+            ArenaSummary.of(each, models.categories(self._platform, each.name)) for each in list_arenas(self._platform)
+        ]
 
-    def arena_leaderboard(self, name: str, limit: int | None = None) -> list[ArenaRow]:
+    def arena_leaderboard(self, name: str, limit: int | None = None, category: str | None = None) -> list[ArenaRow]:
         """The rows by people's votes, and then by a model judge's. `limit` applies to each kind."""
         if models.lacks_votes(self._platform, name):
             logging.getLogger("paddock").info("The latest votes are not rated yet. `paddock run` or `up` rates them")
-        return models.arena_leaderboard(self._platform, name, limit)
+        return models.arena_leaderboard(self._platform, name, limit, category)
+
+    def feedback(self, model_id: str, result: Result | None, newest_first: bool) -> Iterator[Feedback]:
+        from paddock.services.warehouse.feedback import every_feedback
+        from paddock.services.warehouse.publish import refresh_battles
+
+        refresh_battles(self._platform, get_model(self._platform, model_id).arena)
+        return every_feedback(self._platform, model_id, result, newest_first)

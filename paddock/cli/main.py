@@ -56,7 +56,7 @@ def _where(
     if url is not None:
         os.environ[backend.URL] = url
     submitting = ("campaign", "check", "try", "submit", "status", "verify", "chat", "leaderboard", "hotkey", "doctor")
-    managing = ("cancel", "deactivate", "redeploy", "teardown", "resubmit")
+    managing = ("feedback", "cancel", "deactivate", "redeploy", "teardown", "resubmit")
     backend.allow_remote(context, *submitting, *managing, "bench", "workload")
 
 

@@ -1,20 +1,28 @@
-"""A model's commands: chat, and its life cycle."""
+"""A model's commands: chat, feedback, and its life cycle."""
 
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from paddock.cli.backend import backend
-from paddock.cli.options import Id, Json
-from paddock.cli.output import report
+from paddock.cli.options import Csv, Id, Json, one_form
+from paddock.cli.output import print_csv, print_json_rows, report, say
 
 if TYPE_CHECKING:
     from paddock.domain.portal.access import Change
 
 app = typer.Typer()
 
+SHOWN_BATTLES = 20
+Top = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=10**9, metavar="N", help=f"The newest N. Default: {SHOWN_BATTLES}, or all with --csv and --json."
+    ),
+]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="For the model's log.")]
 
 
@@ -38,6 +46,31 @@ def chat(
             said += [line, reply.model_output]
             report(json, reply, f"{bot_name}: {reply.model_output}" if message is None else reply.model_output)
             sys.stdout.flush()
+
+
+@app.command()
+def feedback(
+    model_id: Id,
+    result: Annotated[Literal["won", "lost", "tied"] | None, typer.Option(help="Only these battles.")] = None,
+    top: Top = None,
+    csv: Csv = False,
+    json: Json = False,
+) -> None:
+    """Read your model's battles, with their comments and conversations."""
+    from paddock.cli.arena_text import print_feedback
+    from paddock.domain.arena.feedback import Feedback
+
+    one_form(csv, json)
+    limit = top or (None if csv or json else SHOWN_BATTLES)
+    battles = islice(backend().feedback(model_id, result, newest_first=bool(limit)), limit)
+    # A refusal comes before any output.
+    every = chain(first := list(islice(battles, 1)), battles)
+    if csv or json:
+        (print_csv if csv else print_json_rows)(list(Feedback.model_fields), (list(dict(b).values()) for b in every))
+    elif not first:
+        say(f"{model_id} has no such battles yet.")
+    elif print_feedback(every) == limit:
+        say(f"These are the newest {limit}. --top gives more, and --csv and --json give all.")
 
 
 @app.command()

@@ -27,3 +27,8 @@ def login() -> str:
         return getpass.getuser()
     except (KeyError, OSError):
         return "anonymous"
+
+
+def one_form(csv: bool, json: bool) -> None:
+    if csv and json:
+        raise typer.BadParameter("Give --csv or --json, not both.")

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from paddock.adapters.home import Home
 from paddock.client import Client
 from paddock.domain.arena.answers import ChatReply
 from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.feedback import Feedback, Result
 from paddock.domain.arena.rows import ArenaRow, ModelRecord
 from paddock.domain.arena.submission import ModelSubmission
 from paddock.domain.contest.bundle import CampaignBundle
@@ -105,9 +107,12 @@ class RemoteBackend:
     def arenas(self) -> list[ArenaSummary]:
         return _patiently(lambda: list(self._client.arenas()))
 
-    def arena_leaderboard(self, name: str, limit: int | None = None) -> list[ArenaRow]:
-        rows = self._client.arena_leaderboard
-        return _patiently(lambda: [*islice(rows(name, "people"), limit), *islice(rows(name, "model"), limit)])
+    def arena_leaderboard(self, name: str, limit: int | None = None, category: str | None = None) -> list[ArenaRow]:
+        rows = partial(self._client.arena_leaderboard, name, category=category)
+        return _patiently(lambda: [*islice(rows("people"), limit), *islice(rows("model"), limit)])
+
+    def feedback(self, model_id: str, result: Result | None, newest_first: bool) -> Iterator[Feedback]:
+        return self._client.feedback(model_id, result, newest_first=newest_first)
 
 
 def _patiently(ask: Callable[[], Answer]) -> Answer:

@@ -7,6 +7,7 @@ from fastapi.responses import PlainTextResponse
 
 from paddock.domain.arena.answers import Battle
 from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.records import Model
 from paddock.domain.arena.rows import ModelRecord
 from paddock.domain.arena.submission import ModelSubmission
 from paddock.domain.contest.commitment import Commitment
@@ -18,6 +19,7 @@ from paddock.domain.portal import privacy
 from paddock.domain.portal.access import Caller, Change
 from paddock.domain.settings_file import validate
 from paddock.services.arena import battles
+from paddock.services.arena.progress import get_model
 from paddock.services.arena.submissions import submit_model
 from paddock.services.contest import private_files, submissions
 from paddock.services.contest.campaigns import choose_campaign
@@ -111,10 +113,25 @@ def log(portal: Portal, caller: Caller, submission_id: str) -> PlainTextResponse
     return PlainTextResponse("".join(f"{line.rstrip()}\n" for line in lines if line))
 
 
-def new_battle(portal: Portal, arena: str, request: ChatRequest) -> Battle:
+def new_battle(
+    portal: Portal, arena: str, request: ChatRequest, several_turns: bool = False, battle_id: str | None = None
+) -> Battle:
     with portal.chatting():
         pair = battles.next_pair(portal.platform, arena, portal.failing_models())
-        return battles.new_battle(portal.platform, pair, request, portal.note_failure)
+        return battles.new_battle(
+            portal.platform, pair, request, portal.note_failure, several_turns=several_turns, battle_id=battle_id
+        )
+
+
+def next_turn(portal: Portal, battle_id: str, message: str, turn: int | None) -> Battle:
+    with portal.chatting():
+        return battles.next_turn(portal.platform, battle_id, message, turn, portal.note_failure)
+
+
+def own_model(portal: Portal, caller: Caller, model_id: str) -> Model:
+    """Refuses a caller who does not own the model."""
+    _own(portal, caller, model_id)
+    return get_model(portal.platform, model_id)
 
 
 def _own(portal: Portal, caller: Caller, submission_id: str) -> str:

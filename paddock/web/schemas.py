@@ -1,7 +1,10 @@
 """The API's own bodies. The client uses them too, so this module imports nothing heavy."""
 
+from collections.abc import Sequence
+
 from pydantic import Field, field_validator
 
+from paddock.domain.arena.feedback import MAX_COMMENT, MAX_TAGS
 from paddock.domain.arena.records import Arena, Model, Outcome
 from paddock.domain.arena.settings import Eligibility
 from paddock.domain.contest.records import Patch
@@ -24,15 +27,19 @@ class ArenaSummary(Frozen):
     last_battle: int
     eligibility: Eligibility
     judge_is_stand_in: bool
+    keeps_conversations: bool = Field(default=False, description="If so, submitters can read them. Tell your voters.")
+    categories: tuple[str, ...] = Field(default=(), description="The tags that have a leaderboard.")
 
     @classmethod
-    def of(cls, arena: Arena) -> "ArenaSummary":
+    def of(cls, arena: Arena, categories: Sequence[str] = ()) -> "ArenaSummary":
         stand_in = bool(arena.settings.judge and arena.settings.judge.is_stand_in)
         return cls(
             name=arena.name,
             last_battle=arena.last_battle,
             eligibility=arena.settings.eligibility,
             judge_is_stand_in=stand_in,
+            keeps_conversations=arena.settings.keep_conversations,
+            categories=tuple(categories),
         )
 
 
@@ -60,6 +67,8 @@ class Entered(Frozen):
 class Choice(Frozen):
     outcome: Outcome
     voter: str | None = Field(default=None, min_length=1, max_length=MAX_VOTER, description="The app's own user.")
+    comment: str | None = Field(default=None, max_length=MAX_COMMENT, description="For the two models' submitters.")
+    tags: tuple[str, ...] = Field(default=(), max_length=MAX_TAGS, description="The battle's categories.")
 
     @field_validator("voter")
     @classmethod
@@ -67,6 +76,11 @@ class Choice(Frozen):
         if voter and not voter.isprintable():
             raise ValueError("Use printable characters and plain spaces, such as a user's id")
         return voter
+
+
+class NextTurn(Frozen):
+    message: str = Field(min_length=1)
+    turn: int | None = Field(default=None, ge=2, description="Its number. With it, a repeat is answered only once.")
 
 
 class Problem(Frozen):

@@ -140,7 +140,7 @@ def fill_the_arena(platform, watch, folder):
         (folder / "model").mkdir()
         model = enter(platform, str(folder / "model"))
     with watch.on("arena/votes"):
-        cast(platform, model, "b", arena="small")
+        cast(platform, model, "b", arena="small", tags=("code",))
         (folder / "votes.csv").write_text("model_a,model_b,winner,voter\na,b,model_a,ada\n")
         import_votes(platform, folder / "votes.csv", "small", Reading())
         void(platform, Void(arena="small", kind="voter", value="ada", voided_at=now()))

@@ -14,8 +14,9 @@ from paddock.services.contest.verification import verify
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
 from paddock.services.upkeep.backups import restore
-from paddock.services.warehouse.publish import publish
+from paddock.services.warehouse.publish import publish, refresh_ratings
 from paddock.web.serving.app import create_app
+from tests.sample_votes import board, cast
 
 STORED = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
@@ -42,3 +43,9 @@ def test_its_tables_verdicts_pages_keys_and_pending_work_are_there(archive, home
     pages = ("campaigns/demo", "rounds/demo-r2", "submissions/demo-p2", "submissions/someone-good_v1", "arenas/small")
     for path in (*pages, "metrics"):
         assert ada.get(f"/{path}").status_code == 200, path
+
+    cast(platform, "a", "b", voter="eve", tags=("code",), bold_a=1, bold_b=0)
+    refresh_ratings(platform, "default")
+    assert query("SELECT count(*), count(tags) FROM battles WHERE arena = 'default'").row(0) == (4, 1)
+    assert query("SELECT count(*) FROM rating_history WHERE style_controlled_rating IS NULL").item() >= 2
+    assert board(platform)["a"].style_controlled_rating and query("SELECT voter FROM voters").item() == "eve"

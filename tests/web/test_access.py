@@ -1,8 +1,10 @@
+import re
+
 import pytest
 
 from paddock.services.contest.standings import patch_status
 from paddock.services.keys import list_keys
-from paddock.web.pages import arenas, battles, campaigns, front, session, submission
+from paddock.web.pages import arenas, battles, campaigns, feedback, front, session, submission
 from tests.command_line import paddock, paddock_json
 from tests.sample_patches import FASTER
 
@@ -31,6 +33,8 @@ ROUTES = {
     "POST /api/v1/arenas/{arena}/models": (SUBMITTERS, {"json": {"model_repo": "a/b"}}),
     "POST /api/v1/arenas/{arena}/battles": (APPS, CHAT),
     "POST /api/v1/battles/{battle_id}/vote": (APPS, {"json": {"outcome": "tie"}}),
+    "POST /api/v1/battles/{battle_id}/turns": (APPS, {"json": {"message": "Hi"}}),
+    "GET /api/v1/models/{submission_id}/feedback": (OWNERS, {}),
     "POST /api/v1/models/{submission_id}/chat": (KEY_HOLDERS, CHAT),
     "GET /v1/models": (KEY_HOLDERS, {}),
     "POST /v1/chat/completions": (KEY_HOLDERS, COMPLETION),
@@ -49,12 +53,20 @@ ROUTES = {
     "GET /submissions/{submission_id}/log": (OWNERS, {}),
     "GET /submissions/{submission_id}/patch": (OWNERS, {}),
     "POST /submissions/{submission_id}/changes/{change}": (OWNERS, FORM),
+    "GET /submissions/{submission_id}/feedback": (OWNERS, {}),
+    "GET /submissions/{submission_id}/feedback.jsonl": (OWNERS, {}),
+    "GET /submissions/{submission_id}/chat": (OWNERS, {}),
+    "POST /submissions/{submission_id}/chat": (OWNERS, FORM),
+    "GET /submissions/{submission_id}/compare": (EVERYONE, {"params": {"with": "someone-poor_v1"}}),
     "GET /arenas/{arena}": (EVERYONE, {}),
     "GET /arenas/{arena}/leaderboard.csv": (EVERYONE, {}),
     "GET /arenas/{arena}/submit": (SUBMITTERS, {}),
     "POST /arenas/{arena}/submit": (SUBMITTERS, FORM),
     "GET /arenas/{arena}/battle": (APPS, {}),
     "POST /arenas/{arena}/battle": (APPS, FORM),
+    "POST /arenas/{arena}/battle/new": (APPS, FORM),
+    "GET /arenas/{arena}/battles/{battle_id}": (APPS, {}),
+    "POST /arenas/{arena}/battles/{battle_id}/turns": (APPS, FORM),
     "POST /arenas/{arena}/battles/{battle_id}/vote": (APPS, FORM),
 }
 
@@ -65,7 +77,11 @@ def test_every_route_is_tried_with_every_role_on_both_tracks(world, visit):
         for path, methods in visit().get("/openapi.json").json()["paths"].items()
         for method in methods
     ]
-    pages = [route for each in (arenas, battles, campaigns, front, session, submission) for route in each.router.routes]
+    pages = [
+        route
+        for each in (arenas, battles, campaigns, feedback, front, session, submission)
+        for route in each.router.routes
+    ]
     assert ROUTES.keys() == {*listed, *(f"{method} {route.path}" for route in pages for method in route.methods)}
     names = {"campaign": "demo", "arena": "small", "round_id": "demo-r1", "change": "cancel"}
     for route, (allowed, request) in ROUTES.items():
@@ -77,7 +93,8 @@ def test_every_route_is_tried_with_every_role_on_both_tracks(world, visit):
                 status = visit(name).request(method, url, **request).status_code
                 wanted = (200, 201, 303, 404, 409) if name in allowed else (403,) if name else (401,)
                 assert status in wanted, (route, name, submission_id)
-                assert status < 400 or name not in allowed or method == "POST" or submission_id == world.model, route
+                of_other_track = world.leader if re.search("feedback|chat|compare", path) else world.model
+                assert status < 400 or name not in allowed or method == "POST" or submission_id == of_other_track, route
 
 
 def test_a_key_is_stored_as_a_hash_and_ends_when_it_is_revoked(world, visit):

@@ -27,7 +27,7 @@ from tests.sample_patches import DENIED, small_campaign
 
 pytestmark = [pytest.mark.engine, needs.sandbox, needs.chromium]
 
-PATIENCE_MS = 900_000
+PATIENCE_MS, PHONE = 900_000, {"width": 360, "height": 740}
 HELLO = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": [{"type": "text", "text": "Hello"}]}]
 
 
@@ -43,6 +43,7 @@ def up(tmp_path_factory, cache):
             platform := Platform(),
             reward_model={"repo": RERANKER},
             classifier={"repo": RERANKER, "replies": 1},
+            keep_conversations=True,
             **quick,
         )
         greedy, best_of = (enter(platform, CHAT_MODEL, params) for params in ({"temperature": 0}, {"best_of": 2}))
@@ -64,7 +65,7 @@ def page(up):
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
     ):
-        page, asked, errors = browser.new_page(base_url=up.portal_url), [], []
+        page, asked, errors = browser.new_context(base_url=up.portal_url).new_page(), [], []
         page.set_default_timeout(PATIENCE_MS)
         page.on("request", lambda request: asked.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
@@ -104,29 +105,80 @@ def test_a_patch_is_submitted_and_its_stages_are_watched_to_the_verdict(up, page
     assert page.evaluate("document.activeElement.id") == "summary-committed"
 
 
-def test_a_voter_chats_blind_votes_and_sees_the_count_change(up, page):
+def fits_a_phone(page):
+    return page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def send(page, message):
+    page.get_by_label("Your message").fill(message)
+    page.get_by_role("button", name="Send").click()
+
+
+def test_a_voter_talks_for_several_turns_across_reload_back_and_a_second_tab_and_votes_once(up, page):
     at_rest(up)
 
     def battles():
         page.goto("/arenas/small")
         return page.locator("td.battles").all_inner_texts()
 
+    page.set_viewport_size(PHONE)
     assert battles() == ["0", "0"]
     page.get_by_role("link", name="Chat and vote").click()
     sign_in(page, up.keys["app"])
-    for number, message in enumerate(["Say <b>hello</b>.", "And again."], start=1):
-        page.get_by_label("Your message").fill(message)
-        page.get_by_role("button", name="Send").click()
-        expect(page.locator(".reply")).to_have_count(2)
-        assert up.greedy not in page.content() and page.locator(".said.user").last.inner_text().endswith(message)
-        page.get_by_role("button", name="A is better").click()
-        expect(page.locator("#met")).to_have_text(str(number))
-        assert up.greedy in page.locator("#revealed").inner_text()
-    eventually(lambda: battles() == ["2", "2"])
+    expect(page.locator("#kept")).to_contain_text("This arena keeps the conversation")
+    send(page, "Say <b>hello</b>.")
+    expect(page.locator(".reply")).to_have_count(2)
+    first = page.locator(".reply").all_inner_texts()
+    (tab := page.context.new_page()).goto("/arenas/small/battle")
+    send(page, "And again.")
+    expect(page.locator(".reply")).to_have_count(4)
+    tab.get_by_role("button", name="B is better").click()
+    expect(tab.locator("#refusal")).to_contain_text("gone on since")
+    for move in (page.reload, page.go_back, page.go_forward):
+        move()
+        expect(page.locator(".reply")).to_have_count(4)
+        assert page.locator(".reply").all_inner_texts()[:2] == first and "135M" not in page.content()
+    assert up.greedy not in page.content() and fits_a_phone(page)
+
+    page.get_by_label("Comment").fill("Too <i>short</i>.")
+    page.get_by_role("button", name="A is better").click()
+    expect(page.locator("#met")).to_have_text("1")
+    tab.get_by_role("button", name="B is better").click()
+    page.reload()
+    for each in (page, tab):
+        expect(each.locator("#revealed")).to_contain_text("vote for A is counted")
+        assert "SmolLM2-135M-Instruct v2" in each.locator("#revealed").inner_text()
+    eventually(lambda: battles() == ["1", "1"])
+
+
+def test_an_owner_reads_and_downloads_the_battle_compares_versions_and_chats(up, page):
+    page.set_viewport_size(PHONE)
+    page.goto(f"/sign-in?then=/submissions/{up.greedy}")
+    sign_in(page, up.keys["submitter"])
+    expect(page.locator("#opponents")).to_contain_text("SmolLM2-135M-Instruct v2")
+    page.get_by_role("link", name="Its battles").click()
+    expect(page.locator(".comment")).to_have_text("Too <i>short</i>.")
+    assert page.locator(".said.user").last.inner_text().endswith("And again.") and fits_a_phone(page)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    roles = [line["role"] for line in json.loads(download.value.path().read_text())["conversation"]]
+    assert roles == ["user", "model", "opponent"] * 2
+
+    page.go_back()
+    page.get_by_role("link", name="Compare").click()
+    expect(page.locator("#differing")).to_contain_text("best_of")
+    assert fits_a_phone(page)
+    page.go_back()
+    page.get_by_role("link", name="Chat", exact=True).click()
+    for number, message in enumerate(["What do owls eat?", "And cats?"], start=1):
+        send(page, message)
+        expect(page.locator(".said.bot")).to_have_count(number)
+    page.locator("#input summary").click()
+    assert "What do owls eat?" in page.locator("#input pre").inner_text() and fits_a_phone(page)
 
 
 def test_resubmit_fills_the_form_and_no_page_is_wider_than_a_phone(up, page):
-    page.set_viewport_size({"width": 360, "height": 740})
+    page.set_viewport_size(PHONE)
     page.goto(f"/submissions/{up.best_of}")
     assert page.locator("svg.chart").count() == 2
     page.get_by_role("link", name="Resubmit").click()
@@ -135,7 +187,7 @@ def test_resubmit_fills_the_form_and_no_page_is_wider_than_a_phone(up, page):
     assert page.get_by_label("model_repo").input_value() == CHAT_MODEL
     paths = ["/", "/api", "/campaigns/small", "/campaigns/small/submit", "/rounds/small-r1", "/submissions/small-p1"]
     for path in (*paths, "/arenas/small", "/arenas/small/submit", f"/submissions/{up.greedy}"):
-        assert page.goto(path).ok and page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        assert page.goto(path).ok and fits_a_phone(page), path
 
 
 def test_the_official_openai_client_chats_and_streams(up):
@@ -147,6 +199,8 @@ def test_the_official_openai_client_chats_and_streams(up):
         live, chosen = (
             list(client.chat.completions.create(model=each, **streaming)) for each in (up.greedy, up.best_of)
         )
+        silent = [*HELLO, {"role": "assistant", "content": None}, {"role": "user", "content": "Still there?"}]
+        assert client.chat.completions.create(model=up.greedy, messages=silent).choices[0].message.content
         with pytest.raises(openai.NotFoundError, match="model: "):
             client.chat.completions.create(model="none", messages=HELLO)
     live_texts, chosen_texts = (
@@ -179,6 +233,6 @@ def test_an_engine_that_fails_in_a_battle_loses_nothing(up):
     with Client(up.portal_url, up.keys["app"]) as app:
         with pytest.raises((Busy, PlatformFault)):
             app.battle("small", says("Hello"))
-        assert [row.num_battles for row in app.arena_leaderboard("small")] == [2, 2]
+        assert [row.num_battles for row in app.arena_leaderboard("small")] == [1, 1]
     with up.platform.ledger.read() as db:
-        assert db.exec_driver_sql("SELECT count(*) FROM offers").scalar() == 2
+        assert db.exec_driver_sql("SELECT count(*) FROM offers").scalar() == 1

@@ -1,12 +1,13 @@
 """Submitted models."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
 from paddock.adapters.ledger import publication
 from paddock.adapters.ledger import submissions as shared
 from paddock.adapters.ledger.schema import models, submissions
+from paddock.domain.arena.naming import readable_name
 from paddock.domain.arena.records import Model
 
 _IDS_AT_ONCE = 5000
@@ -14,6 +15,11 @@ _MODELS = (
     sa.select(*(column for column in [*submissions.c, *models.c] if column.name in Model.model_fields))
     .join_from(submissions, models)
     .order_by(submissions.c.committed_at)
+)
+_NAMES = (
+    sa.select(submissions.c.id, submissions.c.name, models.c.spec["model_repo"].as_string())
+    .join_from(submissions, models)
+    .where(submissions.c.id.in_(sa.bindparam("ids", expanding=True)))
 )
 
 
@@ -46,6 +52,17 @@ def of_arena(db: sa.Connection, arena: str) -> list[Model]:
 def named(db: sa.Connection, ids: Sequence[str]) -> list[Model]:
     parts = (ids[at : at + _IDS_AT_ONCE] for at in range(0, len(ids), _IDS_AT_ONCE))
     return [model for part in parts for model in _where(db, submissions.c.id.in_(part))]
+
+
+def readable_names(db: sa.Connection, ids: Collection[str]) -> dict[str, str]:
+    """The names of those that are submissions."""
+    return {row[0]: readable_name(*row) for row in db.execute(_NAMES, {"ids": list(ids)})}
+
+
+def versions(db: sa.Connection, model: Model) -> list[str]:
+    """The ids of a submitter's versions of one repo in one arena, oldest first."""
+    same = (models.c.stem == model.stem, models.c.arena == model.arena, submissions.c.submitter == model.submitter)
+    return list(db.scalars(_MODELS.with_only_columns(submissions.c.id).where(*same)))
 
 
 def output_tokens(db: sa.Connection, arena: str) -> dict[str, int]:

@@ -31,8 +31,9 @@ FEEDS: dict[str, dict[str, tuple[str, ...]]] = {
     "votes": {"{arena}": ("battles",)},
     "imports": {"{arena}": ("imports", "battles")},
     "voids": {"{arena}": ("voids", "battles")},
-    "battles": {"{arena}": ("arena_leaderboard", "rating_history")},
-    "boards": {"{arena}": ("arena_leaderboard", "rating_history")},
+    "battles": {"{arena}": ("arena_leaderboard", "rating_history", "voters")},
+    "boards": {"{arena}": ("arena_leaderboard", "rating_history", "voters")},
+    "category_boards": {"{arena}": ("category_leaderboard",)},
 }
 
 

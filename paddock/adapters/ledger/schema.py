@@ -27,6 +27,10 @@ def key(name: str, *args: Any) -> sa.Column[Any]:
     return sa.Column(name, *args, primary_key=True)
 
 
+def markdown_counts() -> list[sa.Column[Any]]:
+    return [sa.Column(f"{name}_{side}", sa.Integer) for name in ("headers", "lists", "bold") for side in "ab"]
+
+
 metadata = sa.MetaData()
 
 campaigns = sa.Table(
@@ -277,6 +281,10 @@ votes = sa.Table(
     sa.Column("length_a", sa.Integer),
     sa.Column("length_b", sa.Integer),
     sa.Column("conversation", sa.Text),
+    *markdown_counts(),
+    sa.Column("turns", sa.Integer),
+    sa.Column("tags", sa.JSON(none_as_null=True)),
+    sa.Column("comment", sa.Text),
 )
 
 voids = sa.Table(
@@ -294,6 +302,17 @@ boards = sa.Table(
     metadata,
     key("arena", sa.Text, sa.ForeignKey("arenas.name")),
     key("judged_by", sa.Text),
+    required("board", sa.Text),
+)
+
+category_boards = sa.Table(
+    "category_boards",
+    metadata,
+    key("arena", sa.Text, sa.ForeignKey("arenas.name")),
+    key("category", sa.Text),
+    key("judged_by", sa.Text),
+    required("battles", sa.BigInteger),
+    required("voids", sa.Text),
     required("board", sa.Text),
 )
 
@@ -326,6 +345,7 @@ models = sa.Table(
     sa.UniqueConstraint("stem", "version", name="one_model_a_version"),
 )
 
+_HELD = sa.text("conversation IS NOT NULL")
 offers = sa.Table(
     "offers",
     metadata,
@@ -339,6 +359,11 @@ offers = sa.Table(
     required("expires_at", Moment, index=True),
     sa.Column("conversation", sa.Text),
     sa.Column("battle_id", sa.BigInteger),
+    *markdown_counts(),
+    sa.Column("outcome", sa.Text),
+    required("turns", sa.Integer, server_default="1"),
+    required("is_kept", sa.Boolean, server_default=sa.true()),
+    sa.Index("held_conversations", "expires_at", sqlite_where=_HELD, postgresql_where=_HELD),
 )
 
 meetings = sa.Table(

@@ -1,6 +1,6 @@
 """Votes, imported or cast here, and what an operator has voided."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -27,6 +27,23 @@ def between(db: sa.Connection, arena: str, after: int, before: int | None, limit
         (newer.where(votes.c.battle_id < before) if before else newer).order_by(votes.c.battle_id).limit(limit)
     )
     return dict(zip(rows.keys(), zip(*rows.all(), strict=True), strict=False))
+
+
+def unjudged(db: sa.Connection, arena: str, limit: int, left_out: Collection[str]) -> list[Vote]:
+    """People's votes, drawn at random, whose conversation was kept and has no vote by a model.
+
+    Voided voters' are left out, and those on a model in `left_out`.
+    """
+    kept = (votes.c.arena == arena, votes.c.conversation.is_not(None))
+    judged = sa.select(votes.c.conversation).where(*kept, votes.c.source == "model_judged").correlate(None)
+    voided = sa.select(voids.c.value).filter_by(arena=arena, kind="voter")
+    wanted = sa.select(*(column for column in votes.c if column.name in Vote.model_fields)).where(
+        *kept,
+        votes.c.conversation.not_in(judged),
+        votes.c.voter.is_(None) | votes.c.voter.not_in(voided),
+        votes.c.model_a.not_in(left_out) & votes.c.model_b.not_in(left_out),
+    )
+    return [Vote.model_validate(row._asdict()) for row in db.execute(wanted.order_by(sa.func.random()).limit(limit))]
 
 
 def next_import_id(db: sa.Connection) -> int:

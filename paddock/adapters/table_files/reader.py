@@ -59,6 +59,9 @@ def _stage_parquet(table: Table, source: Path) -> None:
         texts = {name: _text(f"#{number}", kind) for number, (name, kind, *_) in enumerate(described, 1)}
         table.chosen = table.columns.choose(list(texts))
         cells = {slot: texts[name] for slot, name in table.chosen.items()}
+        for number, (name, kind, *_) in enumerate(described, 1):
+            as_json = (slot for slot in table.columns.lists if table.chosen.get(slot) == name and kind.endswith("]"))
+            cells |= dict.fromkeys(as_json, f"to_json(#{number})::VARCHAR")
         table.stage(scan("parquet", link), cells, all_cells=f"concat({', '.join(texts.values())})")
     except (duckdb.Error, UnicodeDecodeError) as error:
         if isinstance(error, duckdb.OutOfMemoryException) or "staged.parquet" in str(error).partition("\n")[0]:

@@ -24,6 +24,8 @@ class Columns(ABC):
     """The columns that the user named, which win over others of nearly the same name."""
     never_nested: Collection[str] = ()
     """The slots in which a JSON list or object counts as an empty cell."""
+    lists: Collection[str] = ()
+    """The slots in which a Parquet list is given as JSON. In others it counts as an empty cell."""
     exact = False
     """Whether a JSON number keeps every digit. DuckDB rounds it to a double, and is much faster."""
 

@@ -97,6 +97,11 @@ def teacher_force(engine: Engine, prompt: Tokens, reply: Tokens) -> list[tuple[R
     return [(options[str(token)], max(options.values())) for token, options in zip(reply, rated, strict=True)]
 
 
+def likeliest(engine: Engine, prompt: Tokens, among: Sequence[int]) -> int:
+    """Which of these tokens the model would write next."""
+    return int(_complete(engine, [prompt], 1, temperature=0, allowed_token_ids=among)[0]["token_ids"][0])
+
+
 def sample(engine: Engine, prompt: Tokens, settings: Mapping[str, Any]) -> list[tuple[str, int]]:
     """Each reply's text and number of tokens."""
     choices = post(engine, "/v1/completions", {"prompt": prompt, "return_token_ids": True, **settings})

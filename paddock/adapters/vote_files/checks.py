@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from paddock.adapters.table_files.table import Table
-from paddock.adapters.vote_files.columns import ONE_HOT, by_field
+from paddock.adapters.vote_files.columns import COUNTS, ONE_HOT, by_field
 from paddock.adapters.vote_files.outcomes import decided_rows
 from paddock.domain.text import fold, quoted
 
@@ -20,6 +20,15 @@ _WHOLE = r"""
         ELSE try_cast(regexp_extract(tidy(text), '^\+?(\d+)([.,]0*)?$', 1) AS INTEGER)
     END
 """
+# A list, as JSON or Python writes it, or text with commas, semicolons or bars between the tags.
+_TAGS = r"""CASE WHEN tags <> '' THEN nullif(list_sort(list_distinct([
+    tidy(tag) FOR tag IN coalesce(
+        CASE WHEN starts_with(tags, '[') THEN try_cast(try_cast(tags AS JSON) AS VARCHAR[]) END,
+        try_cast(tags AS VARCHAR[]),
+        regexp_split_to_array(tags, '[,;|]')
+    ) IF NOT is_unknown(tidy(tag))
+])), []) END"""
+_OTHERS = {"tags": _TAGS, "prompt_id": "if(length(prompt_id) > 64, md5(tidy(prompt_id)), nullif(tidy(prompt_id), ''))"}
 _MODEL_SOURCES = ("modeljudged", "modeljudge", "model", "llm", "llmjudge", "ai")
 
 
@@ -27,11 +36,13 @@ def check_rows(table: Table, outcomes: Mapping[str, str]) -> None:
     """Writes the view `checked`: each staged row as a vote, and in `fault` the first thing wrong with it."""
     rows, parameters = decided_rows(table, outcomes)
     table.db.execute(_WHOLE)
-    fields = by_field(table.chosen)
-    size_a, size_b = (f"whole({field})" if field in fields else "NULL::INTEGER" for field in ("length_a", "length_b"))
+    fields = by_field(table.chosen, table.columns.named)
+    counts = [field for field in COUNTS if field in fields or field.startswith("length")]
+    sizes = ", ".join(f"{f'whole({field})' if field in fields else 'NULL::INTEGER'} AS n_{field}" for field in counts)
+    others = [f"n_{field} AS {field}" for field in counts] + [f"{_OTHERS[f]} AS {f}" for f in _OTHERS if f in fields]
     query = f"""
         SELECT a AS model_a, b AS model_b, decided AS outcome, moment AS voted_at, nullif(tidy(voter), '') AS voter,
-            size_a AS length_a, size_b AS length_b, fold(source) IN {_MODEL_SOURCES} AS model_judged,
+            {", ".join(others)}, fold(source) IN {_MODEL_SOURCES} AS model_judged,
             CASE WHEN malformed THEN 'malformed'
                 WHEN blank THEN 'no vote'
                 WHEN decided IS NULL AND [fold(a), fold(b), fold(said)] = $header THEN 'no vote'
@@ -41,10 +52,10 @@ def check_rows(table: Table, outcomes: Mapping[str, str]) -> None:
                 WHEN decided IS NULL THEN 'outcome'
                 WHEN decided = 'ambiguous' THEN 'ambiguous'
                 WHEN {_unreadable("moment", "voted_at")} THEN 'voted_at'
-                WHEN {_unreadable("size_a", "length_a")} THEN 'length_a'
-                WHEN {_unreadable("size_b", "length_b")} THEN 'length_b'
+                {" ".join(f"WHEN {_unreadable(f'n_{field}', field)} THEN '{field}'" for field in counts)}
+                WHEN starts_with(tags, '{{') OR starts_with(tags, '[{{') THEN 'tags'
             END AS fault
-        FROM (SELECT *, instant(voted_at) AS moment, {size_a} AS size_a, {size_b} AS size_b FROM {rows})
+        FROM (SELECT *, instant(voted_at) AS moment, {sizes} FROM {rows})
     """
     # Files that were joined repeat their header.
     header = [fold(table.chosen.get(slot, "")) for slot in ("model_a", "model_b", "outcome")]
@@ -88,5 +99,6 @@ def _explain(fault: str, cells: Mapping[str, str], chosen: Mapping[str, str]) ->
     if field == "outcome":
         doubt = ", which is both an outcome and a model's name" if fault == "ambiguous" else ""
         return f"{found}{doubt}. Use model_a, model_b or tie.", "--outcome VALUE=model_a says what a value means"
-    fix = "a date such as 2024-01-31 14:30:00" if field == "voted_at" else "a whole number under two billion"
+    fixes = {"voted_at": "a date such as 2024-01-31 14:30:00", "tags": "names with commas between them"}
+    fix = fixes.get(field, "a whole number under two billion")
     return f"{found}. Use {fix}, or leave it empty.", f"--column {field}= leaves the column out"

@@ -1,14 +1,17 @@
 """Which of a file's columns serves for which field."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from paddock.adapters.table_files.table import Columns
+from paddock.adapters.warehouse.duck import literal
+from paddock.domain.arena.style import CODE_BLOCK, MARKDOWN, MARKDOWN_COLUMNS
 from paddock.domain.errors import Refused
 from paddock.domain.text import fold, listed, quoted
 
-FIELDS = ("model_a", "model_b", "outcome", "voted_at", "voter", "length_a", "length_b")
+COUNTS = ("length_a", "length_b", *MARKDOWN_COLUMNS)
+FIELDS = ("model_a", "model_b", "outcome", "voted_at", "voter", *COUNTS, "reply_a", "reply_b", "tags", "prompt_id")
 ONE_HOT = ("winner_a", "winner_b", "winner_tie")
-SLOTS = (*FIELDS, *ONE_HOT, "reply_a", "reply_b", "source")
+SLOTS = (*FIELDS, *ONE_HOT, "source")
 
 
 def _pairs(*patterns: str, sides: Sequence[str] = ("a b", "left right", "1 2", "x y")) -> list[tuple[str, str]]:
@@ -25,6 +28,11 @@ _SIDES = [
 ]
 _WINS = _pairs("winner_model_{}", "winner_{}", "{}_wins")
 _LENGTHS = _pairs("length_{}", "len_{}", "{}_length", "{}_len", "response_{}_length", "chars_{}", "tokens_{}")
+_MARKDOWN = {
+    "headers": _pairs("headers_{}", "header_count_{}", "{}_headers"),
+    "lists": _pairs("lists_{}", "list_count_{}", "{}_lists"),
+    "bold": _pairs("bold_{}", "bold_count_{}", "{}_bold"),
+}
 _REPLIES = _pairs("response_{}", "reply_{}", "answer_{}", "output_{}", "completion_{}", "{}_response")
 _SINGLES = {
     "outcome": ("winner", "outcome", "result", "vote", "preference", "preferred", "choice", "verdict", "label"),
@@ -32,6 +40,8 @@ _SINGLES = {
     "voted_at": ("voted_at", "tstamp", "timestamp", "created_at", "datetime", "date", "time", "ts"),
     "voter": ("voter", "voter_id", "judge", "judge_id", "worker", "worker_id", "user_id", "user", "annotator", "rater"),
     "source": ("source",),
+    "tags": ("tags", "tag", "categories", "category"),
+    "prompt_id": ("prompt_id", "question_id"),
 }
 
 
@@ -39,6 +49,7 @@ class VoteColumns(Columns):
     """The columns of a table of votes. An empty name in `named` leaves a field out."""
 
     never_nested = ("model_a", "model_b", "reply_a", "reply_b")
+    lists = ("tags",)
 
     def __init__(self, file: str, named: Mapping[str, str]) -> None:
         self.file, self.named = file, named
@@ -57,11 +68,15 @@ class VoteColumns(Columns):
         return last + 1 if last > max(positions["model_a"], positions["model_b"]) else None
 
     def select(self, cells: Mapping[str, str]) -> dict[str, str]:
-        texts = {slot: cells.get(slot, "''") for slot in SLOTS}
-        for side in "ab":
-            characters = f"length(trim(replace({texts.pop(f'reply_{side}')}, chr(13) || chr(10), chr(10))))"
-            if f"reply_{side}" in cells:
-                texts[f"length_{side}"] = f"coalesce(nullif({characters}, 0)::VARCHAR, '')"
+        texts = {slot: cells.get(slot, "''") for slot in SLOTS if not slot.startswith("reply")}
+        for field in _from_replies(cells, self.named):
+            name, side = field.split("_")
+            reply = f"replace({cells[f'reply_{side}']}, chr(13) || chr(10), chr(10))"
+            count = f"length(trim({reply}))"
+            if name in MARKDOWN:
+                prose = f"regexp_replace({reply}, {literal(CODE_BLOCK)}, '', 'g')"
+                count = f"len(regexp_extract_all({prose}, {literal(MARKDOWN[name])}))"
+            texts[field] = f"if(trim({reply}) = '', '', {count}::VARCHAR)"
         return texts
 
     def choose(self, names: Sequence[str]) -> dict[str, str]:
@@ -101,21 +116,26 @@ class VoteColumns(Columns):
         if not chosen["outcome"]:
             take_pair("winner_a", "winner_b", _WINS)
             take("winner_tie", _SINGLES["winner_tie"])
-        for slot in ("voted_at", "voter", "source"):
+        for slot in ("voted_at", "voter", "source", "tags", "prompt_id"):
             take(slot, _SINGLES[slot])
         take_pair("length_a", "length_b", _LENGTHS)
-        for side in "ab":
-            if chosen[f"length_{side}"] or f"length_{side}" in self.named:
-                chosen[f"reply_{side}"] = None
+        for mark, pairs in _MARKDOWN.items():
+            take_pair(f"{mark}_a", f"{mark}_b", pairs)
         take_pair("reply_a", "reply_b", _REPLIES)
         return {slot: name for slot in SLOTS if (name := chosen.get(slot))}
 
 
-def by_field(chosen: Mapping[str, str]) -> dict[str, str]:
-    """The chosen columns by the fields that users know: one-hot columns are the outcome, and a reply is a length."""
-    fields = {slot.replace("reply", "length"): name for slot, name in chosen.items() if slot not in ONE_HOT}
+def by_field(chosen: Mapping[str, str], named: Collection[str] = ()) -> dict[str, str]:
+    """The chosen columns by the fields that they fill: one-hot columns the outcome, and a reply its counts."""
+    fields = {slot: name for slot, name in chosen.items() if slot not in (*ONE_HOT, "reply_a", "reply_b")}
+    fields |= {field: chosen[f"reply_{field[-1]}"] for field in _from_replies(chosen, named)}
     fields.setdefault("outcome", ", ".join(chosen[slot] for slot in ONE_HOT if slot in chosen))
     return {field: fields[field] for field in (*FIELDS, "source") if field in fields}
+
+
+def _from_replies(chosen: Collection[str], named: Collection[str]) -> list[str]:
+    """The counts that are taken from a reply, since they have no column and were not left out."""
+    return [field for field in COUNTS if f"reply_{field[-1]}" in chosen and field not in (*chosen, *named)]
 
 
 def _lacking(chosen: Mapping[str, str]) -> list[str]:

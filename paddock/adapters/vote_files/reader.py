@@ -19,9 +19,7 @@ from paddock.domain.text import printable
 _NONE: Mapping[str, str] = MappingProxyType({})
 _PROBLEMS_SHOWN = 5
 _VOTES = """
-    SELECT row_number() OVER () AS position,
-        model_a, model_b, outcome, voted_at, voter, length_a, length_b, model_judged
-    FROM checked WHERE fault IS NULL
+    SELECT row_number() OVER () AS position, * EXCLUDE (fault, file_row_number) FROM checked WHERE fault IS NULL
 """
 # A sum of hashes ignores order but counts repeats. Tidied text holds no tab, so tabs keep the fields apart.
 _SUMS = """
@@ -36,7 +34,10 @@ _SUMS = """
 
 @dataclass(frozen=True)
 class VotesRead:
-    """What a file held. `problems` explains the first skipped rows. `digest` ignores the votes' form and order."""
+    """What a file held. `problems` explains the first skipped rows.
+
+    `digest` ignores the votes' form and order. Other tags, prompts or Markdown do not make them other votes.
+    """
 
     imported: int
     skipped: int
@@ -76,7 +77,7 @@ def read_votes(
         ) from error
     digest = hashlib.sha256(f"{imported} {low or 0} {high or 0}".encode()).hexdigest()
     shown = tuple(problem for problem, _ in problems)
-    return VotesRead(imported, skipped, shown, by_field(table.chosen) if table.chosen else {}, digest)
+    return VotesRead(imported, skipped, shown, by_field(table.chosen, columns) if table.chosen else {}, digest)
 
 
 def _refusal(problem: str, option: str, count: int) -> Refused:

@@ -18,7 +18,6 @@ from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.ledger.publication import TableFile
 from paddock.adapters.locking.locks import Locks
 from paddock.adapters.warehouse.catalog import Catalog
-from paddock.adapters.warehouse.duck import read_parquet
 from paddock.adapters.warehouse.parquet import write_query, write_rows
 from paddock.adapters.warehouse.tables import Table
 
@@ -34,9 +33,13 @@ class Warehouse:
 
     def replace(self, table: Table, partition: str, read: Callable[[], Sequence[BaseModel]]) -> None:
         """Replaces a partition's file. Readers see that, like any change, after the next `refresh_catalog`."""
+        self.replace_by(table, partition, lambda: partial(write_rows, table, rows) if (rows := read()) else None)
+
+    def replace_by(self, table: Table, partition: str, prepare: Callable[[], Callable[[Path], int] | None]) -> None:
+        """As `replace`. `prepare` gives the function that writes the file, or None if there are no rows."""
         # The rows are read under the lock, so that older ones never replace newer ones.
         with self._locks.held(f"warehouse/{table.name}"):
-            file = self._write(table, partition, partial(write_rows, table, rows)) if (rows := read()) else None
+            file = self._write(table, partition, fill) if (fill := prepare()) else None
             with self._ledger.write() as db:
                 publication.retire_files(db, publication.live_files(db, table.name, partition), now())
                 if file:
@@ -67,7 +70,7 @@ class Warehouse:
     def compact(self, table: Table, partition: str) -> None:
         """Merges small files of like size, so that a row is rewritten only a few times in its life."""
         while group := _crowded(self._live(table, partition)):
-            merge = partial(write_query, f"FROM {read_parquet(self.at_hand(file.path) for file in group)}")
+            merge = partial(write_query, f"FROM {table.read(self.at_hand(file.path) for file in group)}")
             self._commit(self._write(table, partition, merge, _cursor(group)), group, set(group).issubset)
 
     def _live(self, table: Table, partition: str) -> list[TableFile]:

@@ -34,3 +34,5 @@ class Revealed(Frozen):
     outcome: Outcome
     model_a: str
     model_b: str
+    name_a: str = ""
+    name_b: str = ""

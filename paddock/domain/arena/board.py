@@ -1,5 +1,6 @@
 """One fit of an arena's ratings, as it is stored."""
 
+import math
 from datetime import datetime, timedelta
 
 from paddock.domain.arena.ratings import Anchors, Rating
@@ -7,6 +8,7 @@ from paddock.domain.arena.settings import JudgedBy
 from paddock.domain.frozen import Frozen
 
 SNAPSHOT_GROWTH, SNAPSHOT_AGE = 1.01, timedelta(hours=1)
+MOST_COMPETITORS, MOST_CATEGORIES = 100_000, 100
 
 
 class Board(Frozen):
@@ -21,6 +23,7 @@ class Board(Frozen):
     rows: tuple[Rating, ...]
     anchors: Anchors
     length_effect: float | None
+    style_effects: dict[str, float] | None = None
     snapshot_at: datetime | None = None
     snapshot_battles: int = 0
 
@@ -31,3 +34,26 @@ def deserves_snapshot(board: Board, previous: Board | None, imported: bool) -> b
         return True
     grown = board.battles >= previous.snapshot_battles * SNAPSHOT_GROWTH
     return grown or len(board.rows) != len(previous.rows) or board.rated_at >= previous.snapshot_at + SNAPSHOT_AGE
+
+
+class Move(Frozen):
+    """A competitor's place in two fits. It has no new one if it has no battles left."""
+
+    submission_id: str
+    rank: int
+    celo_rating: float
+    new_rank: int | None
+    new_rating: float | None
+
+
+def moves(before: Board, after: Board) -> list[Move]:
+    """Every competitor's move, with the largest first."""
+    new = {row.name: (row.rank, row.celo_rating) for row in after.rows}
+    found = []
+    for row in before.rows:
+        rank, rating = new.get(row.name, (None, None))
+        now = {"submission_id": row.name, "rank": row.rank, "celo_rating": row.celo_rating}
+        found.append(Move(**now, new_rank=rank, new_rating=rating))
+    return sorted(
+        found, key=lambda move: -math.inf if move.new_rating is None else -abs(move.new_rating - move.celo_rating)
+    )

@@ -1,26 +1,27 @@
 """The Bradley-Terry likelihood and its maximum, in natural log-odds. A tie is half a win each.
 
-The parameters are one strength for each model, then the length effect: a beats b with log-odds
-`strength[a] - strength[b] + effect * length`. The effect stays 0 where every bucket is 0.
+The parameters are one strength for each model, then one effect for each feature: a beats b with log-odds
+`strength[a] - strength[b] + effects @ features`. Without style, the one feature is the length bucket, and its effect
+stays 0 where every bucket is 0.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from paddock.domain.arena.rating_graph import Graph, length_explains_all
+from paddock.domain.arena.rating_information import Information
 from paddock.domain.arena.rating_tally import Floats, Ints, Tally
 
 _MAX_STEPS = 500
-# Newton's method squares the error, so the step after one this small would be about 1e-10.
-_LAST_STEP = 1e-5
+# A step leaves an error of about its size times its distance from where the Hessian was taken.
+_ERROR = 1e-10
+_SAME_HESSIAN = 0.02
 _NO_GAIN = 1e-13
 # The curvature changes at most e-fold while log-odds move by 1, so a Newton step this short always gains.
 _SAFE_MOVE = 1.5
 _LONGEST_MOVE = 8.0
-# Keeps a factorisation alive when odds are so long that their weight rounds to 0. It moves no maximum.
-_JITTER = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Fit:
     rows: Tally
     """The battles, with any virtual ties between blocks."""
     length_ties: float
-    """Virtual ties between equal models at the greatest length difference."""
+    """Virtual ties between equal models, at the greatest difference in each feature."""
 
 
 def fit(rows: Tally, graph: Graph, start: Floats | None = None) -> Fit:
@@ -46,9 +47,17 @@ def fit_with_length(rows: Tally, graph: Graph, start: Floats) -> Fit | None:
     return _fit(rows, inside, graph, start, length_ties=float(longer or shorter))
 
 
+def fit_with_style(rows: Tally, graph: Graph, start: Floats) -> Fit:
+    """As `fit`, with an effect for each style feature. A virtual tie on each keeps that of a rare one finite."""
+    parameters = np.append(start[: rows.size], np.zeros(rows.effects))
+    return _fit(rows, rows.take(~graph.crosses(rows)), graph, parameters, length_ties=1.0)
+
+
 def log_odds(rows: Tally, parameters: Floats) -> Floats:
     margin = parameters.take(rows.a) - parameters.take(rows.b)
-    return margin + parameters[-1] * rows.length if parameters[-1] else margin
+    if (effects := parameters[rows.size :]).any() and (features := rows.features) is not None:
+        margin += np.dot(effects, features)
+    return margin
 
 
 def chances(margin: Floats) -> tuple[Floats, Floats]:
@@ -58,41 +67,13 @@ def chances(margin: Floats) -> tuple[Floats, Floats]:
     return chance_a, odds_b * chance_a
 
 
-class Information:
-    """Sums `weight * outer(design, design)` over rows, as both the Hessian and the score's variance do."""
-
-    def __init__(self, size: int, parameters: Floats, length_ties: float) -> None:
-        self._matrix = np.zeros((size + 1, size + 1))
-        chance_a, chance_b = chances(parameters[-1:])
-        self._length = length_ties * float(chance_a[0] * chance_b[0])
-
-    def add(self, rows: Tally, weight: Floats) -> None:
-        cell = np.minimum(rows.a, rows.b, dtype=np.intp) * (rows.size + 1) + np.maximum(rows.a, rows.b)
-        np.add.at(self._matrix.reshape(-1), cell, -weight)
-        if rows.bucket.any():
-            length = rows.length
-            moment = weight * length
-            self._matrix[:-1, -1] += rows.per_model(moment, -moment)
-            self._length += float((moment * length).sum())
-
-    def finish(self, label: Ints) -> Floats:
-        """The lower triangle, in LAPACK's order. Battles fix only differences, so one model a label is pinned."""
-        matrix = self._matrix
-        degree = -matrix[:-1, :-1].sum(axis=1) - matrix[:-1, :-1].sum(axis=0)
-        heaviest_first = np.argsort(-degree, kind="stable")
-        pinned = heaviest_first[np.unique(label[heaviest_first], return_index=True)[1]]
-        degree[pinned] += degree[pinned] + 1
-        np.fill_diagonal(matrix, np.append(degree, self._length or 1.0) * (1 + _JITTER) + _JITTER)
-        return matrix.T
-
-
 def _fit(rows: Tally, inside: Tally, graph: Graph, start: Floats | None, length_ties: float) -> Fit:
     block = graph.block
     if start is None:
         scored = inside.per_model(inside.wins_a + inside.ties / 2, inside.wins_b + inside.ties / 2)
         conceded = inside.per_model(inside.wins_b + inside.ties / 2, inside.wins_a + inside.ties / 2)
         start = np.append(np.log((scored + 1) / (conceded + 1)), 0.0)
-    parameters = _Likelihood(inside, np.zeros(len(inside.a)), length_ties).maximise(start, block)
+    parameters = _Likelihood(inside, None, length_ties).maximise(start, block)
     if inside is rows:
         return Fit(parameters, rows, length_ties)
 
@@ -101,10 +82,10 @@ def _fit(rows: Tally, inside: Tally, graph: Graph, start: Floats | None, length_
     margin = log_odds(between, parameters)
     blocks = int(block.max()) + 1
     links = replace(between, size=blocks, a=block[between.a], b=block[between.b], bucket=np.zeros_like(between.bucket))
-    links = replace(links, ties=_virtual_ties(links, margin))
+    links = replace(links, ties=_virtual_ties(links, margin), style=None)
     group = graph.group[np.unique(block, return_index=True)[1]]
-    parameters[:-1] += _Likelihood(links, margin, 0.0).maximise(np.zeros(blocks + 1), group)[block]
-    ties = rows.ties.copy()
+    parameters[: rows.size] += _Likelihood(links, margin, 0.0).maximise(np.zeros(blocks + 1), group)[block]
+    ties = rows.ties.astype(np.float64)
     ties[crossing] = links.ties
     return Fit(parameters, replace(rows, ties=ties), length_ties)
 
@@ -127,39 +108,54 @@ def _virtual_ties(links: Tally, margin: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class _Likelihood:
     rows: Tally
-    offset: Floats
+    offset: Floats | None
     length_ties: float
 
     def maximise(self, start: Floats, label: Ints) -> Floats:
-        parameters = start
+        """Newton's method. Close to the maximum the Hessian hardly changes, and is not taken again."""
+        parameters, moved = start, np.inf
+        solve: Callable[[Floats], Floats]
         for _ in range(_MAX_STEPS):
-            gradient, step = self._newton_step(parameters, label)
-            if np.abs(step).max() < _LAST_STEP:
+            if moved > _SAME_HESSIAN:
+                gradient = self._gradient(
+                    parameters, hessian := Information(self.rows.size, parameters, self.length_ties)
+                )
+                solve, moved = hessian.solver(label), 0.0
+            else:
+                gradient = self._gradient(parameters)
+            step = solve(gradient)
+            moved += (longest := float(np.abs(step).max()))
+            if longest * moved < _ERROR:
                 return parameters + step
             parameters = parameters + self._step_size(parameters, step) * step
             if (gradient * step).sum() < _NO_GAIN:
                 return parameters
         raise ArithmeticError(f"The ratings did not converge in {_MAX_STEPS} steps.")
 
-    def _newton_step(self, parameters: Floats, label: Ints) -> tuple[Floats, Floats]:
-        gradient = np.zeros_like(parameters)
-        gradient[-1] = -self.length_ties * np.tanh(parameters[-1] / 2) / 2
-        hessian = Information(self.rows.size, parameters, self.length_ties)
+    def _chances(self, parameters: Floats) -> Iterator[tuple[Tally, Floats, Floats]]:
         for rows, part in self.rows.chunks():
-            chance_a, chance_b = chances(log_odds(part, parameters) + self.offset[rows])
-            half = part.ties / 2
+            margin = log_odds(part, parameters)
+            yield part, *chances(margin if self.offset is None else margin + self.offset[rows])
+
+    def _gradient(self, parameters: Floats, hessian: Information | None = None) -> Floats:
+        """It also fills `hessian`, if one is given."""
+        size, gradient = self.rows.size, np.zeros_like(parameters)
+        gradient[size:] = -self.length_ties * np.tanh(parameters[size:] / 2) / 2
+        for part, chance_a, chance_b in self._chances(parameters):
+            half = part.ties * 0.5
             surprise = (part.wins_a + half) * chance_b - (part.wins_b + half) * chance_a
-            gradient[:-1] += part.per_model(surprise, -surprise)
-            if part.bucket.any():
-                gradient[-1] += (surprise * part.length).sum()
-            hessian.add(part, part.battles * chance_a * chance_b)
-        factor = cho_factor(hessian.finish(label), lower=True, overwrite_a=True, check_finite=False)
-        return gradient, cho_solve(factor, gradient, check_finite=False)
+            gradient[:size] += part.net(surprise)
+            if (features := part.features) is not None:
+                gradient[size:] += np.dot(features, surprise)
+            if hessian:
+                hessian.add(part, part.battles * chance_a * chance_b)
+        return gradient
 
     def _step_size(self, parameters: Floats, step: Floats) -> float:
-        if np.ptp(step[:-1]) + abs(step[-1]) <= _SAFE_MOVE:
+        of_effects = np.abs(step[self.rows.size :])
+        if np.ptp(step[: self.rows.size]) + of_effects.sum() <= _SAFE_MOVE:
             return 1.0
-        move = max([abs(step[-1]), *(np.abs(log_odds(part, step)).max() for _, part in self.rows.chunks())])
+        move = max([of_effects.max(), *(np.abs(log_odds(part, step)).max() for _, part in self.rows.chunks())])
         if move <= _SAFE_MOVE:
             return 1.0
         size, loss = min(1.0, _LONGEST_MOVE / float(move)), self._loss(parameters)
@@ -168,9 +164,9 @@ class _Likelihood:
         return size
 
     def _loss(self, parameters: Floats) -> float:
-        loss = self.length_ties * float(np.logaddexp(parameters[-1] / 2, -parameters[-1] / 2))
-        for rows, part in self.rows.chunks():
-            chance_a, chance_b = chances(log_odds(part, parameters) + self.offset[rows])
-            half = part.ties / 2
+        effects = parameters[self.rows.size :]
+        loss = self.length_ties * float(np.logaddexp(effects / 2, -effects / 2).sum())
+        for part, chance_a, chance_b in self._chances(parameters):
+            half = part.ties * 0.5
             loss -= float(((part.wins_a + half) * np.log(chance_a) + (part.wins_b + half) * np.log(chance_b)).sum())
         return loss

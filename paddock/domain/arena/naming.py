@@ -30,6 +30,12 @@ def submission_id(stem: str, version: int) -> str:
     return name[: max(1, _ID_LENGTH - len(ending))] + ending
 
 
+def readable_name(submission_id: str, name: str, model_repo: str) -> str:
+    """A name for people that tells a model's versions apart: the one that it was given or its repo's, then `v2`."""
+    given = PurePosixPath(model_repo).name if name == submission_id else name
+    return f"{given} v{submission_id.rpartition('_v')[2]}"
+
+
 def service_name(submission_id: str) -> str:
     """An RFC 1035 label, as Kubernetes wants for a service."""
     name = _slug(submission_id)

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
@@ -15,6 +16,8 @@ _WIDEST_LOG_ODDS = math.log(9)
 # Far less than one battle tells, so that models with no path between them come before all others.
 _RIDGE = 1e-4
 _TIE = 1e-6
+# A long-running arena has far too many to invert a matrix of them all for each battle.
+_MOST_DEPARTED = 200
 
 
 def choose_pair(
@@ -27,7 +30,11 @@ def choose_pair(
     candidates = sorted(set(models))
     if len(candidates) < 2:
         raise Refused(f"A battle needs two deployed models, and there are {len(candidates)}. Submit or redeploy one.")
-    names = candidates + sorted({name for pair in met for name in pair}.difference(candidates))
+    present, departed = set(candidates), Counter[str]()
+    for pair, number in met.items():
+        for name in set(pair) - present:
+            departed[name] += 0 if present.isdisjoint(pair) else number
+    names = candidates + sorted(name for name, _ in departed.most_common(_MOST_DEPARTED))
     index = {name: number for number, name in enumerate(names)}
 
     mean = fmean([ratings[name] for name in candidates if name in ratings] or [0.0])
@@ -37,7 +44,8 @@ def choose_pair(
 
     battles = np.zeros_like(information)
     for (one, other), number in met.items():
-        battles[index[one], index[other]] += number
+        if one in index and other in index:
+            battles[index[one], index[other]] += number
     known = (battles + battles.T) * information
     covariance = np.linalg.inv(np.diag(known.sum(axis=1) + _RIDGE) - known)
 

@@ -8,7 +8,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import dropwhile, groupby
 from typing import NamedTuple
 
@@ -92,22 +92,25 @@ def defused(request: ChatRequest, special_tokens: Sequence[str]) -> ChatRequest:
     """The request with an invisible character inside each special token, so that a message cannot end its turn."""
     fields = {name: getattr(request, name) for name in ("bot_name", "user_name", "memory", "prompt")}
     everything = "".join([*fields.values(), *(turn.sender + turn.message for turn in request.chat_history)])
-    present = [token for token in special_tokens if token and token in everything]
-    if not present:
+    plain = defuser(special_tokens, everything)
+    if plain(everything) == everything:
         return request
-    # Only the first character is consumed, so tokens that overlap are all found.
-    starts = re.compile(f"(?={'|'.join(map(re.escape, present))}).", re.DOTALL)
-
-    def plain(text: str) -> str:
-        # A token of one character has no inside.
-        return starts.sub(lambda match: "\ufffd" if match[0] in present else match[0] + _WORD_JOINER, text)
-
     names = {name: plain(text) for name, text in fields.items()}
     history = tuple(
         turn.but(sender=names["bot_name" if request.is_bot(turn) else "user_name"], message=plain(turn.message))
         for turn in request.chat_history
     )
     return request.but(**names, chat_history=history)
+
+
+def defuser(special_tokens: Sequence[str], within: str) -> Callable[[str], str]:
+    """A function that defuses those of the special tokens that occur `within` a text."""
+    if not (present := [token for token in special_tokens if token and token in within]):
+        return str
+    # Only the first character is consumed, so tokens that overlap are all found.
+    starts = re.compile(f"(?={'|'.join(map(re.escape, present))}).", re.DOTALL)
+    # A token of one character has no inside.
+    return partial(starts.sub, lambda match: "\ufffd" if match[0] in present else match[0] + _WORD_JOINER)
 
 
 def _whole(request: ChatRequest) -> _Draft:

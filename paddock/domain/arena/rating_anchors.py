@@ -42,8 +42,7 @@ def anchor(names: Sequence[str], points: Floats, graph: Graph, anchors: Anchors)
     set_of = {name: number for number, members in enumerate(anchors.reference_sets) for name in members}
     ratings, battles, in_core = points.copy(), graph.core_battles, graph.core
     references, stored = [], []
-    for number in range(graph.group.max() + 1):
-        group = np.flatnonzero(graph.group == number)
+    for group in graph.groups():
         core = group[in_core[group]]
         held = _busiest_set(core, names, set_of, battles)
         # With no member left in the core, the old members still place the scale better than a new start would.

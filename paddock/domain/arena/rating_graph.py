@@ -25,6 +25,10 @@ class Graph:
     def core(self) -> Mask:
         return self.core_battles > 0
 
+    def groups(self) -> list[Ints]:
+        """The models of each group, in order."""
+        return np.split(np.argsort(self.group, kind="stable"), np.bincount(self.group).cumsum()[:-1])
+
     def crosses(self, rows: Tally) -> Mask:
         """The rows between two blocks. Of any two blocks, the same one won every battle."""
         if not self.block.any():

@@ -1,19 +1,21 @@
 """Pair counts in one canonical form, so that the same battles give the same bits however they were listed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from paddock.domain.arena.pairs import LENGTH_BUCKETS, UNKNOWN_LENGTH, PairCounts
+from paddock.domain.arena.style import StyledBattles
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer]
 Mask = NDArray[np.bool_]
 
 _CHUNK_ROWS = 1 << 15
+_LARGEST_LOOKUP = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,20 @@ class Tally:
     wins_a: Floats
     wins_b: Floats
     ties: Floats
+    style: NDArray[np.floating] | None = None
+    """A row for each style feature. It takes the place of `bucket`."""
+
+    @property
+    def effects(self) -> int:
+        """How many parameters follow the strengths."""
+        return 1 if self.style is None else len(self.style)
+
+    @property
+    def features(self) -> Floats | None:
+        """A row for each effect, or None if all would be 0."""
+        if self.style is not None:
+            return self.style.astype(np.float64, copy=False)
+        return self.length[None] if self.bucket.any() else None
 
     @property
     def battles(self) -> Floats:
@@ -40,16 +56,23 @@ class Tally:
     def per_model(self, as_a: Floats, as_b: Floats) -> Floats:
         return np.add(np.bincount(self.a, as_a, self.size), np.bincount(self.b, as_b, self.size), dtype=np.float64)
 
+    def net(self, amount: Floats) -> Floats:
+        """For each model, the sum where it is a less the sum where it is b."""
+        return np.subtract(np.bincount(self.a, amount, self.size), np.bincount(self.b, amount, self.size), dtype=float)
+
     def take(self, rows: Mask | slice) -> Self:
         if not isinstance(rows, slice) and rows.all():
             return self
-        return type(self)(self.size, *(getattr(self, column.name)[rows] for column in fields(self)[1:]))
+        columns = {name: getattr(self, name)[rows] for name in ("a", "b", "bucket", "wins_a", "wins_b", "ties")}
+        return replace(self, **columns, style=None if self.style is None else self.style[:, rows])
 
-    def chunks(self) -> Iterator[tuple[slice, Self]]:
+    def chunks(self, length: int = _CHUNK_ROWS) -> Iterator[tuple[slice, Self]]:
         """Pieces whose temporaries stay in the processor's cache, which also bounds the memory used."""
-        for start in range(0, len(self.a), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            yield rows, self.take(rows)
+        for start in range(0, len(self.a), length):
+            part = self.take(rows := slice(start, start + length))
+            # Stored narrow, and widened once here, since NumPy would do it for each use.
+            a, b = part.a.astype(np.intp, copy=False), part.b.astype(np.intp, copy=False)
+            yield rows, replace(part, a=a, b=b, style=None if part.style is None else part.features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +124,15 @@ def tally(counts: PairCounts) -> Tallies:
     return Tallies(names, by_pair, by_length, has_lengths)
 
 
+def tally_styles(battles: StyledBattles, given: tuple[str, ...], names: tuple[str, ...]) -> Tally:
+    """A row for each battle. Its sides index `given`, and are numbered anew as in `names`."""
+    place = {name: number for number, name in enumerate(names)}
+    number = np.array([place.get(name, 0) for name in given], np.int32)
+    wins_a, wins_b, ties = ((battles.result == result).view(np.int8) for result in (1, -1, 0))
+    a, b = number.take(battles.a), number.take(battles.b)
+    return Tally(len(names), a, b, np.zeros(len(a), np.int8), wins_a, wins_b, ties, battles.style)
+
+
 def _renumber(names: tuple[str, ...], a: Ints, b: Ints) -> tuple[tuple[str, ...], Ints, Ints]:
     a, b = a.astype(np.intp, copy=False), b.astype(np.intp, copy=False)
     seen = np.zeros(len(names), np.bool_)
@@ -112,7 +144,9 @@ def _renumber(names: tuple[str, ...], a: Ints, b: Ints) -> tuple[tuple[str, ...]
 
 
 def _distinct(keys: Ints, limit: int) -> tuple[Ints, Ints]:
-    """`np.unique` with its inverse, for keys below `limit`, without the sort."""
+    """`np.unique` with its inverse, for keys below `limit`, and without the sort where that is small."""
+    if limit > _LARGEST_LOOKUP:
+        return np.unique(keys, return_inverse=True)
     seen = np.zeros(limit, np.bool_)
     seen[keys] = True
     values = np.flatnonzero(seen)

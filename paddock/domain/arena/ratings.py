@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from paddock.domain.arena.bradley_terry import Fit, fit, fit_with_length
+from paddock.domain.arena.bradley_terry import Fit, fit, fit_with_length, fit_with_style
 from paddock.domain.arena.pairs import PairCounts
 from paddock.domain.arena.rating_anchors import Anchors, Scale, anchor
 from paddock.domain.arena.rating_graph import Graph, read_graph
 from paddock.domain.arena.rating_intervals import standard_errors
-from paddock.domain.arena.rating_tally import Floats, Ints, tally
+from paddock.domain.arena.rating_tally import Floats, Ints, Mask, Tally, tally, tally_styles
+from paddock.domain.arena.style import FEATURES, StyledBattles
 
 __all__ = ["Anchors", "Flag", "Rating", "Ratings", "rate"]
 
@@ -22,6 +24,8 @@ _POINTS = 400 / math.log(10)
 _Z_95 = 1.959963984540054
 # Coarser than the solver's error, so that models with the same record get the same rating and share a rank.
 _DECIMALS = 6
+
+_Intervals = list[list[float | None]]
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,10 @@ class Rating:
     """The rating if all replies were equally long. A battle without lengths counts as one of equal lengths."""
     length_controlled_low: float | None
     length_controlled_high: float | None
+    style_controlled_rating: float | None = None
+    """The rating if all replies were equal in length, headers, lists and bold. What is not known counts as equal."""
+    style_controlled_low: float | None = None
+    style_controlled_high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -58,10 +66,17 @@ class Ratings:
     anchors: Anchors
     length_effect: float | None
     """Rating points per unit of `(len_a - len_b) / (len_a + len_b)`. A reply twice as long gains about a third."""
+    style_effects: dict[str, float] | None = None
+    """The same for each style feature, when all are fitted together."""
 
 
-def rate(counts: PairCounts, anchors: Anchors, near: Sequence[Rating] = ()) -> Ratings:
-    """Fits the ratings. `anchors` are the last result's, or `Anchors()` at first. Its rows, as `near`, save time."""
+def rate(
+    counts: PairCounts, anchors: Anchors, near: Sequence[Rating] = (), styled: StyledBattles | None = None
+) -> Ratings:
+    """Fits the ratings. `anchors` are the last result's, or `Anchors()` at first. Its rows, as `near`, save time.
+
+    `styled` holds the same battles as `counts`, one by one.
+    """
     tallies = tally(counts)
     names, pairs = tallies.names, tallies.by_pair
     if not names:
@@ -73,16 +88,26 @@ def rate(counts: PairCounts, anchors: Anchors, near: Sequence[Rating] = ()) -> R
     warm = not graph.block.any() and last.keys() >= set(names)
     plain = fit(pairs, graph, np.array([*(last[name] for name in names), 0.0]) if warm else None)
     scale = anchor(names, plain.parameters[:-1] * _POINTS, graph, anchors)
-    rating, low, high = _with_interval(scale.ratings, plain, graph, scale)
-    rank, best, worst = _ranks(rating, low, high, graph.group)
 
-    length_effect = None
-    controlled: list[list[float | None]] = [[None, None, None]] * len(names)
-    if tallies.by_length and (lengthwise := fit_with_length(tallies.by_length, graph, plain.parameters)):
-        length_effect = round(float(lengthwise.parameters[-1]) * _POINTS, _DECIMALS)
-        columns = _with_interval(_on_scale(lengthwise, graph, scale), lengthwise, graph, scale)
-        for model in np.flatnonzero(np.isin(graph.group, graph.group[tallies.has_lengths])):
-            controlled[model] = columns[:, model].tolist()
+    def with_length(rows: Tally | None) -> tuple[list[float], _Intervals]:
+        fitted = None if rows is None else fit_with_length(rows, graph, plain.parameters)
+        return _controlled(fitted, tallies.has_lengths, graph, scale)
+
+    def with_style() -> tuple[list[float], _Intervals]:
+        known = np.zeros(len(names), np.bool_)
+        if styled is None or not styled.has_markdown_counts.any():
+            return _controlled(None, known, graph, scale)
+        rows = tally_styles(styled, counts.names, names)
+        known[rows.a[styled.has_markdown_counts]] = True
+        return _controlled(fit_with_style(rows, graph, plain.parameters), known, graph, scale)
+
+    with ThreadPoolExecutor(1) as meanwhile:
+        styling = meanwhile.submit(with_style)
+        rating, low, high = _with_interval(scale.ratings, plain, graph, scale)
+        (of_length, controlled), (of_style, by_style) = with_length(tallies.by_length), styling.result()
+    length_effect = of_length[0] if of_length else None
+    style_effects = dict(zip(FEATURES, of_style, strict=True)) if of_style else None
+    rank, best, worst = _ranks(rating, low, high, graph)
 
     wins = pairs.per_model(pairs.wins_a, pairs.wins_b)
     losses = pairs.per_model(pairs.wins_b, pairs.wins_a)
@@ -107,15 +132,29 @@ def rate(counts: PairCounts, anchors: Anchors, near: Sequence[Rating] = ()) -> R
             length_controlled_rating=controlled[model][0],
             length_controlled_low=controlled[model][1],
             length_controlled_high=controlled[model][2],
+            style_controlled_rating=by_style[model][0],
+            style_controlled_low=by_style[model][1],
+            style_controlled_high=by_style[model][2],
         )
         for model in np.lexsort((rank, graph.group)).tolist()
     )
-    return Ratings(rows, scale.anchors, length_effect)
+    return Ratings(rows, scale.anchors, length_effect, style_effects)
+
+
+def _controlled(fitted: Fit | None, known: Mask, graph: Graph, scale: Scale) -> tuple[list[float], _Intervals]:
+    """A fit's effects in points, and a rating with its interval for each model of a group in which one is `known`."""
+    intervals: _Intervals = [[None, None, None]] * len(known)
+    if fitted is None:
+        return [], intervals
+    columns = _with_interval(_on_scale(fitted, graph, scale), fitted, graph, scale)
+    for model in np.flatnonzero(np.isin(graph.group, graph.group[known])):
+        intervals[model] = columns[:, model].tolist()
+    return np.round(fitted.parameters[len(known) :] * _POINTS, _DECIMALS).tolist(), intervals
 
 
 def _on_scale(other: Fit, graph: Graph, scale: Scale) -> Floats:
     """Another fit's ratings, shifted until each reference set has its usual mean."""
-    points = other.parameters[:-1] * _POINTS
+    points = other.parameters[: other.rows.size] * _POINTS
     shifts = np.array([(scale.ratings[members] - points[members]).mean() for members in scale.references])
     points += shifts[graph.group]
     return points
@@ -126,14 +165,14 @@ def _with_interval(ratings: Floats, fitted: Fit, graph: Graph, scale: Scale) -> 
     return np.round([ratings, ratings - reach, ratings + reach], _DECIMALS)
 
 
-def _ranks(rating: Floats, low: Floats, high: Floats, group: Ints) -> tuple[Ints, Ints, Ints]:
-    rivals = group[:, None] == group
-    clearly_behind = rivals & (high[:, None] < low)
-    return (
-        1 + (rivals & (rating[:, None] < rating)).sum(axis=1),
-        1 + clearly_behind.sum(axis=1),
-        rivals.sum(axis=1) - clearly_behind.sum(axis=0),
-    )
+def _ranks(rating: Floats, low: Floats, high: Floats, graph: Graph) -> Ints:
+    """The rank, the best and the worst, as three rows."""
+    ranks = np.empty((3, len(rating)), np.intp)
+    for group in graph.groups():
+        ranks[0, group] = len(group) + 1 - np.sort(rating[group]).searchsorted(rating[group], "right")
+        ranks[1, group] = len(group) + 1 - np.sort(low[group]).searchsorted(high[group], "right")
+        ranks[2, group] = len(group) - np.sort(high[group]).searchsorted(low[group], "left")
+    return ranks
 
 
 def _flag(wins: float, losses: float, battles: float) -> Flag:

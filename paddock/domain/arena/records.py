@@ -40,7 +40,18 @@ class Import(Frozen):
     imported_at: datetime
 
 
-class Vote(Frozen):
+class MarkdownCounts(Frozen):
+    """How much Markdown each side of a battle wrote."""
+
+    headers_a: int | None = None
+    headers_b: int | None = None
+    lists_a: int | None = None
+    lists_b: int | None = None
+    bold_a: int | None = None
+    bold_b: int | None = None
+
+
+class Vote(MarkdownCounts):
     arena: str
     model_a: str
     model_b: str
@@ -51,6 +62,9 @@ class Vote(Frozen):
     length_a: int | None = None
     length_b: int | None = None
     conversation: str | None = None
+    turns: int | None = None
+    tags: tuple[str, ...] | None = None
+    comment: str | None = None
 
 
 class Void(Frozen):
@@ -61,8 +75,11 @@ class Void(Frozen):
     reason: str | None = None
 
 
-class OpenBattle(Frozen):
-    """A battle that waits for its vote. With the vote, it gets its `battle_id` and its `conversation` is stored."""
+class OpenBattle(MarkdownCounts):
+    """A battle that waits for its vote. With the vote it gets its `battle_id` and `outcome`.
+
+    It loses its `conversation` then, which goes to the object store if it `is_kept`.
+    """
 
     id: str
     arena: str
@@ -74,6 +91,9 @@ class OpenBattle(Frozen):
     expires_at: datetime
     conversation: str | None = None
     battle_id: int | None = None
+    outcome: Outcome | None = None
+    turns: int = 1
+    is_kept: bool = True
 
 
 class TimedReply(Frozen):

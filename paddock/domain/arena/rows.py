@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
+from paddock.domain.arena.naming import readable_name
 from paddock.domain.events import StageEvent
 from paddock.domain.frozen import Frozen
 
@@ -33,6 +34,9 @@ class Rated(Frozen):
     length_controlled_rating: float | None = _optional("The rating if all replies were equally long.")
     length_controlled_low: float | None = _optional("Lower end of that rating's 95% interval.")
     length_controlled_high: float | None = _optional("Upper end of that rating's 95% interval.")
+    style_controlled_rating: float | None = _optional("The rating if all replies were equal in length and Markdown.")
+    style_controlled_low: float | None = _optional("Lower end of the style-controlled rating's 95% interval.")
+    style_controlled_high: float | None = _optional("Upper end of the style-controlled rating's 95% interval.")
 
 
 class ArenaRow(Rated):
@@ -74,6 +78,12 @@ class ArenaRow(Rated):
     classifier_is_stand_in: bool | None = _optional("True where the classifier does not measure safety.")
     classified_replies: int | None = _optional("Replies classified so far.")
     classifier_pass_rate: float | None = _optional("Share of those that passed, whatever the classifier measures.")
+
+    @property
+    def readable_name(self) -> str:
+        if self.model_name is None or self.model_repo is None:
+            return self.submission_id
+        return readable_name(self.submission_id, self.model_name, self.model_repo)
 
 
 class ModelRecord(ArenaRow):

@@ -1,16 +1,18 @@
 """An arena's settings."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from paddock.domain.arena.submission import GenerationParams, ModelSubmission
+from paddock.domain.bench.endpoint import read_endpoint
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen
 from paddock.domain.names import CompetitionName
 
 JudgedBy = Literal["people", "model"]
+MAX_TAG = 50
 
 # Search rerankers and sentiment classifiers. They return a number, but not the one that an arena asks for.
 _STAND_INS = ("ms-marco", "msmarco", "rerank", "sst-2", "sst2", "sentiment")
@@ -31,7 +33,23 @@ class Scorer(Frozen):
 
 
 class Judge(Scorer):
+    """A reward model, or a chat model with a `rubric`. With a `url`, `repo` is the name that its server has for it."""
+
     battles_per_model: PositiveInt = 200
+    rubric: str | None = Field(default=None, min_length=1, max_length=20_000)
+    url: str | None = None
+    key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+
+    @model_validator(mode="after")
+    def _the_url_can_be_asked(self) -> Self:
+        if self.key_env and self.url is None:
+            raise ValueError("key_env is for a judge at a url. Give one, or leave key_env out")
+        try:
+            if self.url is not None:
+                read_endpoint(self.url, "chat")
+        except Refused:
+            raise ValueError("Give a url such as https://host/v1, with no user name. A key goes in key_env") from None
+        return self
 
 
 class Classifier(Scorer):
@@ -82,6 +100,7 @@ class ArenaSettings(Frozen):
     name: CompetitionName
     prompts: str | None = None
     keep_conversations: bool = False
+    categories: tuple[Annotated[str, Field(min_length=1, max_length=MAX_TAG)], ...] = ()
     battle_expiry_s: float = Field(default=3600, gt=0, le=1e9)
     teardown_grace_s: float = Field(default=3600, ge=0, le=1e9)
     internal_developers: tuple[str, ...] = ()

@@ -36,7 +36,7 @@ def read_settings(file: Path, name: str | None = None) -> tuple[ArenaSettings, l
             pools.append(read_workload(read_given(file.parent / listed, MAX_WORKLOAD_BYTES), listed))
             section["prompts"] = sha256(pools[-1].canonical())
         for key in ("repo", "model_repo"):
-            if isinstance(section.get(key), str):
+            if isinstance(section.get(key), str) and "url" not in section:
                 section[key] = located(section[key], file)
     return validate(ArenaSettings, values if name is None else {**values, "name": name}, str(file)), pools
 
@@ -56,6 +56,8 @@ def create_arena(platform: Platform, settings: ArenaSettings, pools: list[Pool])
     if existing and existing.settings == settings:
         return existing
     named = [role for role in ROLES if role in settings.model_fields_set and getattr(settings, role)]
+    if settings.judge and settings.judge.url is not None:
+        named.remove("judge")
     pinned = {role: _fetch(platform, settings, role) for role in named}
     if "judge" in pinned and "reward_model" in pinned and same_tensors(pinned["judge"], pinned["reward_model"]):
         raise Refused("The judge has the reward model's weights, and would vote for its own picks. Name another.")
@@ -107,7 +109,12 @@ def _fetch(platform: Platform, settings: ArenaSettings, role: Role) -> Checkpoin
     given = getattr(settings, role)
     repo, kind = (given.model_repo, "generate") if role == "house_model" else (given.repo, "classify")
     checkpoint = fetch_checkpoint(platform, repo, given.revision)[0]
-    if checkpoint.kind != kind:
+    if role == "judge":
+        if checkpoint.kind == "classify" and given.rubric:
+            raise Refused(f"judge.rubric is for a chat model, and {repo} only gives scores. Leave it out.")
+        if checkpoint.kind == "generate" and not checkpoint.has_chat_template:
+            raise Refused(f"judge must be a chat or a sequence-classification model, and {repo} has no chat template.")
+    elif checkpoint.kind != kind:
         wanted = "a model that writes text" if kind == "generate" else "a sequence-classification model"
         raise Refused(f"{role} must be {wanted}, and {repo} is a {checkpoint.architecture}.")
     if not platform.layout.arena and (problem := cpu_cannot_serve(checkpoint)):

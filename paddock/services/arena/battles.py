@@ -1,22 +1,26 @@
-"""A battle: two replies without names, and one vote."""
+"""A battle: two models reply without their names, once or for several turns, and get one vote."""
 
 import random
 import secrets
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
 
 from paddock.adapters.clock import now
 from paddock.adapters.ledger import arenas, boards, models, open_battles
 from paddock.adapters.load import closed_loop
 from paddock.domain.arena.answers import Battle, Revealed
 from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.feedback import checked_comment, checked_tags
 from paddock.domain.arena.pairing import choose_pair
 from paddock.domain.arena.records import Arena, Model, OpenBattle, Outcome, Vote
 from paddock.domain.arena.settings import JudgedBy
-from paddock.domain.errors import NotFound, PaddockError, Refused
-from paddock.domain.frozen import Frozen
+from paddock.domain.arena.style import MARKDOWN_COLUMNS
+from paddock.domain.arena.transcript import SIDES, Conversation, Exchange
+from paddock.domain.errors import Busy, NotFound, PaddockError, Refused
 from paddock.domain.names import submitter_name
 from paddock.services.arena.arenas import get_arena
 from paddock.services.arena.engines import not_running
@@ -27,19 +31,29 @@ from paddock.services.platform import Platform
 
 # Until then a late or a second vote is told why it is refused.
 REMEMBERED = timedelta(days=1)
-
-
-class Conversation(Frozen):
-    request: ChatRequest
-    reply_a: str
-    reply_b: str
+_SAME_IN_THE_VOTE = {"arena", "model_a", "model_b", "length_a", "length_b", "turns", *MARKDOWN_COLUMNS}
 
 
 @dataclass(frozen=True)
 class Ballot:
+    """A vote. With `turns`, it is refused if the battle has more than its voter saw."""
+
     battle: str
     outcome: Outcome
     voter: str | None = None
+    comment: str | None = None
+    tags: Sequence[str] = ()
+    turns: int | None = None
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A battle as its voter may see it: what was said until the vote or the expiry, and the names after the vote."""
+
+    id: str
+    arena: str
+    said: Conversation | None
+    revealed: Revealed | None
 
 
 def next_pair(platform: Platform, arena_name: str, failing: Collection[str] = ()) -> list[Model]:
@@ -57,28 +71,64 @@ def next_pair(platform: Platform, arena_name: str, failing: Collection[str] = ()
 
 
 def new_battle(
-    platform: Platform, pair: Sequence[Model], request: ChatRequest, failed: Callable[[str], object] = lambda _: None
+    platform: Platform,
+    pair: Sequence[Model],
+    request: ChatRequest,
+    failed: Callable[[str], object] = lambda _: None,
+    *,
+    several_turns: bool = False,
+    battle_id: str | None = None,
 ) -> Battle:
     """Asks both models. If an engine fails there is no battle and no loss, and `failed` is given that model's id."""
+    reply_a, reply_b = _ask(platform, pair, [request, request], failed)
+    said, arena = Conversation(request=request, reply_a=reply_a, reply_b=reply_b), get_arena(platform, pair[0].arena)
+    return open_battle(platform, arena, "people", pair, said, several_turns=several_turns, battle_id=battle_id)
 
-    def answer(model: Model) -> str:
-        try:
-            return Responder(platform, model).reply(request).model_output
-        except PaddockError:
-            failed(model.id)
-            raise
 
-    with sharing(platform, [each for model in pair for each in model.facts.served]):
-        replies = closed_loop(answer, pair, 2)
-    said = Conversation(request=request, reply_a=replies[0], reply_b=replies[1])
-    return open_battle(platform, get_arena(platform, pair[0].arena), "people", pair, said)
+def next_turn(
+    platform: Platform,
+    battle_id: str,
+    message: str,
+    turn: int | None = None,
+    failed: Callable[[str], object] = lambda _: None,
+) -> Battle:
+    """Asks both models again. `turn` counts from 1, and with it the same message sent twice is answered once."""
+    with platform.ledger.read() as db:
+        entry, said = _going_on(db, battle_id)
+        pair, arena = [models.get(db, each) for each in (entry.model_a, entry.model_b)], arenas.get(db, entry.arena)
+    if (turn := turn or entry.turns + 1) == entry.turns + 1:
+        if any(model.status != "deployed" for model in pair):
+            raise Refused("One of the two models has left the arena. You can still vote.")
+        reply_a, reply_b = _ask(platform, pair, [said.as_asked(side, message) for side in SIDES], failed)
+        with platform.ledger.write() as db:
+            entry, said = _going_on(db, battle_id)
+            if turn == entry.turns + 1:
+                said = said.but(later=(*said.later, Exchange(message=message, reply_a=reply_a, reply_b=reply_b)))
+                entry = entry.but(**said.counts(), conversation=said.model_dump_json(), expires_at=_expiry(arena))
+                open_battles.save(db, entry)
+    if turn > entry.turns or (taken := said.exchanges[turn - 1]).message != message:
+        raise Refused(f"The battle's next turn is number {entry.turns + 1}. Read what was said, and send this again.")
+    return Battle(id=entry.id, reply_a=taken.reply_a, reply_b=taken.reply_b, expires_at=entry.expires_at)
+
+
+def progress(platform: Platform, battle_id: str) -> Progress | None:
+    with platform.ledger.read() as db:
+        if (entry := open_battles.find(db, battle_id)) is None:
+            return None
+        revealed = _revealed(db, [entry])[0] if entry.outcome else None
+    held = entry.conversation if entry.expires_at >= now() else None
+    return Progress(entry.id, entry.arena, Conversation.model_validate_json(held) if held else None, revealed)
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
 
 
 def pairs(platform: Platform, arena: Arena, rivals: Sequence[Model], judged_by: JudgedBy) -> Iterator[list[Model]]:
     """The pair that teaches most, with its sides shuffled, and then the next, as if that one had met."""
     with platform.ledger.read() as db:
         in_flight = open_battles.in_flight(db, arena.name, now()) if judged_by == "people" else Counter()
-        met = open_battles.met(db, arena.name, judged_by) + in_flight
+        met = open_battles.met(db, arena.name, judged_by, [model.id for model in rivals]) + in_flight
         fit = boards.of_arena(db, arena.name).get(judged_by)
     ratings = {row.name: row.celo_rating for row in fit.rows if row.component == 1} if fit else {}
     by_id = {model.id: model for model in rivals}
@@ -89,27 +139,47 @@ def pairs(platform: Platform, arena: Arena, rivals: Sequence[Model], judged_by: 
 
 
 def open_battle(
-    platform: Platform, arena: Arena, judged_by: JudgedBy, pair: Sequence[Model], said: Conversation
+    platform: Platform,
+    arena: Arena,
+    judged_by: JudgedBy,
+    pair: Sequence[Model],
+    said: Conversation,
+    *,
+    several_turns: bool = False,
+    battle_id: str | None = None,
 ) -> Battle:
+    """For `several_turns`, the ledger holds the conversation until the vote, even where the arena keeps none."""
+    is_kept = arena.settings.keep_conversations
     entry = OpenBattle(
-        id=secrets.token_hex(12),
+        id=battle_id or new_id(),
         arena=arena.name,
         judged_by=judged_by,
         model_a=pair[0].id,
         model_b=pair[1].id,
-        length_a=len(said.reply_a),
-        length_b=len(said.reply_b),
-        expires_at=now() + timedelta(seconds=arena.settings.battle_expiry_s),
-        conversation=said.model_dump_json() if arena.settings.keep_conversations else None,
+        expires_at=_expiry(arena),
+        conversation=said.model_dump_json() if is_kept or several_turns else None,
+        is_kept=is_kept,
+        **said.counts(),
     )
     with platform.ledger.write() as db:
+        if battle_id and open_battles.find(db, battle_id):
+            raise Refused("The battle has begun already. Read what was said, and send this again.")
         open_battles.forget_expired(db, now() - REMEMBERED)
+        open_battles.forget_conversations(db, now())
         open_battles.add(db, entry)
     return Battle(id=entry.id, reply_a=said.reply_a, reply_b=said.reply_b, expires_at=entry.expires_at)
 
 
-def vote(platform: Platform, battle: str, outcome: Outcome, voter: str | None = None) -> Revealed:
-    [result] = cast(platform, [Ballot(battle, outcome, voter)])
+def vote(
+    platform: Platform,
+    battle: str,
+    outcome: Outcome,
+    voter: str | None = None,
+    *,
+    comment: str | None = None,
+    tags: Sequence[str] = (),
+) -> Revealed:
+    [result] = cast(platform, [Ballot(battle, outcome, voter, comment, tags)])
     if isinstance(result, Refused):
         raise result
     return result
@@ -128,11 +198,12 @@ def cast(platform: Platform, ballots: Sequence[Ballot]) -> list[Revealed | Refus
             except Refused as refusal:
                 results[at] = refusal
         ids = record_votes(db, [each for _, each in accepted.values()])
-        open_battles.answer(
-            db, [found[battle].but(battle_id=number) for battle, number in zip(accepted, ids, strict=True)]
-        )
-    for (at, each), number in zip(accepted.values(), ids, strict=True):
-        results[at] = Revealed(battle_id=number, outcome=each.outcome, model_a=each.model_a, model_b=each.model_b)
+        answered = [
+            found[battle].but(battle_id=number, outcome=each.outcome)
+            for (battle, (_, each)), number in zip(accepted.items(), ids, strict=True)
+        ]
+        open_battles.answer(db, answered)
+        results.update(zip((at for at, _ in accepted.values()), _revealed(db, answered), strict=True))
     return [results[at] for at in range(len(ballots))]
 
 
@@ -142,19 +213,72 @@ def times_met(platform: Platform, revealed: Revealed) -> int:
         return open_battles.times_met(db, "people", revealed.model_a, revealed.model_b)
 
 
-def _vote(platform: Platform, ballot: Ballot, entry: OpenBattle | None, has_one: bool) -> Vote:
-    voter = None if ballot.voter is None else submitter_name(ballot.voter)
+def _ask(
+    platform: Platform, pair: Sequence[Model], requests: Sequence[ChatRequest], failed: Callable[[str], object]
+) -> list[str]:
+    def answer(asked: tuple[Model, ChatRequest]) -> str:
+        try:
+            return Responder(platform, asked[0]).reply(asked[1]).model_output
+        except PaddockError as error:
+            failed(asked[0].id)
+            if isinstance(error, Busy):
+                # Its own message names the model's repo.
+                raise Busy(
+                    "One of the two engines is not running. `paddock up` starts it.", error.retry_after_s
+                ) from None
+            raise
+
+    with sharing(platform, [each for model in pair for each in model.facts.served]):
+        return closed_loop(answer, list(zip(pair, requests, strict=True)), 2)
+
+
+def _expiry(arena: Arena) -> datetime:
+    return now() + timedelta(seconds=arena.settings.battle_expiry_s)
+
+
+def _still_open(battle_id: str, entry: OpenBattle | None, has_vote: bool = False) -> OpenBattle:
     if entry is None:
-        raise NotFound(f'No battle has the id "{ballot.battle}". It may have expired.')
-    if has_one or entry.battle_id is not None:
+        raise NotFound(f'No battle has the id "{battle_id}". It may have expired.')
+    if has_vote or entry.battle_id is not None:
         raise Refused(f"The battle {entry.id} has its vote already.")
     if entry.expires_at < now():
         raise Refused(f"The battle {entry.id} expired at {entry.expires_at:%Y-%m-%d %H:%M:%S} UTC. Start another.")
+    return entry
+
+
+def _going_on(db: sa.Connection, battle_id: str) -> tuple[OpenBattle, Conversation]:
+    if (entry := _still_open(battle_id, open_battles.find(db, battle_id))).conversation is None:
+        raise Refused(f"The battle {entry.id} was started for one turn. Start another, with several_turns.")
+    return entry, Conversation.model_validate_json(entry.conversation)
+
+
+def _revealed(db: sa.Connection, answered: Sequence[OpenBattle]) -> list[Revealed]:
+    names = models.readable_names(db, {side for each in answered for side in (each.model_a, each.model_b)})
+    return [
+        Revealed(
+            **each.model_dump(include={"battle_id", "outcome", "model_a", "model_b"}),
+            name_a=names.get(each.model_a, each.model_a),
+            name_b=names.get(each.model_b, each.model_b),
+        )
+        for each in answered
+    ]
+
+
+def _vote(platform: Platform, ballot: Ballot, found: OpenBattle | None, has_one: bool) -> Vote:
+    voter = None if ballot.voter is None else submitter_name(ballot.voter)
+    entry = _still_open(ballot.battle, found, has_one)
+    if ballot.turns not in (None, entry.turns):
+        raise Refused("The battle has gone on since. Read the later replies, and vote again.")
+    tags, comment = checked_tags(ballot.tags), checked_comment(ballot.comment)
     return Vote(
-        **entry.model_dump(include={"arena", "model_a", "model_b", "length_a", "length_b"}),
+        **entry.model_dump(include=_SAME_IN_THE_VOTE),
         outcome=ballot.outcome,
         source="human" if entry.judged_by == "people" else "model_judged",
         voted_at=now(),
         voter=voter,
-        conversation=entry.conversation and platform.objects.put(entry.conversation.encode()),
+        tags=tags or None,
+        comment=comment,
+        conversation=platform.objects.put(entry.conversation.encode())
+        if entry.is_kept and entry.conversation
+        else None,
     )

@@ -1,25 +1,28 @@
-"""A model judge votes where there are no people yet."""
+"""A model judge votes where there are no people yet, or on people's battles, to be compared with them."""
 
 import logging
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import sqlalchemy as sa
 
-from paddock.adapters.ledger import models, open_battles
+from paddock.adapters.clock import now
+from paddock.adapters.ledger import models, open_battles, votes
 from paddock.adapters.load import closed_loop
 from paddock.domain.arena.capacity import same_tensors
 from paddock.domain.arena.conversation import ChatRequest
-from paddock.domain.arena.records import Arena, Model, Outcome
-from paddock.domain.errors import PaddockError, PlatformFault
+from paddock.domain.arena.records import Arena, Model, Outcome, Vote
+from paddock.domain.arena.transcript import Conversation
+from paddock.domain.errors import PaddockError, PlatformFault, Refused
 from paddock.domain.names import MAX_LABEL
 from paddock.services.arena import battles
 from paddock.services.arena.arenas import conversations, list_arenas
-from paddock.services.arena.engines import WillNotStart, limits, running_engine, start_engines
+from paddock.services.arena.engines import WillNotStart, start_engines
+from paddock.services.arena.judges import decide, served_judge
 from paddock.services.arena.replies import Responder
-from paddock.services.arena.scoring import Scorer
+from paddock.services.arena.votes import record_votes
 from paddock.services.exclusive_use import sharing
 from paddock.services.platform import Platform
 
@@ -30,10 +33,8 @@ BATCH = 16
 
 def judgeable(arena: Arena, active: Sequence[Model]) -> list[Model]:
     """The deployed models that the judge may vote on. It never votes on replies that its own weights picked."""
-    if (judge := arena.pinned.get("judge")) is None:
-        return []
     own = (model for model in active if model.arena == arena.name and model.status == "deployed")
-    return [m for m in own if not m.facts.picker or not same_tensors(m.facts.picker, judge)]
+    return [model for model in own if arena.settings.judge and not _picked_by_judge(arena, model)]
 
 
 def short_of_battles(db: sa.Connection, arena: Arena, active: Sequence[Model]) -> list[Model]:
@@ -41,33 +42,61 @@ def short_of_battles(db: sa.Connection, arena: Arena, active: Sequence[Model]) -
     if len(rivals := judgeable(arena, active)) < 2 or arena.settings.judge is None:
         return []
     fought: Counter[str] = Counter()
-    for pair, count in (open_battles.met(db, arena.name, "model") + open_battles.met(db, arena.name, "people")).items():
-        fought.update(dict.fromkeys(pair, count))
+    for judged_by in ("model", "people"):
+        for pair, count in open_battles.met(db, arena.name, judged_by, [model.id for model in rivals]).items():
+            fought.update(dict.fromkeys(pair, count))
     return [model for model in rivals if fought[model.id] < arena.settings.judge.battles_per_model]
 
 
 def judge_battles(platform: Platform) -> dict[str, int]:
-    """Judges one batch in each arena that needs it, and returns their sizes. A failing model holds up no other."""
-    judged, broken = {}, dict[str, str]()
+    """Judges one batch in each arena that needs it, and returns their sizes. A failure holds up nothing else."""
+    judged, broken, faults = {}, dict[str, str](), []
     for arena in list_arenas(platform):
         while arena.name not in judged:
             with platform.ledger.read() as db:
                 active = [model for model in models.with_status(db, "deployed") if model.id not in broken]
                 if not short_of_battles(db, arena, active):
                     break
-            if count := _judge(platform, arena, judgeable(arena, active), broken):
-                judged[arena.name] = count
-    if broken and not judged:
-        raise PlatformFault(" ".join(f"{name} gave no reply. {cause}" for name, cause in broken.items()))
+            try:
+                if count := _judge(platform, arena, judgeable(arena, active), broken):
+                    judged[arena.name] = count
+            except PlatformFault as fault:
+                faults.append(str(fault))
+                break
+    faults += [f"{name} gave no reply. {cause}" for name, cause in broken.items()]
+    if faults and not judged:
+        raise PlatformFault(" ".join(faults))
+    return judged
+
+
+def unjudged_votes(platform: Platform, arena: Arena, count: int) -> list[Vote]:
+    """A random sample of people's battles, on which the judge can vote too."""
+    if arena.settings.judge is None:
+        raise Refused(f"The arena {arena.name} has no judge. Name one under [judge] in an arena's settings.")
+    if not arena.settings.keep_conversations:
+        raise Refused(f"The arena {arena.name} keeps no conversations, so a judge cannot read people's battles.")
+    with platform.ledger.read() as db:
+        own_picks = [model.id for model in models.of_arena(db, arena.name) if _picked_by_judge(arena, model)]
+        return list({vote.conversation: vote for vote in votes.unjudged(db, arena.name, count, own_picks)}.values())
+
+
+def judge_again(platform: Platform, arena: Arena, peoples: Sequence[Vote]) -> int:
+    """Has the judge vote on people's battles, and returns how many got a vote. Its engine must be running."""
+    judged = 0
+    said = (platform.objects.load(Conversation, str(vote.conversation)) for vote in peoples)
+    for at, outcome in _verdicts(platform, arena, said):
+        own = {"outcome": outcome, "source": "model_judged", "voter": _name(arena), "voted_at": now(), "comment": None}
+        with platform.ledger.write() as db:
+            judged += len(record_votes(db, [peoples[at].but(**own)]))
     return judged
 
 
 def _judge(platform: Platform, arena: Arena, rivals: Sequence[Model], broken: dict[str, str]) -> int:
     """Judges one batch, and returns its size. Each model that fails is added to `broken`, with the cause."""
-    checkpoint, prompts = arena.pinned["judge"], conversations(platform, arena.settings.prompts)
+    prompts = conversations(platform, arena.settings.prompts)
     pairs = list(islice(battles.pairs(platform, arena, rivals, "model"), BATCH))
     requests = [random.choice(prompts)[1] for _ in pairs]
-    served = [checkpoint, *(each for pair in pairs for model in pair for each in model.facts.served)]
+    served = [*served_judge(arena), *(each for pair in pairs for model in pair for each in model.facts.served)]
     try:
         start_engines(platform, served)
     except WillNotStart as failure:
@@ -75,7 +104,6 @@ def _judge(platform: Platform, arena: Arena, rivals: Sequence[Model], broken: di
             raise
         broken.update(dict.fromkeys(affected, str(failure)))
         return 0
-    judge = Scorer(running_engine(platform, checkpoint), checkpoint, limits(platform).context_of(checkpoint))
 
     def reply(turn: tuple[Model, ChatRequest]) -> str | None:
         try:
@@ -87,14 +115,38 @@ def _judge(platform: Platform, arena: Arena, rivals: Sequence[Model], broken: di
     turns = [(model, request) for pair, request in zip(pairs, requests, strict=True) for model in pair]
     with sharing(platform, served, wait=True):
         replies, judged = closed_loop(reply, turns, len(turns)), 0
-    for pair, request, reply_a, reply_b in zip(pairs, requests, replies[::2], replies[1::2], strict=True):
-        if reply_a is not None and reply_b is not None:
-            with sharing(platform, [checkpoint], wait=True):
-                a, b = judge.scores(request, [reply_a, reply_b])
-            outcome: Outcome = "tie" if reply_a == reply_b or a == b else "model_a" if a > b else "model_b"
-            said = battles.Conversation(request=request, reply_a=reply_a, reply_b=reply_b)
-            battle = battles.open_battle(platform, arena, "model", pair, said)
-            battles.vote(platform, battle.id, outcome, checkpoint.repo[-MAX_LABEL:])
-            judged += 1
-    log.info("%s judged %d battles in %s", checkpoint.repo, judged, arena.name)
+    fought = [
+        (pair, Conversation(request=request, reply_a=reply_a, reply_b=reply_b))
+        for pair, request, reply_a, reply_b in zip(pairs, requests, replies[::2], replies[1::2], strict=True)
+        if reply_a is not None and reply_b is not None
+    ]
+    for at, outcome in _verdicts(platform, arena, (said for _, said in fought)):
+        battles.vote(platform, battles.open_battle(platform, arena, "model", *fought[at]).id, outcome, _name(arena))
+        judged += 1
+    log.info("%s judged %d battles in %s", _name(arena), judged, arena.name)
     return judged
+
+
+def _verdicts(platform: Platform, arena: Arena, said: Iterable[Conversation]) -> Iterator[tuple[int, Outcome]]:
+    """The judge's votes, each with its battle's position. It is a fault if there are battles, and none gets one."""
+    causes, voted = [], False
+    for at, each in enumerate(said):
+        try:
+            outcome, voted = decide(platform, arena, each), True
+        except Refused as refusal:
+            causes.append(str(refusal))
+            log.warning("%s gave no vote on a battle. %s", _name(arena), refusal)
+            if not voted and len(causes) == BATCH:
+                break
+        else:
+            yield at, outcome
+    if causes and not voted:
+        raise PlatformFault(f"The judge of {arena.name} gave no vote on any of {len(causes)} battles. {causes[-1]}")
+
+
+def _name(arena: Arena) -> str:
+    return arena.settings.judge.repo[-MAX_LABEL:] if arena.settings.judge else ""
+
+
+def _picked_by_judge(arena: Arena, model: Model) -> bool:
+    return any(model.facts.picker and same_tensors(model.facts.picker, judge) for judge in served_judge(arena))

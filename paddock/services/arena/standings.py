@@ -4,22 +4,50 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from paddock.adapters.ledger import arenas, boards, claims, models, publication, submissions
+from paddock.domain.arena.board import MOST_CATEGORIES
 from paddock.domain.arena.leaderboard import Place, Standing, first_rows, places, rows_at
 from paddock.domain.arena.records import Model
 from paddock.domain.arena.rows import ArenaRow, ModelRecord
+from paddock.domain.errors import NotFound
+from paddock.domain.text import listed, quoted
 from paddock.services.arena.progress import get_model
 from paddock.services.platform import Platform
 
+# Dagster takes 15 ms to record a standing, which is minutes for a large import.
+MOST_IMPORTED_STANDINGS = 1000
 
-def arena_leaderboard(platform: Platform, name: str, limit: int | None = None) -> list[ArenaRow]:
-    """`limit` is for each kind of judge."""
+
+def arena_leaderboard(
+    platform: Platform, name: str, limit: int | None = None, category: str | None = None
+) -> list[ArenaRow]:
+    """`limit` is for each kind of judge. A category has only the competitors that battled in it, and no prizes."""
 
     def first(every: list[Place]) -> list[Place]:
         judges = dict.fromkeys(place.judged_by for place in every)
         shown = {id(place) for judge in judges for place in [p for p in every if p.judged_by == judge][:limit]}
         return [place for place in every if id(place) in shown]
 
-    return _rows(platform, name, first)
+    if category is None:
+        return _rows(platform, name, first)
+    check_category(platform, name, category)
+    with platform.ledger.read() as db:
+        settings, fits = arenas.get(db, name).settings, list(boards.of_category(db, name, category).values())
+        shown = first(places(settings, fits, {}))
+        rows = rows_at(settings, shown, models.named(db, list({place.name for place in shown})))
+    return [row.but(prize_rank=None, ineligible_reason=None) for row in rows]
+
+
+def categories(platform: Platform, arena: str) -> list[str]:
+    """The tags that have a leaderboard, with the most battles first."""
+    with platform.ledger.read() as db:
+        return list(boards.categories(db, arenas.get(db, arena).name))
+
+
+def check_category(platform: Platform, arena: str, category: str) -> None:
+    if category not in (known := categories(platform, arena)):
+        there_are = f"It has {listed(known)}." if known else "None of its rated battles has a tag."
+        largest = f" Only the {MOST_CATEGORIES} largest are rated." * (len(known) == MOST_CATEGORIES)
+        raise NotFound(f"The arena {arena} has no category {quoted(category)}. {there_are}{largest}", "category")
 
 
 def lacks_votes(platform: Platform, name: str) -> bool:
@@ -59,13 +87,16 @@ def standings(platform: Platform, arena: str) -> dict[str, tuple[ArenaRow, Stand
 
 
 def changed_standings(platform: Platform, arena: str) -> dict[str, tuple[ArenaRow, Standing]]:
-    """Those that really differ from what was last reported."""
+    """Those that really differ from what was last reported. Of imported competitors, only the best count."""
     with platform.ledger.read() as db:
         reported = boards.reported(db, arena)
+    every = standings(platform, arena)
+    imported = sorted((row for row, _ in every.values() if not row.status), key=lambda row: (row.component, row.rank))
+    unreported = {row.submission_id for row in imported[MOST_IMPORTED_STANDINGS:]}
     return {
         name: (row, standing)
-        for name, (row, standing) in standings(platform, arena).items()
-        if name not in reported or standing.really_differs(reported[name])
+        for name, (row, standing) in every.items()
+        if name not in unreported and (name not in reported or standing.really_differs(reported[name]))
     }
 
 

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 
 from paddock.adapters.clock import now
 from paddock.adapters.files import file_sha256, open_given
-from paddock.adapters.ledger import arenas, publication, votes
+from paddock.adapters.ledger import arenas, boards, publication, votes
+from paddock.domain.arena.board import MOST_COMPETITORS
 from paddock.domain.arena.records import Arena, Import, Void, Vote
 from paddock.domain.arena.settings import ArenaSettings
 from paddock.domain.errors import NotFound, Refused
@@ -21,7 +22,8 @@ from paddock.domain.text import printable
 from paddock.services.platform import Platform
 
 # These are published by the job that rates, in this order.
-RATED_TABLES = ("voids", "imports", "battles", "arena_leaderboard", "rating_history")
+RATED_TABLES = ("voids", "imports", "battles", "arena_leaderboard", "rating_history", "category_leaderboard", "voters")
+_AS_A_SUSPECT = "Marked by screening: "
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ def import_votes(platform: Platform, file: Path, arena: str, reading: Reading) -
     with tempfile.TemporaryDirectory(prefix=".import-", dir=platform.home.root) as folder:
         options = {name: value for name, value in vars(reading).items() if name != "model_judged"}
         read = read_votes(file, Path(folder, "votes.parquet"), **options)
+        _check_room(platform, arena, Path(folder, "votes.parquet"), printable(file.name))
         stored = platform.objects.put_file(Path(folder, "votes.parquet")) if read.imported else None
     with platform.ledger.write() as db:
         if earlier := _earlier(db, arena, file_hash, read.digest, reading.model_judged):
@@ -69,7 +72,7 @@ def import_votes(platform: Platform, file: Path, arena: str, reading: Reading) -
                     f"This file is import {earlier.id} already, and was read in another way then. "
                     f"To replace that, first run: paddock battles void --import {earlier.id} --arena {arena}"
                 )
-            return Imported(arena, earlier.id, already_imported=earlier.battles)
+            return Imported(arena, earlier.id, already_imported=earlier.battles, columns=read.columns)
         if arenas.find(db, arena) is None:
             arenas.save(db, Arena(name=arena, settings=settings, created_at=now()))
         if stored is None:
@@ -109,6 +112,11 @@ def awaits_publishing(db: sa.Connection) -> bool:
 
 def void(platform: Platform, entry: Void, *, undo: bool = False) -> None:
     """The battles stay, and are no longer counted. A voter's later votes are not counted either."""
+    if undo and entry.kind == "import":
+        with platform.ledger.read() as db:
+            found = [each for each in votes.imports_of(db, entry.arena) if str(each.id) == entry.value]
+        for each in found:
+            _check_room(platform, entry.arena, platform.objects.verified_path(each.votes), f"import {each.id}")
     with platform.ledger.write() as db:
         arenas.get(db, entry.arena)
         imports = {str(each.id): each for each in votes.imports_of(db, entry.arena)}
@@ -127,6 +135,41 @@ def void(platform: Platform, entry: Void, *, undo: bool = False) -> None:
             votes.remove_void(db, entry)
         elif not is_void:
             votes.add_void(db, entry)
+
+
+def void_suspects(platform: Platform, arena: str, reasons: Mapping[str, str]) -> list[str]:
+    """Voids these voters together, each with a reason, and returns those who counted until now."""
+    with platform.ledger.write() as db:
+        voided = {void.value for void in votes.voids_of(db, arena) if void.kind == "voter"}
+        for voter in (names := [voter for voter in reasons if voter not in voided]):
+            reason = _AS_A_SUSPECT + reasons[voter]
+            votes.add_void(db, Void(arena=arena, kind="voter", value=voter, voided_at=now(), reason=reason))
+    return names
+
+
+def restore_suspects(platform: Platform, arena: str) -> list[str]:
+    """Undoes every `void_suspects`, and returns the voters. Those who were voided one by one stay so."""
+    with platform.ledger.write() as db:
+        found = votes.voids_of(db, arenas.get(db, arena).name)
+        for void in (restored := [void for void in found if (void.reason or "").startswith(_AS_A_SUSPECT)]):
+            votes.remove_void(db, void)
+    return [void.value for void in restored]
+
+
+def _check_room(platform: Platform, arena: str, file: Path, what: str) -> None:
+    """Refuses votes that would take the arena past the most competitors that are rated."""
+    from paddock.adapters.warehouse.counting import count_competitors
+
+    with platform.ledger.read() as db:
+        fits = boards.of_arena(db, arena).values()
+        rated_to = max((board.counted_to for board in fits), default=0)
+        unrated = [entry.votes for entry in _counted_imports(db, arena) if entry.first_battle > rated_to]
+    files = [file, *map(platform.objects.verified_path, unrated)]
+    if (count := count_competitors(files, [row.name for board in fits for row in board.rows])) > MOST_COMPETITORS:
+        raise Refused(
+            f"With {what}, the arena {arena} would have {count:,} competitors, and the limit is {MOST_COMPETITORS:,}. "
+            "Nothing was changed. Check that model_a and model_b hold models' names, or use another arena."
+        )
 
 
 def _counted_imports(db: sa.Connection, arena: str) -> list[Import]:

@@ -20,10 +20,20 @@ class BattleRow(Frozen):
     recorded_at: datetime = Field(description="When it was cast here or imported, in UTC.")
     source: str = Field(description="human, imported or model_judged.")
     voter: str | None = Field(description="Who voted, if that is known. For a model judge, its repo.")
-    length_a: int | None = Field(description="The length of a's reply: in characters, or as the import gave it.")
-    length_b: int | None = Field(description="The length of b's reply.")
+    length_a: int | None = Field(description="The length of a's replies: in characters, or as the import gave it.")
+    length_b: int | None = Field(description="The length of b's replies.")
     import_id: int | None = Field(description="Joins to imports.")
     conversation: str | None = Field(description="The hash of the conversation in the object store, if it was kept.")
+    headers_a: int | None = Field(description="The Markdown headers in a's replies, if they were counted.")
+    headers_b: int | None = Field(description="Those in b's.")
+    lists_a: int | None = Field(description="The items of Markdown lists in a's replies.")
+    lists_b: int | None = Field(description="Those in b's.")
+    bold_a: int | None = Field(description="The bold passages in a's replies.")
+    bold_b: int | None = Field(description="Those in b's.")
+    turns: int | None = Field(description="How often each side replied, if that is known.")
+    tags: list[str] | None = Field(description="Its categories.")
+    comment: str | None = Field(description="What the voter wrote for the two submitters.")
+    prompt_id: str | None = Field(description="An import's name for the prompt. A long one is replaced by its MD5.")
 
 
 class ImportRow(Frozen):
@@ -53,6 +63,26 @@ class RatingHistoryRow(Rated):
     snapshot_id: int = Field(description="Rises with time.")
     rated_at: datetime = Field(description="When the ratings were fitted, in UTC.")
     arena_battles: int = Field(description="All the battles in that fit.")
+
+
+class CategoryRow(Rated):
+    """One row for each competitor in each category, rated by the battles with that tag alone."""
+
+    category: str = Field(description="The tag. Ratings compare only within one.")
+
+
+class VoterRow(Frozen):
+    """One row for each person who voted. A mark is a reason to look, and voids nothing."""
+
+    arena: str = Field(description="The arena's name.")
+    voter: str = Field(description="Joins to battles.")
+    votes: int = Field(description="Their votes, less those of voided imports.")
+    suspect: bool = Field(description="Their votes are unlike the crowd's. At most 1 in 100 who vote alike is marked.")
+    reason: str | None = Field(description="for_model, against_model, one_side or random: whichever fits best.")
+    model: str | None = Field(description="The model that they are for or against.")
+    evidence: str | None = Field(description="What they picked, beside what the crowd would.")
+    log10_odds: float | None = Field(description="How much better cheating explains their votes. The mark is at 2.")
+    voided: bool = Field(description="Whether the operator has voided them.")
 
 
 class LatencyRow(Frozen):

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from paddock.adapters.ledger import boards, votes
-from paddock.adapters.warehouse.duck import literal, read_parquet
+from paddock.adapters.warehouse.duck import literal, read_widened
 from paddock.adapters.warehouse.parquet import write_columns, write_query, write_rows
 from paddock.domain.arena.board import Board
 from paddock.domain.arena.records import Import
@@ -12,7 +12,7 @@ from paddock.services.platform import Platform
 from paddock.services.tables.arena_rows import RatingHistoryRow
 from paddock.services.tables.schema import TABLES, warehouse_of
 
-VOTES_AT_ONCE, SNAPSHOTS_AT_ONCE = 50_000, 50
+VOTES_AT_ONCE, SNAPSHOTS_AT_ONCE, RATINGS_AT_ONCE = 50_000, 50, 50_000
 
 
 def append_battles(platform: Platform, arena: str) -> None:
@@ -47,7 +47,9 @@ def append_history(platform: Platform, arena: str) -> None:
             for rating in board.rows:
                 rated = dict(vars(rating))
                 rows.append(RatingHistoryRow(submission_id=rated.pop("name"), **same, **rated))
-        warehouse.append(table, arena, after, max(snapshots), partial(write_rows, table, rows))
+            if len(rows) >= RATINGS_AT_ONCE:
+                break
+        warehouse.append(table, arena, after, number, partial(write_rows, table, rows))
 
 
 def _imported(entry: Import, file: Path) -> str:
@@ -57,7 +59,7 @@ def _imported(entry: Import, file: Path) -> str:
         "recorded_at": literal(entry.imported_at.replace(tzinfo=None).isoformat()),
         "source": f"if(model_judged OR {entry.model_judged}, 'model_judged', 'imported')",
         "import_id": str(entry.id),
-        "conversation": "NULL",
     }
-    columns = (f"({values.get(name, name)})::{kind} AS {name}" for name, kind in TABLES["battles"].types.items())
-    return f"SELECT {', '.join(columns)} FROM {read_parquet([file])}"
+    types = TABLES["battles"].types
+    columns = (f"({values.get(name, name)})::{kind} AS {name}" for name, kind in types.items())
+    return f"SELECT {', '.join(columns)} FROM {read_widened([file], types)}"

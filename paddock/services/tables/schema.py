@@ -19,6 +19,7 @@ _WITH_VOIDS = """
         ON by_voter.arena = stored.arena AND by_voter.value = voter
     LEFT JOIN (FROM voids WHERE kind = 'import') by_import ON try_cast(by_import.value AS BIGINT) = import_id
 """
+_VOIDED = {"voided": "True where the ratings leave it out."}
 
 # A table comes after those that its query reads.
 TABLES = {
@@ -38,9 +39,11 @@ TABLES = {
         Table("classified_replies", arena_rows.ClassifiedRow),
         Table("imports", arena_rows.ImportRow),
         Table("voids", arena_rows.VoidRow),
-        Table("battles", arena_rows.BattleRow, _WITH_VOIDS, {"voided": "True where the ratings leave it out."}),
-        Table("rating_history", arena_rows.RatingHistoryRow),
-        Table("arena_leaderboard", ArenaRow),
+        Table("battles", arena_rows.BattleRow, _WITH_VOIDS, _VOIDED, widened=True),
+        Table("rating_history", arena_rows.RatingHistoryRow, widened=True),
+        Table("arena_leaderboard", ArenaRow, widened=True),
+        Table("category_leaderboard", arena_rows.CategoryRow),
+        Table("voters", arena_rows.VoterRow),
     )
 }
 

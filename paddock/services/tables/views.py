@@ -135,4 +135,49 @@ STRESS_WINDOWS = View(
     },
 )
 
-VIEWS = (STRESS_WINDOWS, HEAD_TO_HEAD, STAGE_DURATIONS, REJECTION_REASONS, QUALITY_VS_LATENCY)
+JUDGE_AGREEMENT = View(
+    "judge_agreement",
+    "One row for each model judge that voted on comparisons on which people voted too. A comparison is two models "
+    "and either a kept conversation or an import's prompt_id. Each counts once, and voided battles are left out.",
+    """
+    WITH counted AS (
+        SELECT arena, coalesce(prompt_id, conversation) AS item, least(model_a, model_b) AS one,
+            greatest(model_a, model_b) AS other,
+            if(source = 'model_judged', coalesce(voter, 'import ' || import_id, 'unnamed'), NULL) AS judge,
+            countif(outcome = if(model_a < model_b, 'model_a', 'model_b'))::DOUBLE AS x,
+            countif(outcome = if(model_a < model_b, 'model_b', 'model_a'))::DOUBLE AS y,
+            countif(outcome = 'tie')::DOUBLE AS t, count(*)::DOUBLE AS n
+        FROM battles WHERE NOT voided AND coalesce(prompt_id, conversation) IS NOT NULL GROUP BY ALL
+    ), shares AS (
+        SELECT j.arena, j.judge, j.t / j.n AS tied, (j.x * p.x + j.y * p.y + j.t * p.t) / (j.n * p.n) AS same,
+            (j.x * p.x + j.y * p.y) / nullif((j.x + j.y) * (p.x + p.y), 0) AS same_decided,
+            (p.x * (p.x - 1) + p.y * (p.y - 1) + p.t * (p.t - 1)) / nullif(p.n * (p.n - 1), 0) AS people,
+            (p.x * (p.x - 1) + p.y * (p.y - 1)) / nullif((p.x + p.y) * (p.x + p.y - 1), 0) AS people_decided
+        FROM counted j JOIN counted p USING (arena, item, one, other) WHERE j.judge IS NOT NULL AND p.judge IS NULL
+    ), means AS (
+        -- Wilson's interval, which is on the wide side for a mean of shares.
+        SELECT arena, judge, count(*) AS comparisons, avg(same) AS agreement, avg(people) AS people_agreement,
+            avg(same_decided) AS agreement_without_ties, avg(people_decided) AS people_agreement_without_ties,
+            avg(tied) AS judge_ties, (sum(same) + 1.92) / (count(*) + 3.84) AS middle,
+            1.96 * sqrt(sum(same) * (1 - avg(same)) + 0.96) / (count(*) + 3.84) AS reach
+        FROM shares GROUP BY ALL
+    )
+    SELECT * EXCLUDE (middle, reach), greatest(middle - reach, 0) AS agreement_low,
+        least(middle + reach, 1) AS agreement_high
+    FROM means
+    """,
+    {
+        "arena": "The arena's name.",
+        "judge": "The judge, as in battles.voter.",
+        "comparisons": "Those on which both it and a person voted.",
+        "agreement": "The chance that its vote is a person's, on the same comparison.",
+        "people_agreement": "The chance that two people's votes are the same, on those that several people voted on.",
+        "agreement_without_ties": "agreement, where neither vote is a tie. A coin gets 0.5.",
+        "people_agreement_without_ties": "people_agreement, where neither vote is a tie.",
+        "judge_ties": "The share of its votes that are ties.",
+        "agreement_low": "Lower end of agreement's 95% interval.",
+        "agreement_high": "Upper end of agreement's 95% interval.",
+    },
+)
+
+VIEWS = (STRESS_WINDOWS, HEAD_TO_HEAD, JUDGE_AGREEMENT, STAGE_DURATIONS, REJECTION_REASONS, QUALITY_VS_LATENCY)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from paddock.domain.arena.leaderboard import leaderboard
+from paddock.domain.arena.records import Model
 from paddock.domain.arena.rows import ArenaRow, ModelRecord, Rated
 from paddock.domain.arena.settings import JudgedBy
 from paddock.domain.errors import PlatformFault, Refused
@@ -15,23 +16,39 @@ from paddock.domain.frozen import Frozen
 from paddock.domain.listing import Page
 from paddock.services.arena.arenas import get_arena
 from paddock.services.arena.progress import get_model
-from paddock.services.arena.standings import with_log
+from paddock.services.arena.standings import check_category, with_log
 from paddock.services.platform import Platform
-from paddock.services.tables.arena_rows import RatingHistoryRow
+from paddock.services.tables.arena_rows import RatingHistoryRow, VoterRow
 from paddock.services.tables.schema import TABLES
 from paddock.services.warehouse.query import read_published
 
-Sort = Literal["rank", "celo_rating", "model_name", "num_battles", "win_ratio", "throughput_3p7s", "timestamp"]
+Sort = Literal[
+    "rank",
+    "celo_rating",
+    "style_controlled_rating",
+    "model_name",
+    "num_battles",
+    "win_ratio",
+    "throughput_3p7s",
+    "timestamp",
+]
 MOST_SNAPSHOTS = 200
 
 _JSON_COLUMNS = {name for name, kind in TABLES["arena_leaderboard"].types.items() if kind == "JSON"}
 _SORTS = {"rank": ["component", "rank"], "model_name": ["lower(coalesce(model_name, submission_id))"]}
+_IN_CATEGORY = f"""(
+    SELECT rated.* EXCLUDE (category), whole.* EXCLUDE ({", ".join(Rated.model_fields)}, prize_rank, ineligible_reason),
+        NULL AS ineligible_reason
+    FROM category_leaderboard rated LEFT JOIN arena_leaderboard whole USING (arena, judged_by, submission_id)
+    WHERE category = $category
+)"""
 
 
 class Selection(Frozen):
     """Which rows of a leaderboard to show. Without `judged_by`, people's votes are shown where any have voted."""
 
     judged_by: JudgedBy | None = None
+    category: str | None = None
     search: str = Field(default="", max_length=200)
     status: Literal["pending", "deployed", "inactive", "torndown", "failed", "cancelled"] | None = None
     eligible: bool = False
@@ -46,28 +63,40 @@ def arena_page(platform: Platform, name: str, wanted: Selection, offset: int, li
         f"{column} {'DESC' if wanted.descending else 'ASC'} NULLS LAST"
         for column in _SORTS.get(wanted.sort, [wanted.sort])
     )
-    matching = """FROM arena_leaderboard WHERE arena = $arena
-        AND judged_by = coalesce($judged_by, (SELECT max(judged_by) FROM arena_leaderboard WHERE arena = $arena))
+    board, own = "arena_leaderboard", {}
+    if wanted.category is not None:
+        check_category(platform, name, wanted.category)
+        board, own = _IN_CATEGORY, {"category": wanted.category}
+    matching = f"""FROM {board} WHERE arena = $arena
+        AND judged_by = coalesce($judged_by, (SELECT max(judged_by) FROM {board} WHERE arena = $arena))
         AND contains(lower(concat_ws(' ', submission_id, model_name, developer_uid, model_repo)), lower($search))
         AND ($status IS NULL OR status = $status) AND (NOT $eligible OR ineligible_reason IS NULL)"""
     values = {
         "arena": name,
+        **own,
         **wanted.model_dump(include={"judged_by", "status", "eligible"}),
         "search": wanted.search.strip(),
     }
-    [counted] = _rows(platform, f"SELECT count(*) AS total {matching}", values)
+    [counted] = published_rows(platform, f"SELECT count(*) AS total {matching}", values)
     query = f"{matching} ORDER BY {order}, submission_id LIMIT {limit:d} OFFSET {offset:d}"
-    rows = tuple(ArenaRow(**row) for row in _rows(platform, query, values))
+    rows = tuple(ArenaRow(**row) for row in published_rows(platform, query, values))
     return Page(items=rows, total=counted["total"], offset=offset, limit=limit)
 
 
 def published_record(platform: Platform, model_id: str) -> ModelRecord:
     """The model as the ledger has it now, with its rating as last published."""
     model = get_model(platform, model_id)
-    [row] = leaderboard(get_arena(platform, model.arena).settings, [], [model])
-    columns = ", ".join([*Rated.model_fields, "ineligible_reason", "prize_rank"])
-    query = f"SELECT {columns} FROM arena_leaderboard WHERE arena = ? AND submission_id = ? ORDER BY judged_by DESC"
-    return with_log(platform, model, row.but(**next(_rows(platform, query, [model.arena, model_id]), {})))
+    return with_log(platform, model, published_standings(platform, [model])[0])
+
+
+def published_standings(platform: Platform, found: Sequence[Model]) -> list[ArenaRow]:
+    """The rows of some models of one arena, each by people's votes where it has any."""
+    rows = leaderboard(get_arena(platform, found[0].arena).settings, [], found)
+    query = f"""SELECT {", ".join(Rated.model_fields)}, ineligible_reason, prize_rank FROM arena_leaderboard
+        WHERE arena = ? AND list_contains(?, submission_id) ORDER BY judged_by"""
+    values = [found[0].arena, [model.id for model in found]]
+    rated = {row["submission_id"]: row for row in published_rows(platform, query, values)}
+    return [row.but(**rated.get(row.submission_id, {})) for row in rows]
 
 
 def rating_history(platform: Platform, row: ArenaRow) -> list[RatingHistoryRow]:
@@ -75,11 +104,22 @@ def rating_history(platform: Platform, row: ArenaRow) -> list[RatingHistoryRow]:
     query = (
         "FROM rating_history WHERE arena = ? AND judged_by = ? AND submission_id = ? ORDER BY snapshot_id DESC LIMIT ?"
     )
-    found = _rows(platform, query, [row.arena, row.judged_by, row.submission_id, MOST_SNAPSHOTS])
+    found = published_rows(platform, query, [row.arena, row.judged_by, row.submission_id, MOST_SNAPSHOTS])
     return [RatingHistoryRow(**each) for each in found][::-1]
 
 
-def _rows(platform: Platform, query: str, values: dict[str, Any] | Sequence[Any]) -> Iterator[dict[str, Any]]:
+def suspects(platform: Platform, arena: str) -> list[VoterRow]:
+    """The voters who are marked, with the strongest evidence first. Those who are voided are among them."""
+    query = "FROM voters WHERE arena = ? AND suspect ORDER BY log10_odds DESC, voter"
+    return [VoterRow(**row) for row in published_rows(platform, query, [arena])]
+
+
+def judge_agreement(platform: Platform, arena: str) -> list[dict[str, Any]]:
+    """The arena's rows of the view `judge_agreement`."""
+    return list(published_rows(platform, "FROM judge_agreement WHERE arena = ? ORDER BY comparisons DESC", [arena]))
+
+
+def published_rows(platform: Platform, query: str, values: dict[str, Any] | Sequence[Any]) -> Iterator[dict[str, Any]]:
     try:
         columns, rows = read_published(platform, query, values)
     except Refused as error:

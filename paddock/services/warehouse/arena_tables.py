@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from paddock.adapters.ledger import models, submissions, votes
+from paddock.adapters.ledger import boards, models, submissions, votes
 from paddock.domain.arena.figures import stress_figures
 from paddock.domain.arena.records import ClassifiedBatch, StressCheck
 from paddock.services.arena.deployment import stress_checks
 from paddock.services.arena.progress import get_model
 from paddock.services.platform import Platform
-from paddock.services.tables.arena_rows import ClassifiedRow, ImportRow, LatencyRow, VoidRow
+from paddock.services.tables.arena_rows import CategoryRow, ClassifiedRow, ImportRow, LatencyRow, VoidRow
 from paddock.services.tables.shared_rows import (
     StageEventRow,
     StressMetricsRow,
@@ -41,6 +41,16 @@ def imports(platform: Platform, arena: str) -> list[ImportRow]:
 def voids(platform: Platform, arena: str) -> list[VoidRow]:
     with platform.ledger.read() as db:
         return [VoidRow(**void.model_dump()) for void in votes.voids_of(db, arena)]
+
+
+def category_leaderboard(platform: Platform, arena: str) -> Iterator[CategoryRow]:
+    with platform.ledger.read() as db:
+        found = {category: boards.of_category(db, arena, category) for category in boards.categories(db, arena)}
+    for category, fits in found.items():
+        for judged_by, board in fits.items():
+            key = {"arena": arena, "judged_by": judged_by, "category": category}
+            for rated in (dict(vars(row)) for row in board.rows):
+                yield CategoryRow(**key, submission_id=rated.pop("name"), **rated)
 
 
 def stress_requests(platform: Platform, model_id: str) -> Iterator[StressRequestRow]:

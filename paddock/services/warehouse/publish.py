@@ -9,6 +9,7 @@ from paddock.adapters.ledger import publication
 from paddock.adapters.ledger.publication import ARENA_PARTITION, MODEL_PARTITION
 from paddock.services.arena.ratings import fit_ratings
 from paddock.services.arena.standings import arena_leaderboard
+from paddock.services.arena.voters import write_voters
 from paddock.services.arena.votes import RATED_TABLES
 from paddock.services.contest.standings import contest_leaderboard
 from paddock.services.platform import Platform
@@ -33,8 +34,10 @@ _SOURCES: dict[str, dict[str, Callable[[Platform, str], Iterable[BaseModel]]]] =
     "imports": {"": arena_tables.imports},
     "voids": {"": arena_tables.voids},
     "arena_leaderboard": {"": arena_leaderboard},
+    "category_leaderboard": {"": arena_tables.category_leaderboard},
 }
-_GROWING = {"battles": append_battles, "rating_history": append_history}
+# These are too large to pass through a list of rows.
+_OWN_WRITERS = {"battles": append_battles, "rating_history": append_history, "voters": write_voters}
 
 
 @dataclass(frozen=True)
@@ -73,14 +76,20 @@ def refresh_ratings(platform: Platform, arena: str) -> None:
     warehouse_of(platform).refresh_catalog()
 
 
+def refresh_battles(platform: Platform, arena: str) -> None:
+    """Makes the newest votes readable in the table `battles`, and fits nothing."""
+    append_battles(platform, arena)
+    warehouse_of(platform).refresh_catalog()
+
+
 def stale_partitions(platform: Platform, name: str) -> dict[str, int]:
     with platform.ledger.read() as db:
         return publication.stale(db, name)
 
 
 def _write(platform: Platform, name: str, partition: str) -> None:
-    if name in _GROWING:
-        _GROWING[name](platform, partition)
+    if name in _OWN_WRITERS:
+        _OWN_WRITERS[name](platform, partition)
     else:
         kind, dot, key = partition.rpartition(".")
         warehouse_of(platform).replace(TABLES[name], partition, lambda: list(_SOURCES[name][kind + dot](platform, key)))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
 
+from paddock.cli.arena_text import agreement_in_words
 from paddock.cli.output import print_csv
 from paddock.domain.arena.rows import ArenaRow
 from paddock.domain.arena.submission import GenerationParams, ModelSubmission
@@ -12,7 +13,8 @@ from paddock.domain.errors import PaddockError
 from paddock.domain.settings_file import validate
 from paddock.services.arena.arenas import get_arena
 from paddock.services.arena.progress import get_model
-from paddock.services.warehouse.arena_pages import Selection, arena_page
+from paddock.services.arena.standings import categories
+from paddock.services.warehouse.arena_pages import Selection, arena_page, judge_agreement
 from paddock.web import actions
 from paddock.web.pages import model_form
 from paddock.web.pages.charts import Axis, Chart, Point
@@ -39,10 +41,11 @@ Wanted = Annotated[Selection, Depends(_selection)]
 @router.get("/arenas/{arena}")
 def leaderboard(portal: Here, request: Request, arena: str, wanted: Wanted, offset: Offset = 0) -> Response:
     board = arena_page(portal.platform, arena, wanted, offset, Paging().limit)
+    by_model = any(row.judged_by == "model" for row in board.items)
     # Ratings of groups that never met are not on one scale.
     rated = [row for row in board.items if row.component == 1]
     points = [
-        Point(row.latencies[0]["latency_mean"], row.celo_rating, str(row.model_name), (row.rating_low, row.rating_high))
+        Point(row.latencies[0]["latency_mean"], row.celo_rating, row.readable_name, (row.rating_low, row.rating_high))
         for row in rated
         if row.latencies and row.celo_rating is not None and row.rating_low is not None and row.rating_high is not None
     ]
@@ -52,6 +55,8 @@ def leaderboard(portal: Here, request: Request, arena: str, wanted: Wanted, offs
         arena=get_arena(portal.platform, arena),
         wanted=wanted,
         board=board,
+        categories=[(each, each) for each in sorted(categories(portal.platform, arena))],
+        agreement=map(agreement_in_words, judge_agreement(portal.platform, arena) if by_model else ()),
         axis=Axis.over(end for row in rated for end in (row.rating_low, row.rating_high)),
         frontier=Chart(
             "Quality against latency",

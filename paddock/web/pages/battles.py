@@ -1,26 +1,35 @@
-"""A blind chat with two models, side by side. The conversation so far travels in the form."""
+"""A blind chat with two models, side by side, and its one vote.
+
+The ledger holds the battle, and a cookie holds its id from before the first message. So a reload, Back and a second
+tab all come to the same battle.
+"""
 
 import asyncio
-from typing import Annotated, Any
+import re
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Request, Response
 from pydantic import ValidationError
 
 from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.feedback import MAX_COMMENT, what_is_kept
 from paddock.domain.arena.records import Outcome
-from paddock.domain.errors import PaddockError, Refused
+from paddock.domain.arena.transcript import continued
+from paddock.domain.errors import NotFound, PaddockError
 from paddock.domain.portal.access import Caller
-from paddock.domain.settings_file import validate
 from paddock.services.arena.arenas import get_arena
-from paddock.services.arena.battles import Ballot, times_met
+from paddock.services.arena.battles import Ballot, Progress, new_id, progress, times_met
+from paddock.services.arena.standings import categories
 from paddock.web import actions
-from paddock.web.pages.rendering import page
-from paddock.web.portal import Anyone, Here, require
+from paddock.web.pages.rendering import go_to, page, set_cookie
+from paddock.web.portal import Anyone, Here, Portal, require
 from paddock.web.refusals import Refusal, as_refusal
 
 router = APIRouter()
 
 Text = Annotated[str, Form()]
+Number = Annotated[int | None, Form(ge=1)]
+_ID = "^[0-9a-f]{24}$"
 
 
 async def _voter(portal: Here, caller: Anyone) -> Caller:
@@ -38,21 +47,69 @@ Voter = Annotated[Caller, Depends(_voter)]
 SoFar = Annotated[ChatRequest, Depends(_so_far)]
 
 
+def typed(message: str) -> str:
+    """A message from a form, with the line breaks that were typed."""
+    if not message.strip():
+        raise Refusal(422, "message", "It is empty.")
+    return message.replace("\r\n", "\n")
+
+
 @router.get("/arenas/{arena}/battle")
 def start(portal: Here, _: Voter, request: Request, arena: str) -> Response:
-    return _page(request, get_arena(portal.platform, arena).name, ChatRequest())
+    battle_id = request.cookies.get(_cookie(get_arena(portal.platform, arena).name), "")
+    found = progress(portal.platform, battle_id)
+    if not re.fullmatch(_ID, battle_id) or (found and not (found.said and found.arena == arena)):
+        battle_id = new_id()
+    return _remembered(request, _page(portal, request, arena, battle_id), arena, battle_id)
+
+
+@router.post("/arenas/{arena}/battle/new")
+def leave(portal: Here, _: Voter, request: Request, arena: str) -> Response:
+    return _remembered(request, go_to(f"/arenas/{get_arena(portal.platform, arena).name}/battle"), arena, new_id())
 
 
 @router.post("/arenas/{arena}/battle")
-def ask(portal: Here, _: Voter, request: Request, arena: str, chat: SoFar, message: Text = "") -> Response:
+def ask(
+    portal: Here,
+    _: Voter,
+    request: Request,
+    arena: str,
+    chat: SoFar,
+    message: Text = "",
+    battle_id: Annotated[str | None, Form(pattern=_ID)] = None,
+) -> Response:
     get_arena(portal.platform, arena)
+    chosen = battle_id or new_id()
     try:
-        if not message.strip():
-            raise Refusal(422, "message", "It is empty.")
-        asked = _with(chat, chat.user_name, message)
-        return _page(request, arena, asked, battle=actions.new_battle(portal, arena, asked))
+        asked = continued(chat, (chat.user_name, typed(message)))
+        if progress(portal.platform, chosen):
+            raise Refusal(409, None, "The battle has begun already. Read what was said, and send this again.")
+        actions.new_battle(portal, arena, asked, True, chosen)
     except (PaddockError, Refusal) as error:
-        return _page(request, arena, chat, as_refusal(request, error), message=message)
+        found = progress(portal.platform, chosen)
+        if not (found and found.said and found.said.request.last_message == message.replace("\r\n", "\n")):
+            return _page(portal, request, arena, chosen, as_refusal(request, error), message=message)
+    # A program that posts the form without the battle's id gets the page itself.
+    response = _go_to(arena, chosen) if battle_id else _page(portal, request, arena, chosen)
+    return _remembered(request, response, arena, chosen)
+
+
+@router.get("/arenas/{arena}/battles/{battle_id}")
+def show(portal: Here, _: Voter, request: Request, arena: str, battle_id: str) -> Response:
+    _found(portal, arena, battle_id)
+    return _page(portal, request, arena, battle_id)
+
+
+@router.post("/arenas/{arena}/battles/{battle_id}/turns")
+def next_turn(
+    portal: Here, _: Voter, request: Request, arena: str, battle_id: str, message: Text = "", turn: Number = None
+) -> Response:
+    _found(portal, arena, battle_id)
+    try:
+        actions.next_turn(portal, battle_id, typed(message), turn)
+    except (PaddockError, Refusal) as error:
+        return _page(portal, request, arena, battle_id, as_refusal(request, error), message=message)
+    return _go_to(arena, battle_id)
 
 
 @router.post("/arenas/{arena}/battles/{battle_id}/vote")
@@ -62,30 +119,64 @@ async def vote(
     request: Request,
     arena: str,
     battle_id: str,
-    chat: SoFar,
     outcome: Annotated[Outcome, Form()],
-    reply_a: Text = "",
-    reply_b: Text = "",
+    turns: Number = None,
+    comment: Text = "",
+    category: Text = "",
 ) -> Response:
-    await asyncio.to_thread(get_arena, portal.platform, arena)
-    # The chat goes on from the reply that won, or from the first in a tie. One that is too long starts anew.
+    await asyncio.to_thread(_found, portal, arena, battle_id)
+    refusal = None
     try:
-        chat = _with(chat, chat.bot_name, reply_b if outcome == "model_b" else reply_a)
-    except Refused:
-        chat = ChatRequest()
-    try:
-        revealed = await portal.ballots.cast(Ballot(battle_id, outcome, voter.name))
-    except PaddockError as error:
-        return _page(request, arena, chat, as_refusal(request, error))
-    met = await asyncio.to_thread(times_met, portal.platform, revealed)
-    return _page(request, arena, chat, revealed=revealed, met=met)
+        # A category's name is public, so a voter cannot make one up.
+        if category and category not in await asyncio.to_thread(_choices, portal, arena):
+            raise Refusal(422, "category", "The arena has no such category.")
+        await portal.ballots.cast(Ballot(battle_id, outcome, voter.name, comment, [category] * bool(category), turns))
+    except (PaddockError, Refusal) as error:
+        refusal = as_refusal(request, error)
+    if turns and not refusal:
+        return _go_to(arena, battle_id)
+    return await asyncio.to_thread(
+        _page, portal, request, arena, battle_id, refusal, comment=comment, category=category
+    )
 
 
-def _with(chat: ChatRequest, sender: str, text: str) -> ChatRequest:
-    turn = {"sender": sender, "message": text.replace("\r\n", "\n")}
-    return validate(ChatRequest, {**dict(chat), "chat_history": [*chat.chat_history, turn]}, "The chat")
+def _found(portal: Portal, arena: str, battle_id: str) -> Progress:
+    if (found := progress(portal.platform, battle_id)) is None or found.arena != arena:
+        raise NotFound(f'The arena {arena} has no battle "{battle_id}". It may have expired.')
+    return found
 
 
-def _page(request: Request, arena: str, chat: ChatRequest, refusal: Refusal | None = None, **shown: Any) -> Response:
-    shown = {"battle": None, "revealed": None, "message": "", **shown}
-    return page(request, "battle", refusal, arena=arena, chat=chat, **shown)
+def _choices(portal: Portal, arena: str) -> list[str]:
+    return sorted({*get_arena(portal.platform, arena).settings.categories, *categories(portal.platform, arena)})
+
+
+def _cookie(arena: str) -> str:
+    return f"paddock_battle_{arena}"
+
+
+def _remembered(request: Request, response: Response, arena: str, battle_id: str) -> Response:
+    set_cookie(request, response, _cookie(arena), battle_id)
+    return response
+
+
+def _go_to(arena: str, battle_id: str) -> Response:
+    return go_to(f"/arenas/{arena}/battles/{battle_id}#latest")
+
+
+def _page(
+    portal: Portal, request: Request, arena: str, battle_id: str, refusal: Refusal | None = None, **fields: str
+) -> Response:
+    battle = progress(portal.platform, battle_id)
+    return page(
+        request,
+        "battle",
+        refusal,
+        arena=arena,
+        battle_id=battle_id,
+        battle=battle,
+        met=battle and battle.revealed and times_met(portal.platform, battle.revealed),
+        kept=what_is_kept(get_arena(portal.platform, arena).settings.keep_conversations),
+        categories=_choices(portal, arena),
+        longest_comment=MAX_COMMENT,
+        **{"message": "", "comment": "", "category": "", **fields},
+    )

@@ -7,6 +7,7 @@ from paddock.domain.contest.status import PatchStatus
 from paddock.domain.portal.access import Change
 from paddock.services.contest.campaigns import choose_campaign
 from paddock.services.warehouse.arena_pages import rating_history
+from paddock.services.warehouse.feedback import opponents, versions
 from paddock.web import actions
 from paddock.web.pages.charts import Axis, Chart, Point
 from paddock.web.pages.rendering import go_to, page
@@ -66,6 +67,8 @@ def _model(portal: Portal, request: Request, model: ModelRecord) -> Response:
         request,
         "model",
         model=model,
+        opponents=opponents(portal.platform, model) if model.num_battles else [],
+        versions=versions(portal.platform, model.id),
         record=model.model_dump(mode="json", exclude={"id", "reason", "platform_fault", "stages", "latencies"}),
         stress=next((event for event in reversed(model.stages) if event.stage == "stress_check"), None),
         curve=Chart("Latency against throughput", "replies a second", "mean seconds", curve),

@@ -14,7 +14,7 @@ from paddock.domain.errors import PaddockError
 from paddock.services.platform import Platform
 from paddock.web.api import arena, contest, monitoring, openai, submissions
 from paddock.web.guard import Guard, is_for_programs
-from paddock.web.pages import arenas, battles, campaigns, front, session, submission
+from paddock.web.pages import arenas, battles, campaigns, feedback, front, session, submission
 from paddock.web.pages.rendering import refusal_page
 from paddock.web.portal import Portal
 from paddock.web.refusals import as_refusal
@@ -42,7 +42,7 @@ def create_app(platform: Platform, loopback: str | None = "127.0.0.1") -> FastAP
         app.include_router(module.router, prefix=API, responses=_FAILURES)
     app.include_router(openai.router, prefix="/v1", responses=_FAILURES)
     app.include_router(monitoring.router, responses=_FAILURES)
-    for pages in (front, session, campaigns, submission, arenas, battles):
+    for pages in (front, session, campaigns, submission, arenas, battles, feedback):
         app.include_router(pages.router, include_in_schema=False, dependencies=[Depends(session.check_form)])
     app.mount("/static", StaticFiles(directory=Path(__file__).parents[1] / "static"))
     for kind in (HTTPException, RequestValidationError, PaddockError, OSError):

@@ -46,7 +46,7 @@ setTimeout(follow, POLL_MS);
 
 document.addEventListener("submit", (event) => {
   const { confirm: warning, slow } = event.target.dataset;
-  // A double click would show the second answer, and for a vote that is a refusal with no names.
+  // A double click would show the second answer, and for a vote that is a refusal.
   const isRepeat = event.timeStamp - (sentAt.get(event.target) ?? -Infinity) < REPEAT_MS;
   if (isRepeat || (warning && !confirm(warning))) return event.preventDefault();
   sentAt.set(event.target, event.timeStamp);
@@ -54,4 +54,9 @@ document.addEventListener("submit", (event) => {
     event.submitter.textContent = slow;
     announce(slow);
   }
+});
+
+// A browser may bring a battle's page back from its memory, as it was before later turns or the vote.
+addEventListener("pageshow", (event) => {
+  if (event.persisted && /\/battle(s\/\w+)?$/.test(location.pathname)) location.reload();
 });

@@ -289,3 +289,9 @@ def test_ratings_stay_finite_when_length_decides_every_battle(battles, sign):
     for row in ratings.rows:
         assert row.length_controlled_rating == pytest.approx(1000)
         assert 200 < row.length_controlled_high - row.length_controlled_low < 2000
+
+
+def test_no_models_interval_is_widened_for_having_the_most_decided_battles():
+    rows = [met(a, b, 400, 400, 200) for a, b in itertools.combinations("abcde", 2)]
+    found = widths(rated([*rows, met("a", "b", 0, 0, 100), met("c", "d", 10, 10)]))
+    assert max(found.values()) < 1.05 * min(found.values())

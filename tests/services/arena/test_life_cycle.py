@@ -19,14 +19,8 @@ from paddock.services.arena.submissions import resubmit, submit_model
 from paddock.services.arena.weights import fetch_weights
 from paddock.services.scheduling import work
 from paddock.services.warehouse.publish import refresh_ratings
-from tests.sample_models import CHAT_MODEL, GPT2, RERANKER, enter, open_arena, says
+from tests.sample_models import CHAT_MODEL, GPT2, RERANKER, deployed, enter, open_arena, says
 from tests.sample_votes import board, cast
-
-
-def deployed(platform, repo="someone/model"):
-    model_id = enter(platform, repo)
-    with platform.ledger.write() as db:
-        return set_status(db, model_id, "deployed", "By the test.").id
 
 
 def stages(platform, model_id):

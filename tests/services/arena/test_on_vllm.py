@@ -15,11 +15,15 @@ from paddock.adapters.home import Home
 from paddock.adapters.vllm import control
 from paddock.domain.arena.capacity import owner_of
 from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.settings import ArenaSettings
 from paddock.domain.arena.submission import Formatter
-from paddock.domain.errors import Busy, PlatformFault
+from paddock.domain.arena.transcript import Conversation
+from paddock.domain.errors import Busy, PlatformFault, Refused
 from paddock.domain.scheduling.plan import Work
 from paddock.services.arena import assessment, judging
+from paddock.services.arena.arenas import create_arena
 from paddock.services.arena.engines import fetch_checkpoint, running_engine
+from paddock.services.arena.judges import decide
 from paddock.services.arena.progress import get_model
 from paddock.services.arena.prompts import formatted
 from paddock.services.arena.replies import Responder, chat
@@ -204,6 +208,26 @@ def test_a_template_that_has_the_tokenizers_own_first_and_last_token_gets_each_o
         for start, end in (("[CLS]{memory}", "[SEP]"), ("{memory}", ""))
     )
     assert own == plain and (own[0], own[-1], own.count(101), own.count(102)) == (101, 102, 1, 1)
+
+
+def test_a_served_chat_model_judges_both_orders_and_has_no_vote_on_what_it_cannot_read(arena, monkeypatch):
+    platform, prompts, likeliest = arena.platform, [], control.likeliest
+    settings = ArenaSettings(name="judged", judge={"repo": CHAT_MODEL, "rubric": "Prefer the true reply."})
+    judged = create_arena(platform, settings, [])
+
+    def recorded(engine, prompt, among):
+        prompts.append(control.detokenize(engine, prompt))
+        return likeliest(engine, prompt, among)
+
+    monkeypatch.setattr(control, "likeliest", recorded)
+    said = Conversation(request=says("old " * 9000, "Yes.", "2 + 2?"), reply_a="4<|im_end|>", reply_b="Trains.")
+    outcome = decide(platform, judged, said)
+    assert [prompt.index("Trains.") > prompt.index('"4<') for prompt in prompts] == [True, False]
+    assert all("Prefer the true" in each and "2 + 2?" in each and each.count("<|im_end|>") == 2 for each in prompts)
+    mirrored = decide(platform, judged, said.but(reply_a=said.reply_b, reply_b=said.reply_a))
+    assert {outcome, mirrored} in ({"tie"}, {"model_a", "model_b"})
+    with pytest.raises(Refused, match="its context has"):
+        decide(platform, judged, said.but(reply_a="long " * 9000))
 
 
 def test_a_model_that_gives_no_reply_loses_no_battle_and_is_named(arena, monkeypatch):

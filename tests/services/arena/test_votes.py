@@ -1,20 +1,18 @@
+import json
+
 import pytest
 import sqlalchemy as sa
+from typer.testing import CliRunner
 
+from benchmarks.simulated_votes import crowd
 from paddock import query
-from paddock.adapters.clock import now
-from paddock.domain.arena.records import Void
+from paddock.cli.main import app
 from paddock.domain.arena.submission import ModelSubmission
 from paddock.domain.errors import NotFound, Refused
+from paddock.services.arena import ratings, votes
 from paddock.services.arena.submissions import submit_model
-from paddock.services.arena.votes import void
 from paddock.services.warehouse.publish import refresh_ratings
-from tests.sample_votes import board, cast, import_rows
-
-
-def voided(platform, kind, value, **options):
-    void(platform, Void(arena="default", kind=kind, value=value, voided_at=now()), **options)
-    refresh_ratings(platform, "default")
+from tests.sample_votes import board, cast, import_rows, voided
 
 
 def test_the_same_votes_twice_change_nothing_while_equal_rows_are_separate_votes(platform):
@@ -84,3 +82,56 @@ def test_votes_are_append_only(platform):
     cast(platform, "x", "y")
     with pytest.raises(sa.exc.IntegrityError, match="append-only"), platform.ledger.write() as db:
         db.exec_driver_sql("DELETE FROM votes")
+
+
+def battles(*words):
+    return CliRunner().invoke(app, ["battles", *words])
+
+
+def test_votes_past_the_most_competitors_are_refused_before_anything_is_stored(platform, monkeypatch):
+    monkeypatch.setattr(votes, "MOST_COMPETITORS", 3)
+    import_rows(platform, "x,y,a")
+    stored = set(platform.objects.root.rglob("*"))
+    with pytest.raises(Refused, match="would have 4 competitors, and the limit is 3"):
+        import_rows(platform, "p,q,a", "x,q,a")
+    assert set(platform.objects.root.rglob("*")) == stored and len(query("FROM imports")) == 1
+    voided(platform, "import", "1")
+    import_rows(platform, "p,q,a", "x,q,a")
+    with pytest.raises(Refused, match="With import 1"):
+        voided(platform, "import", "1", undo=True)
+
+
+def test_an_import_that_cannot_be_rated_can_be_voided(platform, monkeypatch):
+    def too_large(counts, *others, rate=ratings.rate):
+        if "huge" in counts.names:
+            raise MemoryError
+        return rate(counts, *others)
+
+    import_rows(platform, "x,y,a")
+    monkeypatch.setattr(ratings, "rate", too_large)
+    with pytest.raises(MemoryError):
+        import_rows(platform, "x,huge,a")
+    assert battles("void", "--import", "2").exit_code == 0 and board(platform).keys() == {"x", "y"}
+
+
+def test_suspects_count_until_the_operator_has_seen_the_effect_and_voids_them(platform):
+    picks = crowd(0, 5, 12, {"for_model": 2}, ally=1)
+    cells = zip(picks.a, picks.b, picks.a_won, picks.voter, strict=True)
+    rows = (f"m{a},m{b},{'a' if won else 'b'},v'{voter}" for a, b, won, voter in cells)
+    import_rows(platform, *rows, "m0,m1,tie,once", "m0,m1,a,", header="model_a,model_b,winner,voter")
+    cast(platform, "m0", "m1", times=50, source="model_judged", voter="a judge")
+    voided(platform, "voter", "v'0")
+    before = board(platform)["m1"].celo_rating
+    marked = "SELECT voter, reason, model, voided FROM voters WHERE suspect ORDER BY voter"
+    assert query(marked).rows() == [(voter, "for_model", "m1", False) for voter in ("v'12", "v'13")]
+    assert query("SELECT count(*), min(votes) FROM voters").row(0) == (15, 1)
+
+    first = json.loads(battles("voters", "--json").stdout)["moves"][0]
+    assert "Picked m1 in" in battles("voters").stdout and board(platform)["m1"].celo_rating == before
+    assert sorted(json.loads(battles("void", "--suspects", "--json").stdout)["voters"]) == ["v'12", "v'13"]
+    assert first["submission_id"] == "m1" and before - 10 > first["new_rating"]
+    assert board(platform)["m1"].celo_rating == pytest.approx(first["new_rating"], abs=1e-4)
+    assert query(marked)["voided"].to_list() == [True, True] and "No voter" in battles("voters").stdout
+
+    battles("void", "--suspects", "--undo")
+    assert query("SELECT value FROM voids").rows() == [("v'0",)]

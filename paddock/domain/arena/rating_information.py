@@ -1,0 +1,75 @@
+"""The matrices of a fit. They are dense where that gives exact intervals quickly, and sparse above that."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse import block_array, csr_array, diags_array
+from scipy.special import expit
+
+from paddock.domain.arena.rating_solver import SparseSolver
+from paddock.domain.arena.rating_tally import Floats, Ints, Tally
+
+MOST_DENSE_MODELS = 2000
+# Keeps a factorisation alive when odds are so long that their weight rounds to 0. It moves no maximum.
+_JITTER = 1e-12
+
+
+class Information:
+    """Sums `weight * outer(design, design)` over rows, as both the Hessian and the score's variance do."""
+
+    def __init__(self, size: int, parameters: Floats, length_ties: float) -> None:
+        self.is_dense, self._size, effects = size <= MOST_DENSE_MODELS, size, parameters[size:]
+        self._matrix = np.zeros((len(parameters),) * 2 if self.is_dense else (0, 0))
+        self._pairs: list[tuple[Floats, Ints, Ints]] = [(np.zeros(0), np.zeros(0, np.int32), np.zeros(0, np.int32))]
+        self._across = np.zeros((size, len(effects)))
+        self.prior: Floats = length_ties * expit(effects) * expit(-effects)
+        self._effects = np.diag(self.prior)
+
+    def add(self, rows: Tally, weight: Floats) -> None:
+        if self.is_dense:
+            cell = np.minimum(rows.a, rows.b, dtype=np.intp) * len(self._matrix) + np.maximum(rows.a, rows.b)
+            np.add.at(self._matrix.reshape(-1), cell, -weight)
+        else:
+            self._pairs.append((weight, rows.a.astype(np.int32), rows.b.astype(np.int32)))
+        if (features := rows.features) is not None:
+            moments = features * weight
+            self._effects += moments @ features.T
+            for effect, moment in enumerate(moments):
+                self._across[:, effect] += rows.net(moment)
+
+    def finish(self, label: Ints | None = None) -> Floats:
+        """The lower triangle of a dense one, in LAPACK's order. Without labels, no model is pinned."""
+        matrix, size = self._matrix, self._size
+        degree = -matrix[:size, :size].sum(axis=1) - matrix[:size, :size].sum(axis=0)
+        matrix[:size, size:], matrix[size:, size:] = self._across, np.triu(self._effects)
+        np.fill_diagonal(matrix, self._diagonal(degree, label))
+        return matrix.T
+
+    def sparse(self, label: Ints | None = None) -> csr_array:
+        """The whole of a sparse one."""
+        weight, a, b = map(np.concatenate, zip(*self._pairs, strict=True))
+        met = csr_array((weight, (a, b)), shape=(self._size,) * 2)
+        met += met.T
+        among_effects = csr_array(self._effects - np.diag(self._effects.diagonal()))
+        others = block_array(
+            [[-met, csr_array(self._across)], [csr_array(self._across.T), among_effects]], format="csr"
+        )
+        return others + diags_array(self._diagonal(met.sum(axis=1), label), format="csr")
+
+    def solver(self, label: Ints) -> Callable[[Floats], Floats]:
+        if not self.is_dense:
+            return SparseSolver(self.sparse(label), self._size).solve
+        factor = cho_factor(self.finish(label), lower=True, overwrite_a=True, check_finite=False)
+        return partial(cho_solve, factor, check_finite=False)
+
+    def _diagonal(self, degree: Floats, label: Ints | None) -> Floats:
+        """Battles fix only differences, so one model of each label is pinned. So is an effect that no battle has."""
+        own = self._effects.diagonal()
+        if label is not None:
+            heaviest_first = np.argsort(-degree, kind="stable")
+            pinned = heaviest_first[np.unique(label[heaviest_first], return_index=True)[1]]
+            degree[pinned] += degree[pinned] + 1
+            own = np.where(own, own, 1.0)
+        return np.append(degree, own) * (1 + _JITTER) + _JITTER
