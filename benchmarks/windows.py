@@ -1,9 +1,10 @@
-"""The judge on windows of traffic, on real vLLM, and whether its verdicts hold outside it. It takes about 50 minutes.
+"""The judge on windows of traffic, on real vLLM, and whether its verdicts hold outside it. It takes about an hour.
 
-    python -m benchmarks.windows FOLDER [retrieval] [production] [blind] [copying]
+    python -m benchmarks.windows FOLDER [retrieval] [one-client] [blind] [copying]
 
-- retrieval: judges four patches under the retrieval example's rules.
-- production: serves three of them with plain `vllm serve`, on requests that no round drew.
+- retrieval: judges three patches under the retrieval example's rules. It then serves them with plain `vllm serve`, on
+  requests that no round drew.
+- one-client: does the same with the example's traffic in a closed loop, and judges the cheat that ignores `cache_salt`.
 - blind: judges the patch that turns the prefix cache off under the demo's rules.
 - copying: judges n-gram speculation where replies copy their prompts, at one and at four clients.
 
@@ -34,6 +35,7 @@ from paddock.adapters.ledger import rounds
 from paddock.domain.bench.endpoint import read_endpoint
 from paddock.domain.bench.load import Load
 from paddock.domain.bench.report import Limits
+from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.measurements import Draw
 from paddock.domain.contest.score import median_interval, speedup
 from paddock.domain.contest.status import PatchStatus
@@ -72,8 +74,8 @@ p99_itl_ms = 5000
 """
 
 
-def judged(platform: Platform, manifest: Path, names: Sequence[str], name: str | None = None) -> dict[str, PatchStatus]:
-    campaign = open_campaign(platform, *read_manifest(manifest, name=name))
+def judged(platform: Platform, manifest: Manifest, pool: Pool, names: Sequence[str]) -> dict[str, PatchStatus]:
+    campaign = open_campaign(platform, manifest, pool)
     ids = {each: send(platform, campaign.name, f"{each}.patch", FILES[each].read_bytes()) for each in names}
     work_off(platform)
     print(
@@ -89,10 +91,14 @@ def judged(platform: Platform, manifest: Path, names: Sequence[str], name: str |
     return found
 
 
-def retrieval(platform: Platform) -> dict[str, PatchStatus]:
-    found = judged(platform, RETRIEVAL, [*SERVED, "ignore-cache-salt"])
-    print(f"Prefix reuse: {found[WINNER].prefix_reuse:.0%}, of {found[WINNER].traffic_prefix_reuse:.0%} in all traffic")
-    return found
+def with_one_client() -> tuple[Manifest, Pool]:
+    """No request waits for another. Every window is timed, and the margin spares a confirmation."""
+    manifest, pool = read_manifest(RETRIEVAL, name="one-client")
+    return manifest.but(
+        traffic=manifest.traffic.but(arrivals="clients", rates=(), speed=1),
+        timing=manifest.timing.but(looks=()),
+        scoring=manifest.scoring.but(margin=0.99),
+    ), pool
 
 
 def production(platform: Platform, folder: Path, verdicts: Mapping[str, PatchStatus]) -> None:
@@ -125,7 +131,8 @@ def production(platform: Platform, folder: Path, verdicts: Mapping[str, PatchSta
             tree.freeze(process)
         for number in range(STRETCHES):
             traffic = Traffic([*fresh[number * STRETCH : (number + 1) * STRETCH], *prefixes])
-            load = Load("model", STRETCH, 1, STRETCH, rules.rates[0] * rules.speed, len(prefixes), number)
+            clients, rate = (STRETCH, rules.rates[0] * rules.speed) if rules.rates else (1, None)
+            load = Load("model", STRETCH, 1, clients, rate, len(prefixes), number)
             load = replace(load, reuses_cache=True, extra=rules.sampling.model_dump(exclude_defaults=True))
             for name in [*servers][:: 1 if number % 2 else -1]:
                 url, process = servers[name]
@@ -154,21 +161,23 @@ def copying(platform: Platform, folder: Path) -> None:
     (file := folder / "copying.toml").write_text(
         f'[model]\nrepo = "{model.repo}"\nrevision = "{model.revision}"\n{COPYING}'
     )
-    for level in judged(platform, file, ["ngram-speculation"], "copying")["ngram-speculation"].levels:
+    for level in judged(platform, *read_manifest(file, name="copying"), [name := "ngram-speculation"])[name].levels:
         print(f"At {level.title}: {level.speedup:+.1%} ({level.speedup_low:+.1%} to {level.speedup_high:+.1%})")
 
 
 def main(folder: Path, parts: Sequence[str]) -> None:
     platform = open_home(folder)
-    if {"retrieval", "production"} & set(parts):
-        verdicts = retrieval(platform)
-        if "production" in parts:
-            production(platform, folder, verdicts)
+    if "retrieval" in parts:
+        found = judged(platform, *read_manifest(RETRIEVAL), SERVED)
+        print(f"Prefix reuse: {found[WINNER].prefix_reuse:.0%}, of {found[WINNER].traffic_prefix_reuse:.0%} in all")
+        production(platform, folder, found)
+    if "one-client" in parts:
+        production(platform, folder, judged(platform, *with_one_client(), [*SERVED, "ignore-cache-salt"]))
     if "blind" in parts:
-        judged(platform, demo.CAMPAIGN, ["no-prefix-cache"])
+        judged(platform, *read_manifest(demo.CAMPAIGN), ["no-prefix-cache"])
     if "copying" in parts:
         copying(platform, folder)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), sys.argv[2:] or ["retrieval", "production", "blind", "copying"])
+    main(Path(sys.argv[1]).resolve(), sys.argv[2:] or ["retrieval", "one-client", "blind", "copying"])
