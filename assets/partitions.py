@@ -5,6 +5,7 @@ import dagster as dg
 patches = dg.DynamicPartitionsDefinition(name="patches")
 rounds = dg.DynamicPartitionsDefinition(name="rounds")
 campaigns = dg.DynamicPartitionsDefinition(name="campaigns")
+comparisons = dg.DynamicPartitionsDefinition(name="comparisons")
 models = dg.DynamicPartitionsDefinition(name="models")
 imported_competitors = dg.DynamicPartitionsDefinition(name="imported_competitors")
 arenas = dg.DynamicPartitionsDefinition(name="arenas")

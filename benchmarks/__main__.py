@@ -51,6 +51,7 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "false_leads": lambda folder: script("false_leads", folder),
     "false_leads_on_windows": lambda folder: script("false_leads", folder, "windows"),
     "windows": lambda folder: script("windows", folder),
+    "compare": lambda folder: script("compare", folder),
     "cheats": lambda folder: script("cheats", folder),
     "audit_under_load": lambda _: [sys.executable, "-m", "pytest", "tests/services/contest/test_audit.py"],
     "audit": lambda folder: script("audit", folder / "audit"),

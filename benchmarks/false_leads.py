@@ -4,28 +4,30 @@
 
 It calibrates, opens a campaign with the proposed rules, and enters patches that change nothing until they have been
 launched 20 times. Those launches are then resampled through the judge's own rules. FOLDER keeps each step's result,
-so a second run goes on from there. With `windows`, it takes the retrieval example's rules as they are, with two
-launches a seat, and has 10 launches in all.
+so a second run goes on from there. With `windows`, the launches are ten runs of `paddock compare` with unchanged
+vLLM on both sides, on the retrieval example's traffic with one client. Each two are a round and its confirmation.
 """
 
 import random
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, permutations
 from pathlib import Path
 from statistics import fmean, stdev
 
 from benchmarks.contest_home import new_file, open_home, send
-from benchmarks.windows import RETRIEVAL
+from benchmarks.windows import with_one_client
 from dagster_project.direct import work_off
-from paddock import demo
+from paddock import compare, demo
 from paddock.adapters.ledger import rounds
 from paddock.cli.calibration_text import print_calibration
+from paddock.domain.comparison.record import Comparison
 from paddock.domain.contest import schedule
 from paddock.domain.contest.calibration import Aim, Calibration
 from paddock.domain.contest.leader import Entry, beats_baseline, decide_confirmation, decide_round, is_clear_loser
 from paddock.domain.contest.manifest import Manifest, Scoring
+from paddock.domain.contest.measurements import Launch
 from paddock.domain.contest.score import Turn, centre
 from paddock.domain.contest.scoring_rules import scored_turns
 from paddock.domain.contest.verdict import counted
@@ -147,22 +149,39 @@ def report_rounds(platform: Platform) -> None:
     print(f"Device minutes: {fmean(opening):.1f} for a round with one seat, {fmean(seating or [0]):.1f} for each other")
 
 
-def main(folder: Path, on_windows: bool) -> None:
-    platform = open_home(folder)
-    manifest, pool = read_manifest(RETRIEVAL if on_windows else demo.CAMPAIGN, name=NAME)
-    if on_windows:
-        manifest = manifest.but(timing=manifest.timing.but(launches=2))
-    else:
-        pool = larger_pool(pool)
-        manifest = manifest.but(workload=manifest.workload.but(sha256=sha256(pool.canonical())), scoring=Scoring())
-        manifest = calibrated(platform, manifest, pool, folder / "calibration.json")
+def on_turns(platform: Platform, folder: Path) -> tuple[Manifest, list[list[Turn]]]:
+    manifest, pool = read_manifest(demo.CAMPAIGN, name=NAME)
+    pool = larger_pool(pool)
+    manifest = manifest.but(workload=manifest.workload.but(sha256=sha256(pool.canonical())), scoring=Scoring())
+    manifest = calibrated(platform, manifest, pool, folder / "calibration.json")
     open_campaign(platform, manifest, pool)
-    for number in range(-(-(LAUNCHES // 2 if on_windows else LAUNCHES) // manifest.timing.launches)):
+    for number in range(-(-LAUNCHES // manifest.timing.launches)):
         send(platform, NAME, f"nothing-{number}.patch", new_file("vllm/_unused.py", f"NUMBER = {number}\n"))
     work_off(platform)
     report_rounds(platform)
+    return manifest, real_launches(platform, manifest)
 
-    launches = real_launches(platform, manifest)
+
+def on_windows(platform: Platform, folder: Path) -> tuple[Manifest, list[list[Turn]]]:
+    manifest, launches = read_manifest(rules := with_one_client(folder, windows=7))[0], []
+    for number in range(LAUNCHES // 2):
+        if not (file := folder / f"itself-{number}.json").exists():
+            release = manifest.baseline.vllm
+            file.write_bytes(compare(release, release, rules=rules, budget=0, home=platform.home.root).canonical())
+        result = Comparison.model_validate_json(file.read_bytes())
+        print(f"{result.verdict}: {result.reason}")
+        launches.append(scored_turns([platform.objects.load(Launch, result.launches[-1].launch)], manifest))
+    leads = [
+        decide_confirmation([Entry("same", both)], manifest.scoring).leader_id
+        for both in permutations(launches, 2)
+        if decide_round([Entry("same", both[:1])], manifest.scoring).to_confirm
+    ]
+    print(f"Of every two launches, {len(leads)} go to a confirmation, and {sum(map(bool, leads))} lead")
+    return manifest, launches
+
+
+def main(folder: Path, is_on_windows: bool) -> None:
+    manifest, launches = (on_windows if is_on_windows else on_turns)(open_home(folder), folder)
     scores = [centre(launch) for launch in launches]
     print(f"{len(scores)} launches read {fmean(scores):+.2%} on average, with a deviation of {stdev(scores):.2%}:")
     print(" ".join(f"{score:+.1%}" for score in scores))
@@ -175,4 +194,4 @@ def main(folder: Path, on_windows: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), on_windows=sys.argv[2:] == ["windows"])
+    main(Path(sys.argv[1]), is_on_windows=sys.argv[2:] == ["windows"])

@@ -12,6 +12,7 @@ FOLDER keeps the home, so a second run goes on from there.
 """
 
 import json
+import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
@@ -91,14 +92,13 @@ def judged(platform: Platform, manifest: Manifest, pool: Pool, names: Sequence[s
     return found
 
 
-def with_one_client() -> tuple[Manifest, Pool]:
-    """No request waits for another. Every window is timed, and the margin spares a confirmation."""
-    manifest, pool = read_manifest(RETRIEVAL, name="one-client")
-    return manifest.but(
-        traffic=manifest.traffic.but(arrivals="clients", rates=(), speed=1),
-        timing=manifest.timing.but(looks=()),
-        scoring=manifest.scoring.but(margin=0.99),
-    ), pool
+def with_one_client(folder: Path, windows: int = 10) -> Path:
+    """The example's rules, with no request waiting for another. Every window is timed."""
+    rules = re.sub(r"(?m)^(rates|speed) = .*\n", "", RETRIEVAL.read_text())
+    rules = rules.replace("workload.toml", str(RETRIEVAL.with_name("workload.toml")))
+    rules = rules.replace("prompts_per_round = 40", f"prompts_per_round = {4 * windows}")
+    (file := folder / "one-client.toml").write_text(f"{rules}\n[timing]\nlooks = []\n")
+    return file
 
 
 def production(platform: Platform, folder: Path, verdicts: Mapping[str, PatchStatus]) -> None:
@@ -172,7 +172,10 @@ def main(folder: Path, parts: Sequence[str]) -> None:
         print(f"Prefix reuse: {found[WINNER].prefix_reuse:.0%}, of {found[WINNER].traffic_prefix_reuse:.0%} in all")
         production(platform, folder, found)
     if "one-client" in parts:
-        production(platform, folder, judged(platform, *with_one_client(), [*SERVED, "ignore-cache-salt"]))
+        manifest, pool = read_manifest(with_one_client(folder), name="one-client")
+        # The margin spares a confirmation.
+        manifest = manifest.but(scoring=manifest.scoring.but(margin=0.99))
+        production(platform, folder, judged(platform, manifest, pool, [*SERVED, "ignore-cache-salt"]))
     if "blind" in parts:
         judged(platform, *read_manifest(demo.CAMPAIGN), ["no-prefix-cache"])
     if "copying" in parts:

@@ -1,13 +1,16 @@
-"""The library and its front doors. From Python, `paddock.query` reads the warehouse."""
+"""The library and its front doors. From Python, `paddock.compare` compares engines, and `paddock.query` reads SQL."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from paddock import _aliases
 
 if TYPE_CHECKING:
     import polars
+
+    from paddock.domain.comparison.record import Comparison
 
 _aliases.serve(__name__)
 
@@ -30,3 +33,30 @@ def query(
                 f"* REPLACE ({', '.join(f'(epoch({name}) * 1e6)::BIGINT AS {name}' for name in quoted)})"
             )
         return polars.DataFrame(named).cast({name: polars.Duration("us") for name in spans})
+
+
+def compare(
+    a: str | PathLike[str],
+    b: str | PathLike[str],
+    *,
+    workload: str | PathLike[str] | None = None,
+    rules: str | PathLike[str] | None = None,
+    report: str | PathLike[str] | None = None,
+    price: float | None = None,
+    home: str | PathLike[str] | None = None,
+    **options: Any,
+) -> "Comparison":
+    """As `paddock compare`, whose other options are keywords here, such as `flags_b` and `concurrency=[1, 4]`."""
+    from paddock import demo
+    from paddock.adapters.home import Home
+    from paddock.services.comparing import comparison
+    from paddock.services.platform import Platform
+    from paddock.web.report import check_report, write_report
+
+    workload, rules, report = (Path(file) if file else None for file in (workload, rules, report))
+    asked = comparison.Options(workload=workload, rules=rules, **options)
+    check_report(report, price)
+    result = comparison.compare(Platform(Home.from_environment(home)), str(a), str(b), asked, demo.CAMPAIGN)
+    if report:
+        write_report(result, report, price)
+    return result

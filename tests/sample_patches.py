@@ -3,6 +3,8 @@
 import difflib
 import io
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 from paddock import demo
@@ -25,6 +27,13 @@ def runs_at_start(platform, code):
     new = ['__import__("importlib").import_module("vllm._added")\n', *old]
     edit = "".join(difflib.unified_diff(old, new, "a/vllm/version.py", "b/vllm/version.py"))
     return edit.encode() + new_file("vllm/_added.py", code + "\n")
+
+
+def checkout_of(build, folder):
+    """A git checkout of the baseline with nothing committed, which is far quicker to make."""
+    shutil.copytree(build.source(), folder, ignore=shutil.ignore_patterns("tests", "docs", "rust", "examples", ".gitignore"))
+    subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
+    return folder
 
 
 def send(platform, data, submitter="ada", campaign="demo", name="test.patch"):

@@ -13,8 +13,8 @@ from assets.arena.stress_metrics import stress_metrics as stress_check
 from assets.contest.round_result import round_result
 from assets.contest.stress_metrics import stress_metrics
 from assets.contest.verdict import verdict
-from assets.partitions import arenas, campaigns, campaigns_and_arenas, models, rounds, rounds_and_models
-from assets.sources import campaign
+from assets.partitions import arenas, campaigns, campaigns_and_arenas, comparisons, models, rounds, rounds_and_models
+from assets.sources import campaign, comparison
 from assets.warehouse.table import table_asset
 from paddock.services.arena import standings
 from paddock.services.contest.standings import leaderboard_page
@@ -60,6 +60,8 @@ published = [
     table_asset("leader_history", [round_result]),
     table_asset("round_entries", [round_result], partitions=rounds),
     table_asset("round_levels", [verdict], partitions=rounds),
+    table_asset("comparisons", [comparison], partitions=comparisons),
+    table_asset("comparison_requests", [comparison], partitions=comparisons),
     table_asset("latency_profiles", [latency_profile], partitions=models),
     table_asset("classified_replies", [family_friendly_score], partitions=models),
 ]

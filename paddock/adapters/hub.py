@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from paddock.adapters.cache import hashes_of, once
 from paddock.adapters.files import link_or_copy
@@ -26,6 +26,18 @@ log = logging.getLogger("paddock")
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 # A model's own code, and the vocabularies that it may read.
 CODE = ["*.py", "*.model", "*.tiktoken"]
+
+
+class Vocabulary(Protocol):
+    """What the judge must know of a model to write prompts for it."""
+
+    @property
+    def vocab_size(self) -> int: ...
+
+    @property
+    def has_chat_template(self) -> bool: ...
+
+    def tokenizer(self) -> Any: ...
 
 
 @dataclass(frozen=True)

@@ -32,15 +32,14 @@ def create(
     name: NewName = None,
     json: Json = False,
 ) -> None:
-    """Open a campaign. The first one builds the baseline."""
-    from paddock.services.contest.campaigns import open_campaign, read_manifest
-    from paddock.services.exclusive_use import between_measurements
+    """Build a campaign's baseline, see that it answers, and open the campaign."""
+    from paddock.services.contest.campaigns import read_manifest
     from paddock.services.platform import Platform
+    from paddock.services.trials.opening import open_if_it_answers
     from paddock.services.warehouse.query import ensure_catalog
 
     manifest, pool = read_manifest(demo.CAMPAIGN if file == "demo" else Path(file), workload, name)
-    with between_measurements(platform := Platform()):
-        campaign = open_campaign(platform, manifest, pool)
+    campaign = open_if_it_answers(platform := Platform(), manifest, pool)
     ensure_catalog(platform)
     _print_opened(campaign, json)
 
@@ -54,15 +53,14 @@ def promote(
     json: Json = False,
 ) -> None:
     """Open a new campaign whose baseline is this one's leader."""
-    from paddock.services.contest.campaigns import choose_campaign, open_campaign, read_manifest, same_rules
+    from paddock.services.contest.campaigns import choose_campaign, read_manifest, same_rules
     from paddock.services.contest.promotion import on_winner
-    from paddock.services.exclusive_use import between_measurements
     from paddock.services.platform import Platform
+    from paddock.services.trials.opening import open_if_it_answers
 
     old = choose_campaign(platform := Platform(create=False), won)
     manifest, pool = read_manifest(rules, workload, name) if rules else same_rules(platform, old, name, workload)
-    with between_measurements(platform):
-        _print_opened(open_campaign(platform, on_winner(platform, old, manifest), pool), json)
+    _print_opened(open_if_it_answers(platform, on_winner(platform, old, manifest), pool), json)
 
 
 @app.command()

@@ -102,6 +102,8 @@ def print_campaign(campaign: CampaignStatus, rounds: Sequence[RoundStatus]) -> N
         f"audit                 {'of each patch, before it first leads' if campaign.manifest.audit else NO_AUDIT}",
     )
     say(f"timed on              {campaign.manifest.summary}")
+    for name, allowed in campaign.manifest.settings.items():
+        say(f"entries may set       {name}, which takes {allowed}")
     for round_ in rounds:
         seats = ", ".join(seat.submission_id for seat in round_.seats)
         say("", f"{round_.id}: {_outcome(round_)}", f"  seats       {seats}")

@@ -17,6 +17,7 @@ from paddock.cli import (
     bench,
     campaigns,
     commitments,
+    comparing,
     keys,
     models,
     operation,
@@ -34,7 +35,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (operation, submissions, commitments, models, analysis, bench, upkeep):
+for commands in (operation, comparing, submissions, commitments, models, analysis, bench, upkeep):
     app.add_typer(commands.app)
 app.add_typer(campaigns.app, name="campaign")
 app.add_typer(arenas.app, name="arena")
@@ -57,7 +58,7 @@ def _where(
         os.environ[backend.URL] = url
     submitting = ("campaign", "check", "try", "submit", "status", "verify", "chat", "leaderboard", "hotkey", "doctor")
     managing = ("feedback", "cancel", "deactivate", "redeploy", "teardown", "resubmit")
-    backend.allow_remote(context, *submitting, *managing, "bench", "workload")
+    backend.allow_remote(context, *submitting, *managing, "bench", "workload", "compare", "report", "serve")
 
 
 class _Progress(logging.Formatter):

@@ -17,6 +17,8 @@ Workload = Annotated[
 Encoding = Annotated[
     str | None, typer.Option(metavar="NAME", help="Such as cp1251. UTF-8, UTF-16 and Windows-1252 need no naming.")
 ]
+Flags = Annotated[str | None, typer.Option(metavar="TEXT", help='The engine\'s settings, as in "NAME=1 --dtype half".')]
+Profile = Annotated[bool, typer.Option("--profile", help="Also show where each side's time goes.")]
 ArenaName = Annotated[str, typer.Option("--arena", metavar="NAME")]
 NewName = Annotated[str | None, typer.Option("--name", metavar="NAME", help="Replaces the name in the file.")]
 Id = Annotated[str, typer.Argument(metavar="ID")]

@@ -4,7 +4,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from typing import TypeVar
@@ -22,7 +22,7 @@ from paddock.domain.contest.leaderboard import ContestRow
 from paddock.domain.contest.records import only_open
 from paddock.domain.contest.stages import MAX_PATCH_BYTES
 from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Submitted, Verification
-from paddock.domain.errors import Busy, PlatformFault, Refused
+from paddock.domain.errors import Busy, NotFound, PlatformFault, Refused
 from paddock.domain.portal.access import Change
 from paddock.services.contest.submissions import Received
 from paddock.services.platform import Platform
@@ -56,7 +56,13 @@ class RemoteBackend:
 
     @contextmanager
     def host(self) -> Iterator[Platform]:
-        """A temporary home for a trial, which runs on this machine."""
+        """A trial runs on this machine: in its home if it has one, and else in a temporary one."""
+        own = None
+        with suppress(NotFound):
+            own = Platform(create=False)
+        if own:
+            yield own
+            return
         with tempfile.TemporaryDirectory(prefix="paddock-host-") as folder:
             yield Platform(Home.from_environment(folder))
 

@@ -1,32 +1,36 @@
 """A submitter's commands."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from paddock.cli.backend import backend
+from paddock.cli.comparing import print_kept
 from paddock.cli.models import ask_for
-from paddock.cli.options import CampaignName, Id, Json, Workload, login
-from paddock.cli.output import print_json, report
+from paddock.cli.options import CampaignName, Flags, Id, Json, Profile, Workload, login
+from paddock.cli.output import print_json, report, say
 
 if TYPE_CHECKING:
     from paddock.domain.arena.rows import ModelRecord
     from paddock.domain.contest.status import PatchStatus, Submitted
+    from paddock.services.contest.submissions import Received
     from paddock.web.schemas import Entered
 
 app = typer.Typer()
 
-PatchFile = Annotated[Path, typer.Argument(metavar="PATCH", help="From git diff, git format-patch or diff -u.")]
+PatchFile = Annotated[
+    Path | None, typer.Argument(metavar="[PATCH]", help="From git diff, git format-patch or diff -u.")
+]
 
 
 @app.command()
-def check(patch: PatchFile, campaign: CampaignName = None, json: Json = False) -> None:
-    """Run the gates on a patch, and store nothing."""
+def check(patch: PatchFile = None, campaign: CampaignName = None, flags: Flags = None, json: Json = False) -> None:
+    """Run the gates on a patch, settings or both, and store nothing."""
     from paddock.cli.contest_text import print_report
-    from paddock.services.contest.submissions import receive_file
 
-    received = receive_file(patch)
+    received = _entry(patch, flags)
     gates = backend().check(campaign, received)
     if json:
         print_json(gates)
@@ -36,22 +40,34 @@ def check(patch: PatchFile, campaign: CampaignName = None, json: Json = False) -
 
 
 @app.command("try")
-def try_(patch: PatchFile, campaign: CampaignName = None, workload: Workload = None, json: Json = False) -> None:
-    """Gate, time and judge a patch on this machine, unranked."""
-    from paddock.services.contest.submissions import receive_file
+def try_(
+    patch: PatchFile = None,
+    campaign: CampaignName = None,
+    flags: Flags = None,
+    workload: Workload = None,
+    profile: Profile = False,
+    json: Json = False,
+) -> None:
+    """Gate, time and judge a patch, settings or both on this machine, unranked."""
+    from paddock.services.platform import Platform
     from paddock.services.trials.trial import try_patch
 
-    received, place = receive_file(patch), backend()
-    with place.host() as host:
-        result = try_patch(host, place.bundle(campaign), received, login(), workload)
+    received, place = _entry(patch, flags), backend()
+    # A profile's traces need a home to stay in.
+    with nullcontext(Platform()) if profile else place.host() as host:
+        result = try_patch(host, place.bundle(campaign), received, login(), workload, profile)
     _print_status(result, json)
+    if result.comparison and host.home.root.exists() and not json:
+        say("")
+        print_kept(result.comparison)
     raise typer.Exit(0 if result.status == "scored" else 1)
 
 
 @app.command()
 def submit(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A patch, or a model's YAML or JSON.")],
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A patch, or a model's YAML or JSON.")] = None,
     campaign: CampaignName = None,
+    flags: Flags = None,
     arena: Annotated[str | None, typer.Option(metavar="NAME", help="For a model. Default: default.")] = None,
     who: Annotated[
         str | None, typer.Option("--as", metavar="WHO", help="Default: your key's name, hotkey or login.")
@@ -62,24 +78,25 @@ def submit(
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and exit 1 unless it is scored or deployed.")] = False,
     json: Json = False,
 ) -> None:
-    """Enter a patch in a campaign, or a model in an arena."""
+    """Enter a patch, settings or both in a campaign, or a model in an arena."""
     from paddock.adapters.hotkeys import load_hotkey
     from paddock.domain.contest.commitment import commit
     from paddock.services.arena.submissions import read_file
-    from paddock.services.contest.submissions import receive_file
 
     if campaign is not None and arena is not None:
         raise typer.BadParameter("Give --campaign or --arena, not both.")
     if key is None and (payment_tx is not None or commit_block is not None):
         raise typer.BadParameter("--payment-tx and --commit-block are part of a signed commitment. Give --key too.")
     entry: Entered | Submitted
-    if arena is not None or (campaign is None and file.suffix.lower() in (".yaml", ".yml", ".json")):
+    if arena is not None or (campaign is None and file and file.suffix.lower() in (".yaml", ".yml", ".json")):
         if key is not None:
             raise typer.BadParameter("--key signs patches, and not models.")
+        if file is None or flags is not None:
+            raise typer.BadParameter("A model is a FILE, and takes no --flags.")
         spec, place = read_file(file), backend(create=True)
         entry = place.submit_model("default" if arena is None else arena, spec, who)
     else:
-        received, place = receive_file(file), backend()
+        received, place = _entry(file, flags), backend()
         chosen = place.campaign(campaign)
         signed = commit(load_hotkey(key), chosen, received.patch_hash, commit_block, payment_tx) if key else None
         entry = place.submit_patch(chosen.name, received, who, signed)
@@ -118,6 +135,14 @@ def verify(
 def cancel(submission_id: Id, json: Json = False) -> None:
     """Withdraw a submission."""
     ask_for("cancel", submission_id, None, json)
+
+
+def _entry(patch: Path | None, flags: str | None) -> "Received":
+    from paddock.services.contest.submissions import receive_file, with_settings
+
+    if patch is None and flags is None:
+        raise typer.BadParameter("Give a file, or --flags where the campaign takes settings.")
+    return with_settings(receive_file(patch) if patch else None, flags)
 
 
 def _print_status(result: "PatchStatus | ModelRecord", json: bool) -> None:

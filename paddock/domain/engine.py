@@ -47,12 +47,16 @@ Environment = Annotated[dict[str, str], AfterValidator(_settable)]
 
 
 class Baseline(Frozen):
-    """The vLLM release that patches are for. A cluster runs `image`, which has it in the folder `site_packages`."""
+    """The vLLM that patches are for: a release, and for a checkout the `edits` by which it differs from that.
+
+    A cluster runs `image`, which has it in the folder `site_packages`.
+    """
 
     profile: EngineProfile = "cpu"
     vllm: Version
     torch: Version
     source_sha256: Sha256 | None = None
+    edits: Sha256 | None = Field(default=None, exclude_if=lambda key: key is None)
     image: str | None = None
     site_packages: str = Field(default="/usr/local/lib/python3.12/dist-packages", pattern=r"^(/\w[\w.-]*)+$")
 

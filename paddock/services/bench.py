@@ -61,14 +61,9 @@ def bench(
     endpoint: Endpoint, load: Load, prompts: Prompts, limits: Limits, key_name: str, tokenizer: str | None = None
 ) -> Outcome:
     """Sends the load, and reports on it. `key_name` is the environment variable that may hold the server's key."""
-    key = os.environ.get(key_name, "").strip()
-    if not re.fullmatch("[!-~]*", key):
-        raise Refused(f"{key_name} holds a space or a character that no key has. Set it to the key alone.")
+    key = key_in(key_name)
     allow_streams(min(load.concurrency, max(load.requests, load.warm_up)))
-    try:
-        server = Server.at_url(endpoint.base)
-    except OSError as error:
-        raise Refused(f"The host {endpoint.base.hostname} cannot be found: {error.strerror}. Check the URL.") from None
+    server = server_at(endpoint)
     traffic = prompts if isinstance(prompts, Traffic) else Traffic([Request(**each.model_dump()) for each in prompts])
     for api in endpoint.apis:
         run = _Run(server, endpoint, api, load, traffic, key, tokenizer or load.model)
@@ -84,6 +79,19 @@ def bench(
         outcome.warnings.append("It was sent again without cache_salt, so an earlier run's cache may flatter it.")
         return outcome
     raise Refused(refusals.explain(run.url, cause, load.model, served, key_name, has_key=bool(key)))
+
+
+def key_in(variable: str) -> str:
+    if not re.fullmatch("[!-~]*", key := os.environ.get(variable, "").strip()):
+        raise Refused(f"{variable} holds a space or a character that no key has. Set it to the key alone.")
+    return key
+
+
+def server_at(endpoint: Endpoint) -> Server:
+    try:
+        return Server.at_url(endpoint.base)
+    except OSError as error:
+        raise Refused(f"The host {endpoint.base.hostname} cannot be found: {error.strerror}. Check the URL.") from None
 
 
 @cache

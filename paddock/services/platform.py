@@ -23,6 +23,7 @@ from paddock.adapters.vllm.build.builder import BaselineBuild
 from paddock.adapters.vllm.build.profiles import build_of
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.errors import NotFound, Refused
+from paddock.domain.patch.source import PatchedFiles
 from paddock.domain.scheduling.devices import CPU, Layout
 from paddock.services.sites import Owner, site_of
 
@@ -98,7 +99,11 @@ class Platform:
         return WeightStore(self.home.cache, self.objects, images=None if self.site.local else self.registry)
 
     def baseline(self, manifest: Manifest) -> BaselineBuild:
-        return build_of(self.home.cache, manifest.baseline)
+        return build_of(self.home.cache, manifest.baseline, self.edits_of(manifest).files)
+
+    def edits_of(self, manifest: Manifest) -> PatchedFiles:
+        """The files in which a checkout that is the baseline differs from its release."""
+        return self.objects.load(PatchedFiles, key) if (key := manifest.baseline.edits) else PatchedFiles(files={})
 
     @cached_property
     def _settings(self) -> Settings:

@@ -45,8 +45,10 @@ def contest_leaderboard(portal: Portal, caller: Caller, campaign: str, part: Pag
     return page.but(items=tuple(privacy.row_as_seen_by(caller, row) for row in page.items))
 
 
-def check(portal: Portal, caller: Caller, campaign: str, upload: UploadFile) -> GateReport:
-    chosen, received = choose_campaign(portal.platform, campaign), _receive(upload)
+def check(
+    portal: Portal, caller: Caller, campaign: str, upload: UploadFile | None, flags: str | None = None
+) -> GateReport:
+    chosen, received = choose_campaign(portal.platform, campaign), _receive(upload, flags)
     with portal.checking(), portal.platform.device.shared():
         portal.count_heavy(caller)
         return check_patch(portal.platform, chosen, received)
@@ -56,13 +58,14 @@ def submit_patch(
     portal: Portal,
     caller: Caller,
     campaign: str,
-    upload: UploadFile,
+    upload: UploadFile | None,
     signed: Mapping[str, object],
     name: str | None = None,
+    flags: str | None = None,
 ) -> Submitted:
     """Enters an uploaded patch. `signed` holds a commitment's fields, which may all be None."""
     portal.count_heavy(caller)
-    chosen, received, commitment = choose_campaign(portal.platform, campaign), _receive(upload), None
+    chosen, received, commitment = choose_campaign(portal.platform, campaign), _receive(upload, flags), None
     if given := {field: value for field, value in signed.items() if value is not None}:
         if "commit_block" in given and caller.role != "operator":
             raise Refusal(403, "commit_block", "It sets the order of seats, so only the operator's watcher gives it.")
@@ -150,10 +153,13 @@ def _submitter(caller: Caller, name: str | None) -> str:
     return caller.name if name is None else name
 
 
-def _receive(upload: UploadFile) -> submissions.Received:
+def _receive(upload: UploadFile | None, flags: str | None) -> submissions.Received:
+    # A browser sends a file with no name where none was chosen.
+    if upload is None or not (upload.filename or upload.size):
+        return submissions.with_settings(None, flags)
     received = submissions.receive(upload.file, upload.filename or "unnamed.patch")
     if received.data is None:
         raise Refusal(413, "patch", f"It is over the limit of {MAX_PATCH_BYTES / 1e6:g} MB.")
     if not received.data:
         raise Refusal(422, "patch", "It is empty. Give the file that `git diff` wrote.")
-    return received
+    return submissions.with_settings(received, flags)

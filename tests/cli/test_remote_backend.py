@@ -79,3 +79,4 @@ def test_a_trial_is_timed_and_judged_on_real_vllm_here_and_is_not_ranked(remote)
     assert {each["name"]: each["outcome"] for each in result["audit"]}["temperature"] == "passed"
     assert [level["concurrency"] for level in result["levels"]] == [1, 2]
     assert paddock_json("leaderboard", "contest", "small") == []
+    assert result["comparison"]["id"] == "try-1" and len(result["comparison"]["launches"][0]["lines"]) == 18

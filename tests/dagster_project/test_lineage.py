@@ -29,6 +29,7 @@ from paddock.services.contest.campaigns import open_campaign, read_manifest
 from paddock.services.contest.seats import Seating
 from paddock.services.platform import Platform
 from paddock.services.tables.schema import TABLES
+from paddock.services.trials.keeping import comparison_of_seat, keep
 from resources.stores import STORES
 from tests.sample_models import enter, open_arena
 from tests.sample_patches import FASTER, send
@@ -125,6 +126,8 @@ def play_the_contest(platform, watch, by_hand, monkeypatch):
         for name in ("deployed_engine", "stress_metrics", "verdict"):
             by_hand(f"contest/{name}", patch)
         by_hand("contest/round_result", round_id)
+    with watch.on("contest/comparison"):
+        keep(platform, comparison_of_seat(platform, patch).but(kind="try"))
     # The real `deploy` records a failed start as a launch.
     watch.writes["contest/deployed_engine"].add(("ledger", "launches"))
     # The one exception: a round is closed, and its confirmation drawn, in one transaction.
@@ -154,6 +157,7 @@ def test_an_asset_writes_only_itself_and_depends_on_all_that_it_reads(platform, 
         "patches": ["demo-p1"],
         "campaigns": ["demo"],
         "rounds": ["demo-r1"],
+        "comparisons": ["try-1"],
         "models": [model],
         "arenas": ["small"],
         "imported_competitors": ["small:b"],

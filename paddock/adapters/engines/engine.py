@@ -22,6 +22,7 @@ KEPT_LOG_BYTES = 2_000_000
 _EXCEPTION = re.compile(
     r"^(\([^()\n]*\) )*(?:ERROR [^]\n]*\] )?(?P<said>[\w.]*(?:Error|Exception)\b(?::.*)?)$", re.MULTILINE
 )
+_BAD_FLAG = re.compile(r"^([\w. -]+): error: (?P<said>.*)$", re.MULTILINE)
 
 
 class EngineFailure(PaddockError):
@@ -43,6 +44,7 @@ class Engine(ABC):
     request_timeout_s: float
     deadline: float = math.inf
     server: Server = field(kw_only=True)
+    model_name: str = field(default=MODEL_NAME, kw_only=True)
 
     @abstractmethod
     def address(self) -> AbstractContextManager[Address]:
@@ -112,7 +114,7 @@ class Engine(ABC):
         follows: Mapping[int, int] | None = None,
     ) -> list[Reply]:
         """Sends each route its body, when it is due or else when a client is free. A failure is raised."""
-        named = [(route, {"model": MODEL_NAME, **body}) for route, body in requests]
+        named = [(route, {"model": self.model_name, **body}) for route, body in requests]
         try:
             with self.address() as address:
                 ended = timed_traffic(address, named, self.request_timeout_s, clients, due_s, follows)
@@ -146,7 +148,7 @@ class Engine(ABC):
     ) -> list[tuple[list[Read], str | None]]:
         try:
             with self.address() as address:
-                bodies = [{"model": MODEL_NAME, **request} for request in requests]
+                bodies = [{"model": self.model_name, **request} for request in requests]
                 left = max(self.deadline - time.perf_counter(), 0.001)
                 return timed_streams(address, route, bodies, min(timeout_s or self.request_timeout_s, left), on_read)
         except OSError as error:
@@ -159,7 +161,7 @@ def readable_log(data: bytes) -> str:
 
 def innermost_exception(log: str) -> str:
     """The first exception of a worker, or else of any process, or nothing. Later ones only pass it on."""
-    found = list(_EXCEPTION.finditer(log))
+    found = list(_EXCEPTION.finditer(log)) or list(_BAD_FLAG.finditer(log))
     workers = [each for each in found if "Worker" in (each[1] or "") or "Core" in (each[1] or "")]
     return next((each["said"][:300] for each in workers or found), "")
 

@@ -14,6 +14,7 @@ from paddock.adapters.ledger.schema import warehouse_partitions as partitions
 ARENA_PARTITION, MODEL_PARTITION = "arena.", "model."
 # A patch's standing is no table. It lags like one, until Dagster has been told of it.
 STANDING = "standing"
+COMPARISON_TABLES = ("comparisons", "comparison_requests")
 
 # The edges into the warehouse: for each kind of record, the partitions of the tables that are made from it.
 FEEDS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -23,6 +24,7 @@ FEEDS: dict[str, dict[str, tuple[str, ...]]] = {
     "rounds": {"{campaign}": ("rounds", "contest_leaderboard"), "{round}": ("round_entries",)},
     "seats": {"{campaign}": ("contest_leaderboard",), "{round}": ("round_entries", "round_levels")},
     "launches": {"{round}": ("stress_requests", "stress_metrics")},
+    "comparisons": {"{comparison}": COMPARISON_TABLES},
     "arenas": {"{arena}": ("arena_leaderboard",)},
     "models": {"{arena}": ("arena_leaderboard",), ARENA_PARTITION + "{arena}": ("submissions", "stage_events")},
     "model_facts": {

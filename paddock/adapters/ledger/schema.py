@@ -386,3 +386,5 @@ keys = sa.Table(
     required("issued_at", Moment),
     sa.Column("revoked_at", Moment),
 )
+
+comparisons = sa.Table("comparisons", metadata, key("id", sa.Text), required("record", sa.Text))

@@ -14,8 +14,8 @@ from paddock.domain.stream import Read
 
 __all__ = ["MAX_REPLY_BYTES", "Address", "OnRead", "closed_loop", "timed_stream", "timed_streams", "timed_traffic"]
 
-Address = str
-"""A Unix socket's path, or http://HOST:PORT."""
+Address = str | Server
+"""A server, a Unix socket's path, or http://HOST:PORT."""
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -59,7 +59,8 @@ def timed_traffic(
 ) -> list[Exchange]:
     """Sends each route its body, as `Generator.run` does. The exchanges are in the requests' order."""
     allow_streams(clients)
-    server = Server.at_url(urlsplit(address)) if address.startswith("http://") else Server.at_path(address)
+    if isinstance(server := address, str):
+        server = Server.at_url(urlsplit(server)) if server.startswith("http://") else Server.at_path(server)
     messages = [server.request("POST", route, json.dumps(body).encode()) for route, body in requests]
     with Generator(server, timeout_s, on_read=on_read) as generator:
         return sorted(generator.run(messages, clients, due_s, follows), key=lambda exchange: exchange.number)

@@ -3,7 +3,7 @@
 import socket
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import SplitResult
 
@@ -12,12 +12,14 @@ Place = tuple[socket.AddressFamily, Any]
 
 @dataclass
 class Server:
-    """`places` are the addresses of its name, in the order to try them."""
+    """`places` are the addresses of its name, in the order to try them. Each request has `prefix` and `headers`."""
 
     places: list[Place]
     name: str = "engine"
     port: int | None = None
     tls: ssl.SSLContext | None = None
+    prefix: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @classmethod
     def at_path(cls, path: str) -> Self:
@@ -40,9 +42,10 @@ class Server:
             "Accept-Encoding": "identity",
             "Content-Type": "application/json",
             "Content-Length": len(body),
+            **self.headers,
             **(headers or {}),
         }
-        lines = [f"{method} {route} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items()), "", ""]
+        lines = [f"{method} {self.prefix}{route} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items()), "", ""]
         return "\r\n".join(lines).encode() + body
 
     def try_last(self, place: Place) -> None:

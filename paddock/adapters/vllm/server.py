@@ -28,6 +28,8 @@ COMPILER = "vllm/compilation/"
 class Vllm(Server):
     def arguments(self, settings: EngineSettings, model: Path, listen: Listen, gpu_share: float | None) -> list[str]:
         flags = [flag.replace("{draft}", str(model / DRAFT)) for flag in settings.flags]
+        # The folder of its socket is the one place where it can leave a file.
+        flags = [flag.replace("{run}", str(listen.parent)) for flag in flags] if isinstance(listen, Path) else flags
         command = ["vllm.entrypoints.cli.main", "serve", str(model), *flags, "--served-model-name", MODEL_NAME]
         # A model's own generation settings may hold a repetition penalty, and then no reply would be greedy.
         command += ["--max-model-len", str(settings.max_model_len), "--generation-config", "vllm"]
@@ -80,6 +82,15 @@ class Vllm(Server):
 
     def classify_request(self, text: str) -> tuple[str, dict[str, Any]]:
         return "/classify", {"input": text}
+
+
+def plain_command(
+    settings: EngineSettings, repo: str, revision: str, *, on_gpus: bool
+) -> tuple[dict[str, str], list[str]]:
+    """The variables and the command that start the same engine outside Paddock, with the model from the hub."""
+    variables = {k: v for k, v in Vllm().environment(settings, Path(), on_gpus=on_gpus).items() if k not in _CACHES}
+    arguments = Vllm().arguments(settings, Path(repo), ("127.0.0.1", 8000), None)
+    return variables | settings.environment, ["python", "-m", *arguments, "--revision", revision]
 
 
 def with_a_secret_seed(settings: EngineSettings) -> EngineSettings:

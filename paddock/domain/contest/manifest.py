@@ -13,6 +13,7 @@ from paddock.domain.contest.latency import latency
 from paddock.domain.engine import Baseline, Engine
 from paddock.domain.frozen import Frozen, Sha256
 from paddock.domain.names import CompetitionName
+from paddock.domain.overrides import AllowedSettings
 from paddock.domain.patch.paths import Paths
 from paddock.domain.traffic.rules import TrafficRules
 
@@ -117,7 +118,8 @@ class Admission(Frozen):
 class Manifest(Frozen):
     """`audit` is None in a campaign from before there was one. Its bars are then absolute, as it froze them.
 
-    With `traffic`, it times windows of its workload's requests. Without, it times turns of greedy prompts.
+    With `traffic`, it times windows of its workload's requests. Without, it times turns of greedy prompts. `settings`
+    are the flags and variables that an entry may set.
     """
 
     name: CompetitionName
@@ -131,6 +133,7 @@ class Manifest(Frozen):
     objectives: dict[str, PositiveFloat] = Field(default_factory=dict)
     paths: Paths = Paths()
     engine: Engine = Engine()
+    settings: AllowedSettings = Field(default_factory=dict, exclude_if=lambda allowed: not allowed)
     timing: Timing = Timing()
     ceilings: Ceilings = Ceilings()
     correctness: Bars = Bars()

@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cache
 from math import comb, hypot, sqrt
-from statistics import fmean, median, stdev
+from statistics import NormalDist, fmean, median, stdev
 
 from paddock.domain.contest.measurements import Launch, Pair
 from paddock.domain.frozen import Frozen
 
 # With fewer, their spread says next to nothing: Student's factor for two is 12.7.
 LAUNCHES_FOR_A_SPREAD = 3
+ALPHA = Fraction(1, 20)
 
 
 @dataclass(frozen=True)
@@ -93,15 +95,19 @@ def total_speedup(turns: Sequence[Turn]) -> float:
     return speedup(sum(turn.baseline_ms for turn in turns), sum(turn.candidate_ms for turn in turns))
 
 
-def score(turns: Sequence[Turn], launch_sd: float | None = None) -> Score:
-    """The interval covers launches by their calibrated `launch_sd`, or else by the spread of enough of them."""
+def score(turns: Sequence[Turn], launch_sd: float | None = None, alpha: Fraction = ALPHA) -> Score:
+    """The interval covers launches by their calibrated `launch_sd`, or else by the spread of enough of them.
+
+    It misses the truth with a chance of `alpha`.
+    """
     levels, launches = by_level(turns), [centre(launch) for launch in grouped(turns, lambda turn: turn.launch)]
-    reaches = [[level[0].weight * reach for reach in _reaches(level)] for level in levels]
+    reaches = [[level[0].weight * reach for reach in _reaches(level, alpha)] for level in levels]
     below, above = (hypot(*side) / sum(level[0].weight for level in levels) for side in zip(*reaches, strict=True))
     if launch_sd is not None:
-        below, above = (hypot(side, 1.96 * launch_sd / sqrt(len(launches))) for side in (below, above))
+        z = round(NormalDist().inv_cdf(1 - float(alpha) / 2), 2)
+        below, above = (hypot(side, z * launch_sd / sqrt(len(launches))) for side in (below, above))
     elif len(launches) >= LAUNCHES_FOR_A_SPREAD:
-        below, above = (max(side, _reach_of_mean(launches)) for side in (below, above))
+        below, above = (max(side, _reach_of_mean(launches, alpha)) for side in (below, above))
     value = centre(turns)
     return Score(
         value=value,
@@ -118,9 +124,9 @@ def drift(pairs: Sequence[Pair]) -> float:
     return median(-speedup(pair.baseline.e2e_ms, (pair.baseline_after or pair.baseline).e2e_ms) for pair in pairs)
 
 
-def median_interval(values: Sequence[float]) -> tuple[float, float]:
-    """The sign test's interval: it holds the true median at least 95% of the time, whatever the distribution."""
-    if not (rank := _rank(len(values))):
+def median_interval(values: Sequence[float], alpha: Fraction = ALPHA) -> tuple[float, float]:
+    """The sign test's interval: it misses the true median at most `alpha` of the time, whatever the distribution."""
+    if not (rank := _rank(len(values), alpha)):
         raise ValueError(f"A 95% interval for a median needs 6 values, not {len(values)}")
     ordered = sorted(values)
     return ordered[rank - 1], ordered[-rank]
@@ -133,23 +139,23 @@ def grouped(turns: Sequence[Turn], key: Callable[[Turn], Hashable]) -> list[list
     return list(groups.values())
 
 
-def _reaches(level: Sequence[Turn]) -> list[float]:
-    """How far a level's 95% interval reaches below and above its centre."""
+def _reaches(level: Sequence[Turn], alpha: Fraction) -> list[float]:
+    """How far a level's interval reaches below and above its centre."""
     values = [turn.speedup for turn in level]
     if level[0].is_count:
-        return [_reach_of_mean(values)] * 2
-    return [abs(end - median(values)) for end in median_interval(values)]
+        return [_reach_of_mean(values, alpha)] * 2
+    return [abs(end - median(values)) for end in median_interval(values, alpha)]
 
 
-def _reach_of_mean(values: Sequence[float]) -> float:
+def _reach_of_mean(values: Sequence[float], alpha: Fraction) -> float:
     from scipy.special import stdtrit  # It would slow the start of every command.
 
-    return float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / sqrt(len(values))
+    return float(stdtrit(len(values) - 1, 1 - float(alpha) / 2)) * stdev(values) / sqrt(len(values))
 
 
 @cache
-def _rank(count: int) -> int:
+def _rank(count: int, alpha: Fraction) -> int:
     inside, outcomes = 0, 0
-    while (outcomes := outcomes + comb(count, inside)) * 40 <= 2**count:
+    while (outcomes := outcomes + comb(count, inside)) * 2 <= alpha * 2**count:
         inside += 1
     return inside

@@ -106,8 +106,8 @@ def _figures(
     seconds = sum(span_ms([getattr(pair, side) for pair in pairs]) for pairs in every if any(map(keep, pairs))) / 1000
     good = list(filter(is_good, replies := [getattr(pair, side) for pairs in every for pair in pairs if keep(pair)]))
     return {
-        "throughput": sum(len(reply.token_ids) for reply in replies) / seconds,
-        "goodput": sum(len(reply.token_ids) for reply in good) / seconds,
+        "throughput": sum(len(reply.token_ids or reply.token_ms) for reply in replies) / seconds,
+        "goodput": sum(len(reply.token_ids or reply.token_ms) for reply in good) / seconds,
         "good_share": len(good) / len(replies),
         "meets_objectives": meet(replies, objectives) if objectives else None,
         "p50_ttft_ms": median(reply.ttft_ms for reply in replies),

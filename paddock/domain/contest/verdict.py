@@ -48,6 +48,14 @@ def next_share(launches: Sequence[Launch], reference: Reference, manifest: Manif
     return whole[0].share if is_in_doubt else None
 
 
+def why_another_launch(earlier: Sequence[Launch], share: range) -> str:
+    if earlier[-1].failure:
+        return "a failure counts only if it repeats"
+    if any(launch.start == share.start for launch in completed(earlier)):
+        return "it broke a ceiling, which counts only if it repeats"
+    return "timing.launches spreads its prompts over several launches, since each has an offset of its own"
+
+
 def needs_forcing(launches: Sequence[Launch], reference: Reference) -> bool:
     return not crashed(launches) and check_replies(completed(launches), reference).passed
 

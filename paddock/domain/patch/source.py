@@ -10,11 +10,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
+from pydantic import Field
+
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen, sha256
+from paddock.domain.overrides import Overrides
 from paddock.domain.patch import c_text
 from paddock.domain.patch.renaming import Alias, Findings, number_private_names, rename
 
+# The parts of vLLM's tree that say how an engine is built, and with them all that goes into one.
+BUILD_FILES = ("cmake/cpu_extension.cmake", *(f"requirements/{name}.txt" for name in ("common", "cpu", "cuda")))
+BUILT = ("vllm/", "csrc/", *BUILD_FILES)
 # Python refuses to write a number of more than 4300 decimal digits.
 _TOO_LONG_FOR_DECIMAL = 10**4300
 
@@ -41,9 +47,10 @@ class Change:
 
 
 class PatchedFiles(Frozen):
-    """The files that a patch changes. None deletes a file."""
+    """The files that an entry changes, and its settings. None deletes a file."""
 
     files: Mapping[str, str | None]
+    overrides: Overrides = Field(default=Overrides(), exclude_if=lambda given: not given)
 
 
 def check_syntax(changes: Sequence[Change]) -> None:
@@ -66,7 +73,7 @@ def check_syntax(changes: Sequence[Change]) -> None:
             raise Refused(f"{change.path} cannot be parsed: {error}.") from None
 
 
-def fingerprint(changes: Sequence[Change]) -> str:
+def fingerprint(changes: Sequence[Change], settings: str = "") -> str:
     """Hashes the files whose meaning changed, so that a comment added to one more file makes no new patch."""
     real = [change for change in changes if change.meaning.text != _meaning(change.path, change.before).text]
     findings = {c.path: c.meaning.findings for c in real if c.meaning.findings}
@@ -81,7 +88,7 @@ def fingerprint(changes: Sequence[Change]) -> str:
         others = [*(c.before for c in real), *(c.meaning.text for c in real if c.path not in findings)]
         taken = {word for text in others for word in re.findall(r"\b_\w*", text or "")}
         texts |= number_private_names({path: texts[path] or "" for path in findings}, findings, taken)
-    return sha256(json.dumps(texts, sort_keys=True).encode())
+    return sha256(json.dumps(texts, sort_keys=True).encode() + settings.encode())
 
 
 def parse(source: str) -> ast.Module:

@@ -3,16 +3,15 @@
 from pathlib import Path
 
 from paddock.adapters import git
+from paddock.adapters.vllm.build.profiles import build_of
 from paddock.adapters.vllm.build.promoted import promoted_tree
-from paddock.adapters.vllm.build.source import source_tree
 from paddock.domain.contest.bundle import CampaignBundle
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import sha256
-from paddock.domain.patch.source import PatchedFiles
 from paddock.domain.workload import Pool
-from paddock.services.contest.promotion import promoted_files, promoted_layers
+from paddock.services.contest.promotion import promoted_changes, promoted_layers
 from paddock.services.platform import Platform
 
 
@@ -24,7 +23,8 @@ def bundle_of(platform: Platform, campaign: Campaign) -> CampaignBundle:
 def bundle_without_prompts(platform: Platform, manifest: Manifest) -> CampaignBundle:
     return CampaignBundle(
         manifest=manifest,
-        promoted_files=PatchedFiles(files=promoted_files(platform, manifest)),
+        baseline_edits=platform.edits_of(manifest),
+        promoted_files=promoted_changes(platform, manifest),
         promoted_layers=tuple(layer.read_bytes() for layer in promoted_layers(platform, manifest)),
     )
 
@@ -33,7 +33,7 @@ def check_out_source(cache: Path, bundle: CampaignBundle, folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Refused(f"{folder} exists already. Name a new or empty folder.")
     manifest, winner = bundle.manifest, ""
-    source = source_tree(cache, manifest.baseline)
+    source = build_of(cache, manifest.baseline, bundle.baseline_edits.files).source()
     if manifest.promoted:
         source = promoted_tree(source, sha256(bundle.promoted_files.canonical()), bundle.promoted_files.files)
         winner = f" with {manifest.promoted.submission_id}"

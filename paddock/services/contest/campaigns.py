@@ -9,7 +9,9 @@ from pydantic import ConfigDict
 
 from paddock.adapters.clock import now
 from paddock.adapters.files import read_given
+from paddock.adapters.home import Home
 from paddock.adapters.ledger import campaigns
+from paddock.adapters.vllm.build.builder import Edits
 from paddock.adapters.vllm.build.source import archive_hash, pinned_version
 from paddock.domain.audit.findings import AuditRules
 from paddock.domain.contest.manifest import FEWEST_PASSES, Manifest, Model, Scoring, Timing
@@ -21,6 +23,7 @@ from paddock.domain.frozen import Frozen, sha256
 from paddock.domain.settings_file import read_toml, validate
 from paddock.domain.traffic.rules import TrafficRules
 from paddock.domain.workload import Pool
+from paddock.services.contest.baselines import read_checkout, with_edits, with_own_torch
 from paddock.services.contest.engines import cannot_run, model_folder
 from paddock.services.contest.memory import require_fit
 from paddock.services.contest.pools import check_lengths, pool_of_traffic, read_pool, read_requests, require_prompts
@@ -30,6 +33,7 @@ from paddock.services.platform import Platform
 log = logging.getLogger("paddock")
 
 MAX_MANIFEST_BYTES = 1_000_000
+_OF_A_RELEASE = {"vllm", "source_sha256", "edits", "image"}
 
 
 class _Replay(Frozen):
@@ -45,10 +49,20 @@ class _Replay(Frozen):
 
 def read_manifest(file: Path, workload: Path | None = None, name: str | None = None) -> tuple[Manifest, Pool]:
     """Checks all that needs no weights. `workload` and `name` replace the file's own."""
-    values = read_toml(read_given(file, MAX_MANIFEST_BYTES), str(file))
+    manifest, pool = manifest_of(read_values(file), file, workload, name)
+    _require_a_confirmation(pool, manifest, workload or f"The workload of {file}")
+    return manifest, pool
+
+
+def read_values(file: Path) -> dict[str, Any]:
+    return read_toml(read_given(file, MAX_MANIFEST_BYTES), str(file))
+
+
+def manifest_of(values: dict[str, Any], file: Path, workload: Path | None, name: str | None) -> tuple[Manifest, Pool]:
+    """The rules in a file's `values`. The edits of a checkout that they name are stored in the environment's home."""
     if "promoted" in values:
         raise Refused(f"{file}: promoted is not a setting. Use `paddock campaign promote`.")
-    section = _section(values, "workload", file)
+    section = section_of(values, "workload", file)
     listed = section.pop("file", None)
     if workload is None:
         if not isinstance(listed, str):
@@ -61,17 +75,24 @@ def read_manifest(file: Path, workload: Path | None = None, name: str | None = N
     values["workload"] = {**section, "sha256": pool_hash}
     values.setdefault("audit", {})
     pins = {package: pinned_version(package) for package in ("vllm", "torch")}
-    values["baseline"] = {**pins, **_section(values, "baseline", file)}
+    checkout = (stated := section_of(values, "baseline", file)).pop("checkout", None)
+    if "edits" in stated or (checkout is not None and (not isinstance(checkout, str) or _OF_A_RELEASE & stated.keys())):
+        raise Refused(f"{file}: give baseline.checkout a folder, and leave out {', '.join(sorted(_OF_A_RELEASE))}.")
+    values["baseline"] = {**pins, **stated}
     if values["baseline"].get("profile") == "cuda":
-        values["engine"] = {**Engine.usual("cuda").model_dump(), **_section(values, "engine", file)}
+        values["engine"] = {**Engine.usual("cuda").model_dump(), **section_of(values, "engine", file)}
     if "traffic" in values:
         rules = Manifest.model_construct(**dict(validate(_Replay, values, str(file))))
         values["workload"].setdefault(
             "prompts_per_round", max(FEWEST_PASSES, rules.timing.launches) * rules.turns.pass_size
         )
     manifest = validate(Manifest, values if name is None else {**values, "name": name}, str(file))
-    _require_a_confirmation(pool, manifest, workload)
-    return manifest, pool
+    baseline, cache = manifest.baseline, Home.from_environment().cache
+    edits: Edits = {}
+    if checkout:
+        release, edits = read_checkout(cache, baseline, file.parent / Path(checkout).expanduser())
+        baseline = with_edits(Platform(), release, edits)
+    return manifest.but(baseline=baseline if "torch" in stated else with_own_torch(cache, baseline, edits)), pool
 
 
 def same_rules(platform: Platform, old: Campaign, name: str, workload: Path | None = None) -> tuple[Manifest, Pool]:
@@ -90,6 +111,11 @@ def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Se
 
     `layers` are those of the promoted winners, if the platform's own registry lacks them.
     """
+    return add_campaign(platform, build_campaign(platform, manifest, pool, layers), pool)
+
+
+def build_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Sequence[Path] | None = None) -> Campaign:
+    """All of opening a campaign, but for entering it in the ledger."""
     if problem := cannot_run(platform, manifest):
         raise Refused(problem)
     manifest = _pinned(platform, manifest)
@@ -101,12 +127,13 @@ def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Se
     log.info("Its engine will take %s", require_fit(platform, manifest))
     check_lengths(pool, platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=False), manifest)
     if platform.site.local:
+        platform.baseline(manifest).check()
         # In a cluster, the first round's run takes them from the hub to the registry.
         model_folder(platform, manifest)
     unpatched = image = _base_image(platform, manifest, tag := f"{manifest.name}-baseline")
     for added in promoted_layers(platform, manifest) if layers is None else layers:
         image = platform.registry.append(image, added, tag)
-    campaign = Campaign(
+    return Campaign(
         name=manifest.name,
         manifest=manifest,
         manifest_hash=sha256(manifest.canonical()),
@@ -114,10 +141,13 @@ def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Se
         unpatched_image=unpatched if manifest.promoted else None,
         opened_at=now(),
     )
+
+
+def add_campaign(platform: Platform, campaign: Campaign, pool: Pool) -> Campaign:
     platform.objects.save(pool)
     with platform.ledger.write() as db:
-        if existing := campaigns.find(db, manifest.name):
-            return _if_same(existing, manifest)
+        if existing := campaigns.find(db, campaign.name):
+            return _if_same(existing, campaign.manifest)
         campaigns.add(db, campaign)
         campaigns.add_seed(db, campaign.name, 1)
     return campaign
@@ -161,7 +191,7 @@ def _require_a_confirmation(pool: Pool, manifest: Manifest, source: Path | str) 
 
 def _read_traffic(values: dict[str, Any], workload: Path, file: Path) -> Pool:
     """Fills in `traffic.arrivals`: rates where there are some, and else the workload's own times if it has any."""
-    section = _section(values, "traffic", file)
+    section = section_of(values, "traffic", file)
 
     def sections(arrivals: str) -> _Replay:
         values["traffic"] = {"arrivals": "rate" if section.get("rates") else arrivals, **section}
@@ -172,7 +202,7 @@ def _read_traffic(values: dict[str, Any], workload: Path, file: Path) -> Pool:
     return pool_of_traffic(traffic, found.traffic, found.model, workload)
 
 
-def _section(values: Mapping[str, Any], name: str, file: Path) -> dict[str, Any]:
+def section_of(values: Mapping[str, Any], name: str, file: Path) -> dict[str, Any]:
     if not isinstance(section := values.get(name, {}), dict):
         raise Refused(f"{file}: {name} must be a table, under a line [{name}].")
     return dict(section)

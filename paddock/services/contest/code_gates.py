@@ -2,8 +2,8 @@
 
 import gc
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -12,8 +12,11 @@ from typing import Any
 from paddock.adapters import git
 from paddock.adapters.limited_process import is_out_of_memory
 from paddock.domain.checks import Check
+from paddock.domain.engine import Engine
 from paddock.domain.errors import Refused
+from paddock.domain.overrides import Allowed, Overrides, check_overrides
 from paddock.domain.patch.diff import FileDiff, read_patch
+from paddock.domain.patch.entry import split_entry
 from paddock.domain.patch.kernels import check_not_generated
 from paddock.domain.patch.paths import Paths, check_allowed, check_kinds, place_all
 from paddock.domain.patch.source import Change, check_syntax, fingerprint
@@ -34,6 +37,8 @@ class CodeGates:
     data: bytes
     tree: Path
     paths: Paths
+    settings: Mapping[str, Allowed] = field(default_factory=dict)
+    engine: Engine = field(default_factory=Engine)
 
     def run(self, gates: Sequence[str]) -> Iterator[Check | list[Change]]:
         """Yields each gate's check for as long as the next can run, and the changes once the patch applies."""
@@ -84,11 +89,13 @@ class CodeGates:
         check_allowed(self._files, self.paths)
         paths = sorted({path for file in self._files for path in file.paths})
         check_not_generated(paths)
-        return {"paths": paths}
+        return {"paths": paths, **({"settings": str(self._overrides)} if self._overrides else {})}
 
     def _applies(self) -> Evidence:
-        if not self.changes:
+        if self._files and not self.changes:
             raise Refused("The patch applies, but leaves every file as it was.")
+        if self._overrides and not self._overrides.changes(self.engine):
+            raise Refused(f"The settings change nothing: the baseline runs with {self._overrides} already.")
         signs = [line[0] for file in self._files for hunk in file.hunks for line in hunk.lines]
         return {"lines_added": signs.count("+"), "lines_removed": signs.count("-")}
 
@@ -102,11 +109,15 @@ class CodeGates:
 
     def _unique(self) -> Evidence:
         """Only the fingerprint. Whether it is taken is in the ledger."""
-        return {"fingerprint": fingerprint(self.changes)}
+        return {"fingerprint": fingerprint(self.changes, str(self._overrides))}
 
     @cached_property
     def _files(self) -> list[FileDiff]:
-        return place_all(read_patch(self.data), self._exists)
+        return place_all(read_patch(self.data), self._exists) if split_entry(self.data)[1] else []
+
+    @cached_property
+    def _overrides(self) -> Overrides:
+        return check_overrides(split_entry(self.data)[0], self.settings)
 
     def _exists(self, path: str) -> bool:
         return os.path.lexists(self.tree / path)

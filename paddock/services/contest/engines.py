@@ -20,6 +20,7 @@ from paddock.adapters.vllm.server import (
 )
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign, Patch
+from paddock.domain.engine import Engine as EngineSettings
 from paddock.domain.engine import Placement
 from paddock.domain.errors import PlatformFault
 from paddock.domain.frozen import sha256
@@ -77,14 +78,14 @@ def cannot_run(platform: Platform, manifest: Manifest) -> str | None:
 
 
 def start_baseline(platform: Platform, campaign: Campaign, round_id: str, beside: Placement | None = None) -> Engine:
-    with _baseline_faults():
-        return _start(platform, campaign, baseline_owner(round_id), campaign.baseline_image, None, beside)
+    with baseline_faults():
+        return start_engine(platform, campaign, baseline_owner(round_id), campaign.baseline_image, None, beside)
 
 
 def start_referee(platform: Platform, campaign: Campaign, round_id: str) -> Engine:
     """Unpatched vLLM. That is the baseline itself, unless a promoted winner is: its author may compete again."""
-    with _baseline_faults():
-        return _start(platform, campaign, baseline_owner(round_id), _unpatched(campaign), None, None)
+    with baseline_faults():
+        return start_engine(platform, campaign, baseline_owner(round_id), _unpatched(campaign), None, None)
 
 
 def start_candidate(
@@ -93,7 +94,7 @@ def start_candidate(
     """With no patch, it is another launch of the baseline."""
     image = str(patch.image_digest) if patch else campaign.baseline_image
     try:
-        return _start(platform, campaign, owner, image, patch, beside)
+        return start_engine(platform, campaign, owner, image, patch, beside)
     except FailedStart:
         if platform.site.has_gpus:
             # A GPU can fail between two starts. If the baseline no longer starts either, the patch is not to blame.
@@ -104,7 +105,7 @@ def start_candidate(
 
 @contextmanager
 def baseline_at_work(baseline: Engine) -> Iterator[None]:
-    with _baseline_faults(baseline), baseline.thawed():
+    with baseline_faults(baseline), baseline.thawed():
         try:
             yield
         except RequestFailed as failure:
@@ -113,7 +114,7 @@ def baseline_at_work(baseline: Engine) -> Iterator[None]:
 
 
 @contextmanager
-def _baseline_faults(baseline: Engine | None = None) -> Iterator[None]:
+def baseline_faults(baseline: Engine | None = None) -> Iterator[None]:
     try:
         yield
     except EngineFailure as failure:
@@ -136,10 +137,11 @@ def engine_spec(platform: Platform, campaign: Campaign, owner: str, image: str, 
     manifest, model, holder = campaign.manifest, campaign.manifest.model, owner.partition("/")[0]
     if problem := cannot_run(platform, manifest):
         raise PlatformFault(problem)
-    settings, devices = manifest.engine, devices_of_round(platform, holder, manifest.engine.gpus)
+    trusted, devices = image == _unpatched(campaign), devices_of_round(platform, holder, manifest.engine.gpus)
+    changes = [] if trusted else changes_of(platform, manifest, patch)
+    settings = manifest.engine if trusted else settings_of(platform, manifest, patch)
     share = share_of_round(platform, holder, lambda share: not campaign_plan(platform, manifest, share).problem)
     weights_key = sha256(model.canonical() + (manifest.draft.canonical() if manifest.draft else b""))
-    trusted = image == _unpatched(campaign)
     if platform.site.has_gpus:
         settings = as_planned(settings, campaign_plan(platform, manifest, share))
     return EngineSpec(
@@ -153,18 +155,31 @@ def engine_spec(platform: Platform, campaign: Campaign, owner: str, image: str, 
         trusted=trusted,
         devices=devices,
         gpu_share=None if gpu_share_of(settings) else share,
-        cold=not trusted and any(path.startswith(COMPILER) for path in _changed_files(platform, manifest, patch)),
+        cold=any(path.startswith(COMPILER) for each in changes for path in each.files),
         warm_up=concurrency_of(manifest) if compiles(settings, on_gpus=platform.site.has_gpus) else (),
     )
 
 
-def _changed_files(platform: Platform, manifest: Manifest, patch: Patch | None) -> list[str]:
-    stored = (manifest.promoted and manifest.promoted.files, patch and patch.patched_files)
-    return [path for key in stored if key for path in platform.objects.load(PatchedFiles, key).files]
+def settings_of(platform: Platform, manifest: Manifest, patch: Patch | None) -> EngineSettings:
+    """The campaign's settings, as its promoted winners and then this entry change them."""
+    settings = manifest.engine
+    for each in changes_of(platform, manifest, patch):
+        settings = each.overrides.applied_to(settings)
+    return settings
 
 
-def _start(
-    platform: Platform, campaign: Campaign, owner: str, image: str, patch: Patch | None, beside: Placement | None
+def changes_of(platform: Platform, manifest: Manifest, patch: Patch | None) -> list[PatchedFiles]:
+    stored = (manifest.promoted.files if manifest.promoted else None, patch.patched_files if patch else None)
+    return [platform.objects.load(PatchedFiles, key) for key in stored if key]
+
+
+def start_engine(
+    platform: Platform,
+    campaign: Campaign,
+    owner: str,
+    image: str,
+    patch: Patch | None = None,
+    beside: Placement | None = None,
 ) -> Engine:
     spec = engine_spec(platform, campaign, owner, image, patch)
     spec = replace(spec, beside=beside if beside and beside.node else None)

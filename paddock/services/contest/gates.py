@@ -7,18 +7,21 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from paddock.adapters.clock import now
 from paddock.adapters.ledger import patches, submissions
 from paddock.adapters.limited_process import run_limited
 from paddock.domain.checks import Check
+from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.contest.stages import DAMAGED, GATE_CPU_SECONDS, GATE_MEMORY_BYTES, GATES, MAX_PATCH_BYTES, stage_of
 from paddock.domain.contest.status import GateReport
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.frozen import sha256
+from paddock.domain.overrides import read_overrides
 from paddock.domain.patch.diff import HOW_TO_WRITE
-from paddock.domain.patch.source import Change
+from paddock.domain.patch.source import Change, PatchedFiles
 from paddock.services.contest.code_gates import CodeGates, Evidence, failed
-from paddock.services.contest.promotion import baseline_source
+from paddock.services.contest.promotion import baseline_source, promoted_changes
 from paddock.services.contest.submissions import Received
 from paddock.services.platform import Platform
 
@@ -56,6 +59,12 @@ class Gates:
         return self._changes
 
     @property
+    def patched(self) -> PatchedFiles:
+        files = {change.path: change.after for change in self.changes}
+        settings = self._evidence("paths").get("settings", "")
+        return PatchedFiles(files=files, overrides=read_overrides(settings, "The line of settings"))
+
+    @property
     def fingerprint(self) -> str:
         return str(self._evidence("unique")["fingerprint"])
 
@@ -84,7 +93,9 @@ class Gates:
             tree = baseline_source(self.platform, self.campaign.manifest)
         except Refused as refusal:
             raise PlatformFault(str(refusal)) from None
-        work = partial(CodeGates(self.received.data or b"", tree, self.campaign.manifest.paths).run, gates)
+        manifest = self.campaign.manifest
+        engine = promoted_changes(self.platform, manifest).overrides.applied_to(manifest.engine)
+        work = partial(CodeGates(self.received.data or b"", tree, manifest.paths, manifest.settings, engine).run, gates)
         outcome = run_limited(work, GATE_CPU_SECONDS, GATE_MEMORY_BYTES)
         self._found = [item for item in outcome.items if isinstance(item, Check)]
         self._changes = next((item for item in outcome.items if isinstance(item, list)), [])
@@ -127,6 +138,15 @@ def _overtook(db: sa.Connection, owner: Patch, patch: Patch) -> bool:
     """Whether `owner` passed the gates while `patch` was ahead of it in the queue, as it may if that was damaged."""
     passed_at = next(event.at for event in submissions.events(db, owner.id) if event.stage == "surface_ok")
     return patch.committed_at < passed_at and patches.commitment_order(patch) < patches.commitment_order(owner)
+
+
+def changed_by(platform: Platform, manifest: Manifest, received: Received) -> dict[str, str | None]:
+    """The files of a patch that is in no contest. It need only apply and parse."""
+    unopened = Campaign(name=manifest.name, manifest=manifest, manifest_hash="", baseline_image="", opened_at=now())
+    gates = Gates(platform, unopened, received)
+    if reason := gates.run(["fetched", "verified", "applied"])[-1].reason:
+        raise Refused(f"{received.name}: {reason}")
+    return dict(gates.patched.files)
 
 
 def check_patch(platform: Platform, campaign: Campaign, received: Received) -> GateReport:

@@ -10,7 +10,7 @@ from typing import Any
 
 from paddock.adapters.images.layers import write_layer
 from paddock.adapters.ledger import campaigns, claims, patches, submissions
-from paddock.adapters.vllm.build.builder import LIBRARY, tree_of
+from paddock.adapters.vllm.build.builder import LIBRARY, package_files, tree_of
 from paddock.domain.checks import Check
 from paddock.domain.contest import rejection
 from paddock.domain.contest.records import Campaign, Patch
@@ -78,9 +78,7 @@ def build_image(platform: Platform, patch_id: str) -> Image | None:
         return None
     started, tag = time.monotonic(), f"{campaign.name}-{patch.patch_hash}"
     kernels = next((check.evidence for check in build_checks(platform, patch_id)), {})
-    files = {
-        path: None if text is None else text.encode() for path, text in changed.items() if not is_kernel_source(path)
-    }
+    files = package_files(changed)
     if "library" in kernels:
         files[LIBRARY] = platform.objects.get(kernels["library"])
     with tempfile.TemporaryDirectory() as scratch:
@@ -144,8 +142,7 @@ def _gate(platform: Platform, patch_id: str, stages: Sequence[str]) -> Gated:
             evidence["gates_version"] = rejection.GATES_VERSION
             evidence["seal"] = rejection.seal(campaign.manifest_hash, patch, stage, reason, evidence)
         elif stage == "surface_ok":
-            files = PatchedFiles(files={change.path: change.after for change in gates.changes})
-            values = {"fingerprint": gates.fingerprint, "patched_files": platform.objects.save(files)}
+            values = {"fingerprint": gates.fingerprint, "patched_files": platform.objects.save(gates.patched)}
         patch = _advance(platform, patch_id, stage, evidence, reason, **values)
     return Gated(patch, reached(patch.stage, stages[-1]), recorded_checks(platform, patch_id, stages))
 

@@ -24,15 +24,20 @@ def on_winner(platform: Platform, won: Campaign, manifest: Manifest) -> Manifest
             each.campaign for each in rounds.open_rounds(db)
         }:
             raise Refused(f"{winner.id} is still being challenged. Close {won.name}, and let `paddock run` finish.")
-    own = platform.objects.load(PatchedFiles, str(winner.patched_files)).files
-    files = platform.objects.save(PatchedFiles(files={**promoted_files(platform, won.manifest), **own}))
+    own, earlier = platform.objects.load(PatchedFiles, str(winner.patched_files)), promoted_changes(platform, won.manifest)
+    both = PatchedFiles(files={**earlier.files, **own.files}, overrides=own.overrides.over(earlier.overrides))
+    files = platform.objects.save(both)
     promoted = Promotion(submission_id=winner.id, image_digest=str(winner.image_digest), files=files)
     return manifest.but(baseline=theirs, promoted=promoted)
 
 
+def promoted_changes(platform: Platform, manifest: Manifest) -> PatchedFiles:
+    """The files and the settings that promoted winners have changed."""
+    return platform.objects.load(PatchedFiles, manifest.promoted.files) if manifest.promoted else PatchedFiles(files={})
+
+
 def promoted_files(platform: Platform, manifest: Manifest) -> dict[str, str | None]:
-    """The files in which the baseline differs from vLLM's release."""
-    return dict(platform.objects.load(PatchedFiles, manifest.promoted.files).files) if manifest.promoted else {}
+    return dict(promoted_changes(platform, manifest).files)
 
 
 def promoted_layers(platform: Platform, manifest: Manifest) -> list[Path]:

@@ -5,6 +5,7 @@ from functools import cache
 
 from paddock.adapters.engines.engine import Engine
 from paddock.adapters.hardware import this_machine
+from paddock.adapters.hub import Vocabulary
 from paddock.adapters.vllm import control, logs
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.measurements import Draw, Forced, Forcing, Launch, Mode, Question, Reference, audited, timed
@@ -24,8 +25,11 @@ STOP_TOKENS = 24
 ROOM_FOR_A_CANDIDATE = 1.25
 
 
-def answer_prompts(platform: Platform, referee: Engine, manifest: Manifest, drawn: Draw) -> Reference:
-    weights = platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=False)
+def answer_prompts(
+    platform: Platform, referee: Engine, manifest: Manifest, drawn: Draw, model: Vocabulary | None = None
+) -> Reference:
+    """`model` replaces the manifest's, for a server whose files are not at hand."""
+    weights = model or platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=False)
 
     def tokenize(prompt: Prompt) -> control.Tokens:
         if weights.has_chat_template:

@@ -18,7 +18,7 @@ from paddock.domain.contest.records import Seat, Verdict
 from paddock.domain.contest.score import drift
 from paddock.domain.contest.scoring_rules import scored_turns
 from paddock.domain.contest.stages import NOT_JUDGED
-from paddock.domain.contest.verdict import completed, counted, crashed, decide, needs_forcing, next_share
+from paddock.domain.contest.verdict import completed, counted, crashed, decide, needs_forcing, next_share, why_another_launch
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.services.contest.audit import audit_setup
 from paddock.services.contest.engines import BaselineFailure, candidate_owner, start_referee
@@ -59,19 +59,21 @@ class Seating:
         while share := self._next_share():
             try:
                 with self._voiding():
-                    return self._rig.deploy(share)
+                    return self.rig.deploy(share)
             except FailedStart as failure:
-                self._store(self._rig.failed_start(len(self.launches()) + 1, failure))
+                self._store(self.rig.failed_start(len(self.launches()) + 1, failure))
         return None
 
     def stress(self) -> list[Launch]:
         with self._voiding(), suppress(_Withdrawn):
             while share := self._next_share():
                 earlier = self.launches()
+                if earlier:
+                    log.info("%s is launched again: %s", self.patch.id, why_another_launch(earlier, share))
                 if earlier and not earlier[-1].failure:
-                    self._rig.renew_baseline()
+                    self.rig.renew_baseline()
                 audit = self._audit_setup() if self._audits and not completed(earlier) else None
-                self._store(self._rig.launch(len(earlier) + 1, share, self._look(earlier, share), audit))
+                self._store(self.rig.launch(len(earlier) + 1, share, self._look(earlier, share), audit))
         self._platform.engines.stop(candidate_owner(self.seat.round_id, self.patch.id))
         return self.launches()
 
@@ -80,7 +82,7 @@ class Seating:
             return self.seat
         if self._next_share():
             raise Refused(f"{self.patch.id} has not been timed in {self.seat.round_id}. Run stress_metrics first.")
-        launches, reference, forcing = self.launches(), self._rig.reference, Forcing()
+        launches, reference, forcing = self.launches(), self.rig.reference, Forcing()
         if crashed(launches) and (package := self._left_out(launches[-1])):
             self._excuse(package, launches[-1])
             return self.seat
@@ -124,11 +126,11 @@ class Seating:
     def _audit_setup(self) -> Setup | None:
         if self._manifest.audit is None:
             return None
-        drawn, reference = self._platform.objects.load(Draw, self._round.draw), self._rig.reference
+        drawn, reference = self._platform.objects.load(Draw, self._round.draw), self.rig.reference
         return audit_setup(self._manifest, drawn, reference, self.patch.patch_hash)
 
     @cached_property
-    def _rig(self) -> Rig:
+    def rig(self) -> Rig:
         if self._round.reference is None:
             raise Refused(f"The baseline of {self._round.id} has not answered its prompts. Run baseline_engine first.")
         reference = self._platform.objects.load(Reference, self._round.reference)
@@ -139,7 +141,7 @@ class Seating:
         scored, rival = counted(earlier), self._rival()
         is_repeat = any(launch.start == share.start for launch in scored)
         may_stop = self.seat.role == "challenger" and not self._round.confirms and not is_repeat
-        looks = schedule.looks(len(self._rig.reference.questions), self._manifest.turns) if may_stop else set()
+        looks = schedule.looks(len(self.rig.reference.questions), self._manifest.turns) if may_stop else set()
 
         def look(launch: Launch) -> str | None:
             if not self._is_pending():
@@ -178,7 +180,7 @@ class Seating:
             if abs(moved := drift(launch.pairs)) > limit:
                 with self._voiding():
                     raise BaselineFailure(f"drifted by {moved:+.1%} around {self.patch.id}, beyond {limit:.1%}")
-        return next_share(launches, self._rig.reference, self._manifest)
+        return next_share(launches, self.rig.reference, self._manifest)
 
     def _is_pending(self) -> bool:
         with self._platform.ledger.read() as db:

@@ -1,6 +1,7 @@
 """Receiving a patch, and withdrawing one."""
 
 import hashlib
+import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +18,7 @@ from paddock.domain.contest.stages import MAX_PATCH_BYTES
 from paddock.domain.contest.status import Submitted
 from paddock.domain.errors import Refused
 from paddock.domain.names import MAX_LABEL, submitter_name
+from paddock.domain.patch.entry import join_entry
 from paddock.domain.text import printable
 from paddock.domain.workload import seed_commitment
 from paddock.services.contest.commitments import paid_fields, signer
@@ -51,6 +53,16 @@ def receive(stream: BinaryIO, name: str) -> Received:
 def receive_file(file: Path) -> Received:
     with open_given(file) as stream:
         return receive(stream, file.name)
+
+
+def with_settings(patch: Received | None, settings: str | None) -> Received:
+    """The one file of an entry that is a patch, settings, or both."""
+    if not (settings and settings.strip()) or (patch and patch.data is None):
+        if patch is None:
+            raise Refused("The entry is empty. Give a patch, settings, or both.", "patch")
+        return patch
+    data = join_entry(settings, (patch and patch.data) or b"")
+    return receive(io.BytesIO(data), patch.name if patch else "settings")
 
 
 def submit(

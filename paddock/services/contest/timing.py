@@ -5,7 +5,8 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from paddock.adapters.engines.engine import Engine, EngineFailure, FailedRequest, log_tail, with_exception
 from paddock.adapters.engines.launcher import FailedStart
@@ -14,6 +15,7 @@ from paddock.domain.audit.probe import Setup
 from paddock.domain.contest import schedule
 from paddock.domain.contest.measurements import Launch, Pair, Question, Reference, Side, turn_order
 from paddock.domain.contest.records import Campaign, Patch
+from paddock.domain.overrides import Overrides
 from paddock.domain.stream import Reply
 from paddock.domain.traffic.rules import TrafficRules
 from paddock.services.contest import engines
@@ -59,12 +61,12 @@ class Rig:
         Where the two do not fit together, it is timed on `share` before it makes room.
         """
         if self.reference.mode == "turns":
-            self._baseline()
+            self.baseline()
         elif not self.platform.engines.running(self.owner, 0):
             turns = schedule.turns(share or range(len(self.reference.questions)), self.campaign.manifest.turns)
             before = self._first_bracket(list(turns))
-            _FIRST_BRACKETS[self._candidate().lease.engine_id] = before
-        return self._candidate()
+            _FIRST_BRACKETS[self.candidate().lease.engine_id] = before
+        return self.candidate()
 
     def launch(self, attempt: int, share: range, look: Look = lambda _: None, audit: Setup | None = None) -> Launch:
         """With `audit`, the engine that was timed is then audited."""
@@ -85,10 +87,10 @@ class Rig:
         except FailedStart as failure:
             return self.failed_start(attempt, failure)
         finally:
-            self._stop("candidate")
+            self.stop("candidate")
 
     def auditor(self, setup: Setup) -> Auditor:
-        return Auditor(setup, self.campaign.manifest.tolerance, self._for_audit, self._stop)
+        return Auditor(setup, self.campaign.manifest.tolerance, self._for_audit, self.stop)
 
     def failed_start(self, attempt: int, failure: FailedStart) -> Launch:
         stored = self.platform.objects.put(failure.log.encode())
@@ -97,28 +99,24 @@ class Rig:
     def renew_baseline(self) -> None:
         """A launch of the baseline has an offset of its own, which averages out only if it is not used again."""
         if self.reference.mode == "turns":
-            self._stop("baseline")
+            self.stop("baseline")
 
     def _for_audit(self, side: str) -> Engine:
         if self.reference.mode != "turns":
-            self._stop("baseline" if side == "candidate" else "candidate")
-        return (
-            self._candidate()
-            if side == "candidate"
-            else engines.start_referee(self.platform, self.campaign, self.round_id)
-        )
+            self.stop("baseline" if side == "candidate" else "candidate")
+        return self.candidate() if side == "candidate" else self.referee()
 
-    def _stop(self, side: str) -> None:
+    def stop(self, side: str) -> None:
         self.platform.engines.stop(self.owner if side == "candidate" else engines.baseline_owner(self.round_id))
 
     def _start_both(self, attempt: int) -> tuple[Engine, Engine]:
         """They swap which starts first, since that decides which pages of memory each one gets."""
         if attempt % 2:
-            return self._baseline(), self._candidate()
-        candidate = self._candidate()
+            return self.baseline(), self.candidate()
+        candidate = self.candidate()
         try:
             with candidate.kept_still():
-                return self._baseline(), candidate
+                return self.baseline(), candidate
         except EngineFailure as failure:
             raise FailedStart(str(failure), candidate.log()) from None
 
@@ -141,7 +139,7 @@ class Rig:
                 replies = {}
                 for side in (order := turn_order(turn.start // self.campaign.manifest.turns.pass_size)):
                     with turn_of(side) as engine:
-                        replies[side] = self._take_turn(engine, turn)
+                        replies[side] = self.take_turn(engine, turn)
                 yield self._paired(turn, order[0], replies["baseline"], replies["candidate"])
 
         return self._examine(candidate, launch, pairs(), look)
@@ -151,18 +149,18 @@ class Rig:
         deployed = self.platform.engines.running(self.owner, 0)
         ahead = _FIRST_BRACKETS.pop(deployed.lease.engine_id if deployed else "", None)
         before, self._peak_memory = ahead or self._first_bracket(turns)
-        candidate = self._candidate()
+        candidate = self.candidate()
 
         def pairs() -> Iterator[list[Pair]]:
             for turn, earlier in zip(turns, before, strict=True):
                 with candidate.thawed():
-                    replies = self._take_turn(candidate, turn)
+                    replies = self.take_turn(candidate, turn)
                 yield self._paired(turn, "baseline", earlier, replies)
 
         launch = self._examine(candidate, launch, pairs(), look)
         if auditor and not launch.failure:
             auditor.ask()
-        self._stop("candidate")
+        self.stop("candidate")
         if launch.failure:
             return launch
         after = [reply for turn in self.baseline_alone([t for t in turns if t.start in launch.share]) for reply in turn]
@@ -170,9 +168,9 @@ class Rig:
         return launch.but(pairs=tuple(both))
 
     def _first_bracket(self, turns: Sequence[range]) -> Bracket:
-        self._stop("candidate")
+        self.stop("candidate")
         before = self.baseline_alone(turns)
-        self._stop("baseline")
+        self.stop("baseline")
         return before, self._peak_memory
 
     def _examine(self, candidate: Engine, launch: Launch, pairs: Iterator[list[Pair]], look: Look) -> Launch:
@@ -208,14 +206,14 @@ class Rig:
         return {"log": self.platform.objects.put(said.encode()), "log_tail": tail}
 
     def baseline_alone(self, turns: Sequence[range]) -> list[list[Reply]]:
-        baseline, replies = self._baseline(), []
+        baseline, replies = self.baseline(), []
         with alone(self.platform):
             with engines.baseline_at_work(baseline):
                 self._ask_to_stop(baseline)
             for turn in turns:
                 # It is frozen between turns as the candidate is, so that both are treated alike.
                 with engines.baseline_at_work(baseline):
-                    replies.append(self._take_turn(baseline, turn))
+                    replies.append(self.take_turn(baseline, turn))
         return replies
 
     def _ask_to_stop(self, engine: Engine) -> tuple[Reply, ...]:
@@ -225,7 +223,7 @@ class Rig:
             for question in self.reference.stop_questions
         )
 
-    def _take_turn(self, engine: Engine, turn: range) -> list[Reply]:
+    def take_turn(self, engine: Engine, turn: range) -> list[Reply]:
         started, questions = time.monotonic(), self.reference.questions[turn.start : turn.stop]
         # The first request after a thaw pays for cold caches and overdue timers.
         engine.complete(self.reference.warm_up_tokens, WARM_UP_TOKENS)
@@ -257,8 +255,16 @@ class Rig:
             for asked, theirs, own in zip(self.reference.questions[turn.start :], baseline, candidate, strict=False)
         ]
 
-    def _baseline(self) -> Engine:
+    def with_flags(self, added: Overrides) -> Self:
+        """The same pair, to be started with more flags."""
+        manifest = self.campaign.manifest
+        return replace(self, campaign=self.campaign.but(manifest=manifest.but(engine=added.applied_to(manifest.engine))))
+
+    def referee(self) -> Engine:
+        return engines.start_referee(self.platform, self.campaign, self.round_id)
+
+    def baseline(self) -> Engine:
         return engines.start_baseline(self.platform, self.campaign, self.round_id, self.reference.placement)
 
-    def _candidate(self) -> Engine:
+    def candidate(self) -> Engine:
         return engines.start_candidate(self.platform, self.campaign, self.owner, self.patch, self.reference.placement)

@@ -5,7 +5,7 @@ from functools import cache
 from random import Random
 
 from paddock.adapters.engines.engine import Engine
-from paddock.adapters.hub import Weights
+from paddock.adapters.hub import Vocabulary
 from paddock.adapters.load import closed_loop
 from paddock.adapters.vllm import control, probing
 from paddock.domain.audit.evidence import Rating, Request, Tokens
@@ -43,7 +43,7 @@ _CONTEXT_TOKENS = 16
 class WindowWriter:
     """Turns a round's drawn windows into what both engines are sent."""
 
-    def __init__(self, referee: Engine, manifest: Manifest, weights: Weights) -> None:
+    def __init__(self, referee: Engine, manifest: Manifest, weights: Vocabulary) -> None:
         self._referee, self._manifest, self._has_chat = referee, manifest, weights.has_chat_template
         self._rules = manifest.traffic or TrafficRules()
         self._filler = cache(

@@ -120,7 +120,7 @@ def reap_if_idle(platform: Platform, *, everything: bool = False) -> None:
 def using_engines(platform: Platform) -> Iterator[None]:
     """Keeps the engines running for this process. The last process to leave ends them."""
     try:
-        with platform.engine_users.held(), _renewing(platform, None):
+        with platform.engine_users.held(), renewing(platform, None):
             yield
     finally:
         if platform.engine_users.is_deserted:
@@ -141,7 +141,7 @@ def holding(
             time.sleep(0.5)
     outcome = Outcome()
     try:
-        with _renewing(platform, claim):
+        with renewing(platform, claim):
             yield outcome
     except BaseException as error:
         outcome.error = outcome.error or str(error) or type(error).__name__
@@ -213,7 +213,8 @@ def _is_abandoned(platform: Platform, claim: Claim) -> bool:
 
 
 @contextmanager
-def _renewing(platform: Platform, claim: Claim | None) -> Iterator[None]:
+def renewing(platform: Platform, claim: Claim | None) -> Iterator[None]:
+    """Keeps the engines' leases, and the claim, from running out."""
     finished = threading.Event()
 
     def renew() -> None:

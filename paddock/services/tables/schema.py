@@ -9,7 +9,7 @@ from paddock.adapters.warehouse.tables import Table
 from paddock.domain.arena.rows import ArenaRow
 from paddock.domain.contest.leaderboard import ContestRow
 from paddock.services.platform import Platform
-from paddock.services.tables import arena_rows, contest_rows, shared_rows
+from paddock.services.tables import arena_rows, comparison_rows, contest_rows, shared_rows
 from paddock.services.tables.views import VIEWS
 
 _WITH_VOIDS = """
@@ -35,6 +35,8 @@ TABLES = {
         Table("round_entries", contest_rows.RoundEntryRow, widened=True),
         Table("round_levels", contest_rows.RoundLevelRow),
         Table("contest_leaderboard", ContestRow),
+        Table("comparisons", comparison_rows.ComparisonRow),
+        Table("comparison_requests", comparison_rows.ComparisonRequestRow),
         Table("latency_profiles", arena_rows.LatencyRow),
         Table("classified_replies", arena_rows.ClassifiedRow),
         Table("imports", arena_rows.ImportRow),

@@ -1,1 +1,1 @@
-"""Unranked runs of the judge, in a home that is thrown away."""
+"""Unranked runs of the judge, each in a home of its own."""

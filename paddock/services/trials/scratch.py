@@ -1,17 +1,21 @@
-"""A campaign in a home of its own, which is thrown away. Nothing done there is ranked or kept."""
+"""A home of its own for unranked work, and a campaign in one."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from pathlib import Path
 
-from paddock.adapters.images.layers import write_layer
-from paddock.adapters.ledger import patches, reservations
+from paddock.adapters.clock import now
+from paddock.adapters.images.layers import TREE, layer_chunks
+from paddock.adapters.ledger import leases, patches, reservations
+from paddock.adapters.vllm.build.builder import package_files
 from paddock.domain.contest.bundle import CampaignBundle
 from paddock.domain.contest.manifest import Admission
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import sha256
+from paddock.domain.scheduling.devices import CPU
 from paddock.domain.scheduling.plan import Work
 from paddock.domain.workload import Pool
 from paddock.services.contest import intake
@@ -19,15 +23,46 @@ from paddock.services.contest.campaigns import open_campaign
 from paddock.services.contest.engines import cannot_run
 from paddock.services.contest.submissions import Received, submit
 from paddock.services.devices import devices_of_round
-from paddock.services.exclusive_use import alone
+from paddock.services.exclusive_use import alone, between_measurements
 from paddock.services.platform import Guest, Platform
 from paddock.services.scheduling import work
 from paddock.services.scheduling.backlog import engines_in_use
 
+WARM_TERM = timedelta(minutes=10)
+
+
+@contextmanager
+def guest_home(
+    host: Platform, job: str, gpus: int, *, timed: bool = True, folder: Path | None = None, stays: Collection[str] = ()
+) -> Iterator[Platform]:
+    """A home for engines of its own, on the host's device, so that it neither disturbs a round nor is disturbed.
+
+    Guests that are not `timed` can share a CPU, and one that needs no `gpus` takes nothing. Only a named `folder` is
+    kept. The engines of the owners that `stays` holds at the end are left frozen there, for `WARM_TERM`.
+    """
+    with ExitStack() as held:
+        if gpus and (timed or host.site.has_gpus):
+            held.enter_context(work.holding(host, Work(job), gpus=gpus))
+        if gpus:
+            held.enter_context(alone(host) if timed else between_measurements(host))
+            if host.layout.shared_gpu:
+                _pause_rounds(host)
+        root = folder or Path(held.enter_context(tempfile.TemporaryDirectory(prefix=f"paddock-{job}-")))
+        guest = Guest(host, root, devices_of_round(host, job, gpus) if gpus else (CPU,))
+        try:
+            with work.renewing(guest, None):
+                yield guest
+        finally:
+            if gpus:
+                guest.engines.reap(keep=stays)
+            with guest.ledger.write() as db:
+                for lease in leases.every(db):
+                    leases.update(db, lease.engine_id, expires_at=now() + WARM_TERM)
+
 
 @contextmanager
 def scratch_campaign(
-    host: Platform, job: str, bundle: CampaignBundle, pool: Pool
+    host: Platform, job: str, bundle: CampaignBundle, pool: Pool, *, keeps_evidence: bool = False
 ) -> Iterator[tuple[Platform, Campaign]]:
     manifest = bundle.manifest.but(
         deadline=None,
@@ -39,29 +74,18 @@ def scratch_campaign(
         manifest = manifest.but(baseline=manifest.baseline.but(image=None))
     if problem := cannot_run(host, manifest):
         raise Refused(problem)
-    gpus = manifest.engine.gpus
-    # It takes the host's device, so that it neither disturbs a round nor is disturbed by one.
-    with (
-        work.holding(host, Work(job), gpus=gpus),
-        alone(host),
-        tempfile.TemporaryDirectory(prefix=f"paddock-{job}-") as root,
-    ):
-        if host.layout.shared_gpu:
-            _pause_rounds(host)
-        scratch = Guest(host, Path(root), devices_of_round(host, job, gpus))
-        scratch.objects.save(bundle.promoted_files)
-        layers = [scratch.objects.path(scratch.objects.put(layer)) for layer in bundle.promoted_layers]
-        if layers and manifest.baseline != bundle.manifest.baseline:
-            files = {
-                path: None if text is None else text.encode() for path, text in bundle.promoted_files.files.items()
-            }
-            write_layer(files, (layers := [Path(root, "promoted.tar")])[0])
-        campaign = open_campaign(scratch, manifest, pool, layers)
-        with work.holding(scratch, Work(job)):
-            try:
-                yield scratch, campaign
-            finally:
-                scratch.engines.reap(keep=())
+    with guest_home(host, job, manifest.engine.gpus) as scratch:
+        if keeps_evidence:
+            scratch.objects = host.objects
+        for changed in (bundle.baseline_edits, bundle.promoted_files):
+            scratch.objects.save(changed)
+        contents = bundle.promoted_layers
+        if contents and manifest.baseline != bundle.manifest.baseline:
+            contents = (b"".join(layer_chunks(package_files(bundle.promoted_files.files), TREE)),)
+        layers = [scratch.home.root / f"promoted-{number}.tar" for number in range(len(contents))]
+        for layer, content in zip(layers, contents, strict=True):
+            layer.write_bytes(content)
+        yield scratch, open_campaign(scratch, manifest, pool, layers)
 
 
 def _pause_rounds(host: Platform) -> None:

@@ -1,7 +1,9 @@
 """Tries a patch with the real steps of one round and the audit, unranked."""
 
+import time
 from pathlib import Path
 
+from paddock.domain.comparison.record import Comparison
 from paddock.domain.contest.bundle import CampaignBundle
 from paddock.domain.contest.records import round_id
 from paddock.domain.contest.status import PatchStatus
@@ -12,23 +14,53 @@ from paddock.services.contest.seats import Seating
 from paddock.services.contest.standings import patch_status
 from paddock.services.contest.submissions import Received
 from paddock.services.platform import Platform
+from paddock.services.trials.keeping import comparison_of_seat, keep
+from paddock.services.trials.profiling import with_profile
 from paddock.services.trials.scratch import gate_and_build, scratch_campaign
 
 
+class Tried(PatchStatus):
+    """`comparison` is what was kept. It is None for a patch that never ran."""
+
+    comparison: Comparison | None = None
+
+
 def try_patch(
-    host: Platform, bundle: CampaignBundle, received: Received, submitter: str, workload: Path | None = None
-) -> PatchStatus:
+    host: Platform,
+    bundle: CampaignBundle,
+    received: Received,
+    submitter: str,
+    workload: Path | None = None,
+    profile: bool = False,
+) -> Tried:
     """`workload` replaces the campaign's prompts."""
     if (pool := read_pool(workload, bundle.manifest) if workload else bundle.pool) is None:
         raise Refused(f"The prompts of {bundle.manifest.name} are private. Give your own, with --workload FILE.")
-    needed = bundle.manifest.workload.prompts_per_round
+    needed, kept = bundle.manifest.workload.prompts_per_round, None
     require_prompts(pool, needed, str(workload), "a round draws", manifest=bundle.manifest)
-    with scratch_campaign(host, "try", bundle, pool) as (scratch, campaign):
-        patch = gate_and_build(scratch, campaign, received, submitter)
+    _require_a_safe_build(host, bundle)
+    with scratch_campaign(host, "try", bundle, pool, keeps_evidence=True) as (scratch, campaign):
+        started, patch = time.monotonic(), gate_and_build(scratch, campaign, received, submitter)
         if patch.status == "pending":
-            rounds.prepare_baseline(scratch, rounds.open_round(scratch, round_id(campaign.name, 1)).id)
+            prepared = rounds.prepare_baseline(scratch, rounds.open_round(scratch, round_id(campaign.name, 1)).id)
             seating = Seating(scratch, patch.id, audit=True)
             seating.stress()
-            seating.judge()
+            if seating.judge().verdict:
+                result = comparison_of_seat(scratch, patch.id).but(kind="try", seconds=time.monotonic() - started)
+                if prepared and prepared[1]:
+                    said = host.objects.put(prepared[1].log().encode())
+                    result = result.but(a=result.a.but(log=host.objects.locate(said)))
+                kept = keep(host, with_profile(result, seating.rig) if profile and result.score else result)
         status = patch_status(scratch, patch.id)
-    return status.but(id="try", submission_id="try", rank=None, round_id=None, log=None, rounds=())
+    unranked = {"id": "try", "submission_id": "try", "rank": None, "round_id": None, "log": None, "rounds": ()}
+    return Tried(**dict(status) | unranked, comparison=kept)
+
+
+def _require_a_safe_build(host: Platform, bundle: CampaignBundle) -> None:
+    """A baseline is built outside the sandbox, so another operator's edits may reach only its package."""
+    outside = [path for path in bundle.baseline_edits.files if not path.startswith("vllm/")]
+    if outside and not host.objects.is_intact(str(bundle.manifest.baseline.edits)):
+        raise Refused(
+            f"The baseline of {bundle.manifest.name} has its own {outside[0]}, and building that could run any code "
+            "here. Get it with `paddock campaign source`, read it, and use `paddock compare` on that checkout."
+        )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from paddock.adapters.ledger import publication
-from paddock.adapters.ledger.publication import ARENA_PARTITION, MODEL_PARTITION
+from paddock.adapters.ledger.publication import ARENA_PARTITION, COMPARISON_TABLES, MODEL_PARTITION
 from paddock.services.arena.ratings import fit_ratings
 from paddock.services.arena.standings import arena_leaderboard
 from paddock.services.arena.voters import write_voters
@@ -15,7 +15,7 @@ from paddock.services.contest.standings import contest_leaderboard
 from paddock.services.platform import Platform
 from paddock.services.tables.growing_tables import append_battles, append_history
 from paddock.services.tables.schema import TABLES, warehouse_of
-from paddock.services.warehouse import arena_tables, contest_tables
+from paddock.services.warehouse import arena_tables, comparison_tables, contest_tables
 
 # By the start of a partition's name, which tells the tracks apart in a table that both fill.
 _SOURCES: dict[str, dict[str, Callable[[Platform, str], Iterable[BaseModel]]]] = {
@@ -29,6 +29,8 @@ _SOURCES: dict[str, dict[str, Callable[[Platform, str], Iterable[BaseModel]]]] =
     "round_entries": {"": contest_tables.round_entries},
     "round_levels": {"": contest_tables.round_levels},
     "contest_leaderboard": {"": contest_leaderboard},
+    "comparisons": {"": comparison_tables.comparisons},
+    "comparison_requests": {"": comparison_tables.comparison_requests},
     "latency_profiles": {MODEL_PARTITION: arena_tables.latency_profiles},
     "classified_replies": {MODEL_PARTITION: arena_tables.classified_replies},
     "imports": {"": arena_tables.imports},
@@ -79,6 +81,13 @@ def refresh_ratings(platform: Platform, arena: str) -> None:
 def refresh_battles(platform: Platform, arena: str) -> None:
     """Makes the newest votes readable in the table `battles`, and fits nothing."""
     append_battles(platform, arena)
+    warehouse_of(platform).refresh_catalog()
+
+
+def write_comparison(platform: Platform, comparison_id: str) -> None:
+    """Makes it readable at once, without Dagster. The next run of `publish` still reports it."""
+    for name in COMPARISON_TABLES:
+        _write(platform, name, comparison_id)
     warehouse_of(platform).refresh_catalog()
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from paddock.adapters.home import Home
-from paddock.adapters.ledger import arenas
+from paddock.adapters.ledger import arenas, publication
 from paddock.adapters.warehouse.reader import answer, catalog_stamp
 from paddock.domain.arena.records import Void
 from paddock.domain.errors import Refused
-from paddock.services.arena.votes import awaits_publishing
+from paddock.services.arena.votes import RATED_TABLES
 from paddock.services.platform import Platform
 from paddock.services.tables.schema import TABLES, catalog_in, warehouse_of
 
@@ -57,11 +57,11 @@ def read_published(platform: Platform, query: str, parameters: object) -> tuple[
 
 def is_behind(platform: Platform) -> bool:
     with platform.ledger.read() as db:
-        stale, known = awaits_publishing(db), arenas.every(db)
-    # The rated tables stay marked until Dagster has reported them, even where their rows are there.
+        stale, known = publication.stale_tables(db) - {*RATED_TABLES, *publication.COMPARISON_TABLES}, arenas.every(db)
+    # Those tables stay marked until Dagster has reported them, even where their rows are there.
     warehouse = warehouse_of(platform)
     lacks_votes = any(warehouse.cursor(TABLES["battles"], arena.name) < arena.last_battle for arena in known)
-    return lacks_votes or stale
+    return lacks_votes or bool(stale)
 
 
 def count_votes(platform: Platform, void: Void) -> int:

@@ -17,6 +17,7 @@ from paddock.web.portal import Anyone, Here, Part, Submitter
 router = APIRouter(tags=["contest"])
 
 Text = Annotated[str | None, Form(max_length=200)]
+Settings = Annotated[str | None, Form(description="As in `NAME=1 --dtype float16`, where the campaign allows it.")]
 
 
 @router.get("/campaigns")
@@ -59,9 +60,11 @@ def kit(portal: Here, caller: Submitter, campaign: str) -> CampaignBundle:
 
 
 @router.post("/campaigns/{campaign}/checks")
-def check_patch(portal: Here, caller: Submitter, campaign: str, patch: UploadFile) -> GateReport:
-    """Runs the gates on a patch, and stores nothing."""
-    return actions.check(portal, caller, campaign, patch)
+def check_patch(
+    portal: Here, caller: Submitter, campaign: str, patch: UploadFile | None = None, flags: Settings = None
+) -> GateReport:
+    """Runs the gates on a patch, settings or both, and stores nothing."""
+    return actions.check(portal, caller, campaign, patch, flags)
 
 
 @router.post("/campaigns/{campaign}/patches", status_code=201, responses={200: {"model": Submitted}})
@@ -69,16 +72,17 @@ def submit_patch(
     portal: Here,
     caller: Submitter,
     campaign: str,
-    patch: UploadFile,
     response: Response,
+    patch: UploadFile | None = None,
+    flags: Settings = None,
     submitter: Text = None,
     hotkey: Text = None,
     signature: Text = None,
     payment_tx: Text = None,
     commit_block: Annotated[int | None, Form()] = None,
 ) -> Submitted:
-    """Enters a patch. The same bytes again give the first submission back, with 200."""
+    """Enters a patch, settings or both. The same bytes again give the first submission back, with 200."""
     signed = {"hotkey": hotkey, "signature": signature, "payment_tx": payment_tx, "commit_block": commit_block}
-    receipt = actions.submit_patch(portal, caller, campaign, patch, signed, submitter)
+    receipt = actions.submit_patch(portal, caller, campaign, patch, signed, submitter, flags)
     response.status_code = 201 if receipt.new else 200
     return receipt

@@ -57,7 +57,8 @@ def submit_patch(
     caller: Submitter,
     request: Request,
     campaign: str,
-    patch: UploadFile,
+    patch: UploadFile | None = None,
+    flags: Text = None,
     only_check: Text = None,
     hotkey: Text = None,
     signature: Text = None,
@@ -65,12 +66,13 @@ def submit_patch(
 ) -> Response:
     typed = {"hotkey": hotkey, "signature": signature, "payment_tx": payment_tx}
     signed = {name: value.strip() for name, value in typed.items() if value}
+    shown = signed | ({"flags": flags} if flags else {})
     try:
         if only_check:
-            return _form(portal, request, campaign, signed, report=actions.check(portal, caller, campaign, patch))
-        return go_to(f"/submissions/{actions.submit_patch(portal, caller, campaign, patch, signed).id}")
+            return _form(portal, request, campaign, shown, report=actions.check(portal, caller, campaign, patch, flags))
+        return go_to(f"/submissions/{actions.submit_patch(portal, caller, campaign, patch, signed, flags=flags).id}")
     except (PaddockError, Refusal) as error:
-        return _form(portal, request, campaign, signed, as_refusal(request, error))
+        return _form(portal, request, campaign, shown, as_refusal(request, error))
 
 
 def _form(

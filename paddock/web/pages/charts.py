@@ -15,6 +15,7 @@ class Point:
     y: float
     label: str
     interval: tuple[float, float] | None = None
+    series: str = ""
 
 
 @dataclass(frozen=True)

@@ -24,13 +24,17 @@ def page(request: Request, template: str, refusal: Refusal | None = None, **valu
         return "?" + urlencode({name: value for name, value in wanted.items() if value})
 
     known = {"request": request, "caller": request.state.caller, "form_token": token, "with_query": with_query}
-    html = _TEMPLATES.get_template(f"{template}.html").render(**known, refusal=refusal, **values)
+    html = render(template, **known, refusal=refusal, **values)
     # Half a surrogate pair cannot be encoded.
     content = html.encode(errors="replace")
     response = HTMLResponse(content, refusal.status_code, refusal.headers) if refusal else HTMLResponse(content)
     if token != request.cookies.get(FORM_COOKIE):
         set_cookie(request, response, FORM_COOKIE, token)
     return response
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(f"{template}.html").render(**values)
 
 
 def refusal_page(request: Request, refusal: Refusal) -> Response:

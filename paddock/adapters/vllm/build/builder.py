@@ -1,21 +1,24 @@
 """Builds a baseline once, in the cache."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from paddock.adapters.cache import is_done, once
 from paddock.adapters.engines.launcher import HostFiles
 from paddock.adapters.images.layers import TREE, Entry, Symlink, write_layer
-from paddock.adapters.vllm.build.kernels import Objects, compile_objects, link_kernels
+from paddock.adapters.vllm.build.kernels import Objects, check_kernels, compile_objects, link_kernels
+from paddock.adapters.vllm.build.promoted import promoted_tree
 from paddock.adapters.vllm.build.runtime import Runtime, build_name
 from paddock.adapters.vllm.build.source import source_folder, source_tree
 from paddock.domain.engine import Baseline
+from paddock.domain.frozen import canonical, sha256
 
 # vLLM imports one of these by what the processor has. All three are the AVX2 build.
 _KERNELS, *_OTHER_NAMES = ("_C_AVX2.abi3.so", "_C_AVX512.abi3.so", "_C.abi3.so")
 LIBRARY = f"vllm/{_KERNELS}"
+Edits = Mapping[str, str | None]
 
 
 def tree_of(baseline: Baseline) -> str:
@@ -23,15 +26,22 @@ def tree_of(baseline: Baseline) -> str:
     return baseline.site_packages.removeprefix("/") if baseline.image else TREE
 
 
+def package_files(changed: Edits) -> dict[str, bytes | None]:
+    """Those of the changed files that an image holds as they are."""
+    return {path: None if text is None else text.encode() for path, text in changed.items() if path.startswith("vllm/")}
+
+
 class BaselineBuild:
-    """For the CPU, from the source archive."""
+    """For the CPU, from the source archive. `edits` are a checkout's. What they leave alone is shared with the release."""
 
     runtime_kind = Runtime
 
-    def __init__(self, cache: Path, baseline: Baseline) -> None:
-        self._cache, self._baseline = cache, baseline
-        self._runtime = self.runtime_kind(cache, baseline)
-        self._folder = cache / "baselines" / f"{source_folder(cache, baseline).name}-{build_name(baseline)}"
+    def __init__(self, cache: Path, baseline: Baseline, edits: Edits | None = None) -> None:
+        self._cache, self._baseline, self._edits = cache, baseline, edits or {}
+        self._runtime = self.runtime_kind(cache, baseline, self._variant("requirements/"))
+        name = f"{source_folder(cache, baseline).name}-{build_name(baseline)}"
+        self._folder = cache / "baselines" / (name + self._variant(""))
+        self._kernels = cache / "baselines" / (name + self._variant("csrc/", "cmake/"))
         self.vllm_cache = self._folder / "vllm-cache"
 
     @property
@@ -39,7 +49,14 @@ class BaselineBuild:
         return self._runtime.is_ready and is_done(self._folder / "layer.tar")
 
     def source(self) -> Path:
-        return source_tree(self._cache, self._baseline)
+        release = source_tree(self._cache, self._baseline)
+        return promoted_tree(release, self._baseline.edits, self._edits) if self._baseline.edits else release
+
+    def check(self) -> None:
+        """Refuses, before anything is installed or compiled, what cannot be built or run on this machine."""
+        if not self.is_ready:
+            check_kernels(self.source())
+            self._runtime.check(self.source())
 
     def installed_runtime(self) -> Runtime:
         self._runtime.install(self.source())
@@ -59,10 +76,10 @@ class BaselineBuild:
     def objects(self) -> Objects:
         """What a patch to the kernels is linked with."""
         self._runtime.install_torch()
-        return compile_objects(self.source(), self._runtime, self._folder / "objects")
+        return compile_objects(self.source(), self._runtime, self._kernels / "objects")
 
     def library(self) -> Path:
-        file = self._folder / "kernels.so"
+        file = self._kernels / "kernels.so"
         return once(file, lambda: link_kernels(self.objects(), file))
 
     def bytecode(self) -> Path:
@@ -77,6 +94,11 @@ class BaselineBuild:
                     file.unlink()
 
         return once(folder, build)
+
+    def _variant(self, *folders: str) -> str:
+        """What tells a part of the cache from the release's, if the edits reach the folders that it is made from."""
+        reached = {path: text for path, text in self._edits.items() if path.startswith(folders)}
+        return f"-{sha256(canonical(reached))[:16]}" if reached else ""
 
     def _build_layer(self) -> None:
         source = self.source()

@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from paddock.adapters.cache import is_done, once
-from paddock.adapters.processes import run_tool
+from paddock.adapters.processes import require, run_tool
 from paddock.adapters.vllm.build.runtime import Runtime
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.patch.kernels import GENERATOR
@@ -83,6 +83,16 @@ class Objects:
         return {os.path.normpath(name) for name in names}
 
 
+def check_kernels(source: Path) -> None:
+    if not has_avx2():
+        raise PlatformFault("The cpu profile needs Linux on an x86-64 processor with AVX2.")
+    require("g++")
+    if missing := [path for path in (*_units(source), BINDINGS, GENERATOR) if not (source / path).is_file()]:
+        raise Refused(f"This vLLM has no {missing[0]}, which its kernels need. Use the release that Paddock pins.")
+    if without_onednn(bindings := (source / BINDINGS).read_text()) == bindings:
+        raise Refused("This vLLM release cannot be built without oneDNN. Use the release that Paddock pins.")
+
+
 def compile_objects(source: Path, runtime: Runtime, folder: Path) -> Objects:
     """Each finished object file is kept, so an interrupted build resumes."""
     objects = Objects(folder, _units(source), Toolchain(runtime.packages / "torch"))
@@ -103,8 +113,7 @@ def compilers_at_once() -> int:
 
 
 def _compile(source: Path, runtime: Runtime, objects: Objects) -> None:
-    if not has_avx2():
-        raise PlatformFault("The cpu profile needs Linux on an x86-64 processor with AVX2.")
+    check_kernels(source)
     folder, units = objects.folder, objects.units
     once(folder / "csrc", lambda: _prepare(source, runtime, folder), checked=False)
 
@@ -140,8 +149,5 @@ def _prepare(source: Path, runtime: Runtime, folder: Path) -> None:
     shutil.rmtree(folder / "csrc", ignore_errors=True)
     shutil.copytree(source / "csrc", folder / "csrc")
     run_tool("Generating the attention dispatch", [runtime.python, folder / GENERATOR])
-    original = (folder / BINDINGS).read_text()
-    if (edited := without_onednn(original)) == original:
-        raise Refused("This vLLM release cannot be built without oneDNN. Use the release that Paddock pins.")
-    (folder / BINDINGS).write_text(edited)
+    (folder / BINDINGS).write_text(without_onednn((folder / BINDINGS).read_text()))
     (folder / PRELUDE).write_text("#include <torch/all.h>\n")

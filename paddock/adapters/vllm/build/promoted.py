@@ -1,4 +1,4 @@
-"""The source of a baseline that includes promoted patches."""
+"""The source of a baseline that differs from its release, by promoted patches or a checkout's edits."""
 
 import shutil
 from collections.abc import Mapping

@@ -1,0 +1,44 @@
+"""vLLM's own torch profiler."""
+
+import gzip
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from paddock.adapters.engines import keeper
+from paddock.adapters.engines.engine import Engine, EngineFailure
+from paddock.adapters.engines.local_engine import LocalEngine
+from paddock.adapters.vllm import control
+from paddock.domain.overrides import Overrides
+
+MAX_TRACE_BYTES = 1_000_000_000
+# Python's stacks would make the trace many times larger.
+_SETTINGS = {"profiler": "torch", "torch_profiler_dir": "{run}", "torch_profiler_with_stack": False}
+PROFILER = Overrides(flags=("--profiler-config", json.dumps(_SETTINGS | {"ignore_frontend": True})))
+
+
+@contextmanager
+def recording(engine: Engine) -> Iterator[None]:
+    """The engine must have been started with `PROFILER`."""
+
+    def ask(route: str) -> None:
+        if error := engine.send(route, {}, 10 * control.LEAST_TIMEOUT_S)[1]:
+            raise EngineFailure(f"its {route} failed: {error}")
+
+    ask("/start_profile")
+    yield
+    ask("/stop_profile")
+
+
+def read_trace(engine: LocalEngine) -> tuple[bytes, list[dict[str, Any]]]:
+    """The first worker's trace as it was written, and its events. A link that the engine left is not followed."""
+    files = sorted(file for file in (engine.folder / keeper.RUN).glob("*.pt.trace.json.gz") if file.is_file())
+    try:
+        with open(files[0], "rb", opener=lambda path, flags: os.open(path, flags | os.O_NOFOLLOW)) as file:
+            events = json.loads(gzip.GzipFile(fileobj=file).read(MAX_TRACE_BYTES))["traceEvents"]
+            file.seek(0)
+            return file.read(), events
+    except (LookupError, OSError, EOFError, ValueError, TypeError) as error:
+        raise EngineFailure(f"it left no trace that can be read ({error!r:.200})") from None

@@ -1,0 +1,155 @@
+"""`paddock compare`, `paddock report` and `paddock serve`."""
+
+import logging
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, get_args
+
+import typer
+
+import paddock
+from paddock import demo
+from paddock.cli.options import Flags, Json, Profile
+from paddock.cli.output import print_json, print_table, report, say
+
+if TYPE_CHECKING:
+    from paddock.domain.comparison.record import Comparison
+    from paddock.services.comparing.serving import Recipe
+
+app = typer.Typer()
+
+FAILED = 3
+Model = Annotated[str | None, typer.Option(metavar="REPO", help="On the hub. Default: the demo's.")]
+Price = Annotated[float | None, typer.Option(metavar="X", help="An hour of the machine, for the cost of tokens.")]
+
+
+@app.command()
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A", help="A release such as 0.31.0, a git checkout, a patch, or a URL.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The same. A patch is applied to A.")],
+    flags_a: Annotated[str, typer.Option(metavar="TEXT", help='As in "NAME=1 --dtype float16".')] = "",
+    flags_b: Annotated[str, typer.Option(metavar="TEXT")] = "",
+    model: Model = None,
+    workload: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: the demo's prompts.")] = None,
+    concurrency: Annotated[str | None, typer.Option(metavar="N,N", help="Numbers of clients. Default: 1.")] = None,
+    rules: Annotated[Path | None, typer.Option(metavar="FILE", help="A campaign's manifest, for all else.")] = None,
+    margin: Annotated[float, typer.Option(metavar="X", help="A difference within this share is none.")] = 0.05,
+    budget: Annotated[float, typer.Option(metavar="SECONDS", help="For launches after the first.")] = 180,
+    quick: Annotated[bool, typer.Option("--quick", help="A rough answer, with no audit. A stays warm.")] = False,
+    profile: Profile = False,
+    report_file: Annotated[Path | None, typer.Option("--report", metavar="FILE", help="A .md or an .html.")] = None,
+    price: Price = None,
+    fail_on: Annotated[str, typer.Option(metavar="VERDICTS", help=f"As in slower,wrong. They exit {FAILED}.")] = "",
+    json: Json = False,
+) -> None:
+    """Say whether B is faster than A, and still right. It needs no campaign."""
+    from paddock.domain.comparison.answer import Answer
+
+    if unknown := (failing := set(filter(None, re.split(r"[,\s]", fail_on)))) - set(get_args(Answer)):
+        raise typer.BadParameter(f"--fail-on has {min(unknown)}. Choose from {', '.join(get_args(Answer))}.")
+    if concurrency is not None and not re.fullmatch(r" *[0-9]{1,9} *(, *[0-9]{1,9} *)*", concurrency):
+        raise typer.BadParameter("--concurrency takes whole numbers, as in 1,4,16.")
+    result = paddock.compare(
+        a,
+        b,
+        flags_a=flags_a,
+        flags_b=flags_b,
+        model=model,
+        workload=workload,
+        concurrency=[*map(int, concurrency.split(","))] if concurrency else (),
+        rules=rules,
+        margin=margin,
+        budget=budget,
+        quick=quick,
+        profile=profile,
+        report=report_file,
+        price=price,
+    )
+    if json:
+        print_json(result)
+    else:
+        print_comparison(result, price)
+    raise typer.Exit(FAILED if result.verdict in failing else 0)
+
+
+@app.command("report")
+def report_(
+    name: Annotated[str, typer.Argument(metavar="ID", help="A comparison, a trial, or a patch that has a verdict.")],
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A .md or an .html. Default: stdout.")] = None,
+    price: Price = None,
+    json: Json = False,
+) -> None:
+    """Write a report: Markdown for a pull request, or one HTML file."""
+    from paddock.domain.comparison.report import markdown
+    from paddock.services.platform import Platform
+    from paddock.services.trials.keeping import find_comparison
+    from paddock.web.report import check_report, write_report
+
+    check_report(file, price)
+    result = find_comparison(Platform(create=False), name)
+    if file:
+        write_report(result, file, price)
+    report(json, result, f"The report is in {file}." if file else markdown(result, price))
+
+
+@app.command()
+def serve(
+    side: Annotated[str | None, typer.Argument(metavar="[SIDE]", help="A release, a checkout or a patch.")] = None,
+    campaign: Annotated[str | None, typer.Option(metavar="NAME", help="Serve its leader instead.")] = None,
+    flags: Flags = None,
+    model: Model = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. 0 takes a free one.")] = 8000,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print its image and its command.")] = False,
+    json: Json = False,
+) -> None:
+    """Serve a side, or a campaign's leader, with OpenAI's API."""
+    from paddock.services.comparing import serving
+    from paddock.services.contest.campaigns import choose_campaign
+    from paddock.services.platform import Platform
+
+    if (side is None) == (campaign is None) or (campaign and (flags or model)):
+        raise typer.BadParameter("Give a SIDE, with --flags and --model if you like, or --campaign alone.")
+    if side is None:
+        what = serving.leader_of(platform := Platform(create=False), choose_campaign(platform, campaign))
+    else:
+        what = serving.servable_side(Platform(), side, flags or "", model, demo.CAMPAIGN)
+
+    def show(recipe: "Recipe") -> None:
+        served = f'{recipe.name} is served at {recipe.url}, as the model "{recipe.model_name}". Ctrl-C ends it.'
+        lines = [f"image    {recipe.image}", f"torch    {recipe.torch}", f"command  {recipe.command}"]
+        report(json, recipe, *[served] * bool(recipe.url), *lines)
+        sys.stdout.flush()
+
+    if dry_run:
+        show(what.recipe)
+        return
+    logging.getLogger("paddock").info("Whatever this home would time on the same device waits until this ends")
+    with suppress(KeyboardInterrupt):
+        serving.serve(what, port, show)
+
+
+def print_comparison(result: "Comparison", price: float | None = None) -> None:
+    from paddock.domain.comparison import report as tables
+
+    if failed := [row for row in tables.audit(result).rows if row[1] != "passed"]:
+        say(*(f"{outcome}: {name}" + f": {detail}" * bool(detail) for name, outcome, detail in failed), "")
+    for section in (tables.levels(result), tables.cost(result, price)):
+        if section.rows:
+            say(section.title)
+            print_table(section.columns, section.rows)
+            say("")
+    print_kept(result)
+    say("", *(f"Note: {note}." for note in result.notes), f"{result.verdict}: {result.reason}")
+
+
+def print_kept(result: "Comparison") -> None:
+    from paddock.domain.comparison.report import operators
+
+    if profile := result.profile:
+        say((section := operators(result)).title)
+        print_table(section.columns, section.rows)
+        say("", f"A's trace, for Perfetto: {profile.a_trace}", f"B's trace, for Perfetto: {profile.b_trace}")
+    say(*(f"{label}'s log: {side.log}" for label, side in (("A", result.a), ("B", result.b)) if side.log))
+    say(f"It is kept as {result.id}. `paddock report {result.id} FILE.html` writes its report.")

@@ -1,0 +1,1 @@
+"""Two engines side by side: the answer, its record and its report."""

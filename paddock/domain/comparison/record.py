@@ -1,0 +1,107 @@
+"""What is kept of a comparison."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+import numpy as np
+
+from paddock.domain.audit.findings import Behaviour
+from paddock.domain.checks import Check
+from paddock.domain.comparison.answer import Answer
+from paddock.domain.comparison.profile import Profile
+from paddock.domain.contest.latency import MEASURES
+from paddock.domain.contest.manifest import Manifest
+from paddock.domain.contest.measurements import Launch
+from paddock.domain.contest.score import Score
+from paddock.domain.contest.throughput import Level
+from paddock.domain.engine import Baseline, Hardware
+from paddock.domain.frozen import Frozen
+
+PERCENTILES = (10, 25, 50, 75, 90, 99)
+Kind = Literal["compare", "try", "verdict"]
+
+
+class Side(Frozen):
+    """`name` is as it was given, and `settings` are all its variables and flags. A URL has only a name."""
+
+    name: str
+    vllm: Baseline | None = None
+    changed_files: tuple[str, ...] = ()
+    settings: str = ""
+    image_digest: str | None = None
+    log: str | None = None
+
+
+class Evidence(Frozen):
+    """One launch of B, and `why` it was made. The hashes are of stored objects. `lines` are those of its prompts."""
+
+    why: str
+    launch: str
+    lines: tuple[int | None, ...]
+    seed: str | None = None
+    reference: str | None = None
+    forcing: str | None = None
+
+
+class Latencies(Frozen):
+    """Each side's milliseconds, at `PERCENTILES`."""
+
+    measure: str
+    a: tuple[float, ...]
+    b: tuple[float, ...]
+
+
+class Comparison(Frozen):
+    """`score` is the share of A's time that B saves, or by the rule `goodput` its gain. `reason` is one sentence.
+
+    `notes` say what was not checked, and what else a reader should know. A `rough` answer has had no audit.
+    """
+
+    id: str
+    kind: Kind
+    at: datetime
+    verdict: Answer
+    reason: str
+    rough: bool = False
+    score: Score | None = None
+    margin: float
+    notes: tuple[str, ...] = ()
+    a: Side
+    b: Side
+    model: str
+    timed_on: str
+    levels: tuple[Level, ...] = ()
+    latencies: tuple[Latencies, ...] = ()
+    checks: tuple[Check, ...] = ()
+    audit: tuple[Behaviour, ...] = ()
+    profile: Profile | None = None
+    command: str
+    paddock: str
+    hardware: Hardware | None = None
+    gpu_model: str | None = None
+    seconds: float | None = None
+    launches: tuple[Evidence, ...] = ()
+    rules: Manifest
+
+
+def latencies_of(launches: Sequence[Launch]) -> tuple[Latencies, ...]:
+    pairs, found = [pair for launch in launches for pair in launch.pairs], []
+    for name, (_, samples_of) in MEASURES.items():
+        sides = [[ms for pair in pairs for ms in samples_of(getattr(pair, s))] for s in ("baseline", "candidate")]
+        if all(sides):
+            a, b = (np.percentile(samples, PERCENTILES).tolist() for samples in sides)
+            found.append(Latencies(measure=name, a=a, b=b))
+    return tuple(found)
+
+
+def findings_of(checks: Sequence[Check]) -> dict[str, Any]:
+    """A comparison's `checks` and `audit`, from those of all its launches. A failure stands for its check."""
+    by_name = {check.name: check for check in sorted(checks, key=lambda check: not check.passed)}
+    audit = by_name["audit"].evidence["behaviours"] if "audit" in by_name else ()
+    shown = (each.but(evidence={k: v for k, v in each.evidence.items() if k != "behaviours"}) for each in by_name.values())
+    return {"checks": tuple(shown), "audit": audit}
+
+
+def warnings_of(checks: Sequence[Check]) -> list[str]:
+    return list(dict.fromkeys(check.evidence["warning"] for check in checks if "warning" in check.evidence))

@@ -1,0 +1,52 @@
+"""The rows of the tables of comparisons. Each docstring and description becomes a comment in the catalog."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from paddock.domain.frozen import Frozen
+
+
+class ComparisonRow(Frozen):
+    """One row for each run of paddock compare, and of paddock try that got as far as an engine."""
+
+    comparison_id: str = Field(description="Its name, as paddock report takes it.")
+    kind: str = Field(description="compare or try.")
+    made_at: datetime = Field(description="When it ended, in UTC.")
+    verdict: str = Field(description="faster, slower, same, unclear or wrong, of B against A.")
+    reason: str = Field(description="That verdict in a sentence.")
+    rough: bool = Field(description="Whether it was made with --quick.")
+    score: float | None = Field(description="The share of A's time that B saves, or its gain in goodput.")
+    score_low: float | None = Field(description="Lower end of the score's 95% interval.")
+    score_high: float | None = Field(description="Upper end of the score's 95% interval.")
+    margin: float = Field(description="The difference that counts as none.")
+    side_a: str = Field(description="A release, a checkout, a patch or a URL, as it was given.")
+    side_b: str = Field(description="The same, of B.")
+    settings_a: str = Field(description="A's variables and flags, as a shell would take them.")
+    settings_b: str = Field(description="The same, of B.")
+    model: str = Field(description="The model that both served.")
+    launches: int = Field(description="The launches of B.")
+    seconds: float | None = Field(description="How long it took, without builds and downloads.")
+    record: dict[str, Any] = Field(description="All that --json prints.")
+
+
+class ComparisonRequestRow(Frozen):
+    """One row for each timed request of a comparison."""
+
+    comparison_id: str = Field(description="Joins to comparisons.")
+    launch: int = Field(description="Counts its launches from 1.")
+    side: str = Field(description="A or B; and in bracketed timing A_after.")
+    position: int = Field(description="The request's place in its launch, from 1. Both sides were sent the same.")
+    window_number: int = Field(description="Its window or turn in that launch, from 1.")
+    prompt_line: int | None = Field(description="The prompt's line in the workload.")
+    concurrency: int | None = Field(description="The number of clients. Null where requests arrive by the clock.")
+    rate: float | None = Field(description="Requests a second, where they arrive at a rate.")
+    sent_ms: float = Field(description="When it was due, from the start of its window.")
+    prompt_tokens: int | None = Field(description="Length of the prompt, as the engine claims.")
+    cached_tokens: int | None = Field(description="Those from the prefix cache, as the engine claims.")
+    output_tokens: int = Field(description="Length of the reply.")
+    ttft_ms: float = Field(description="Time to first token.")
+    e2e_ms: float = Field(description="Time to the end of the reply.")
+    token_ms: list[float] = Field(description="When each token arrived, from when the request was sent.")
+    text: str | None = Field(description="The reply, unless the pool is private.")

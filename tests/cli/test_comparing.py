@@ -1,0 +1,107 @@
+"""`paddock compare`, on real vLLM and on servers of the tests' own."""
+
+import gzip
+import json
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from paddock import compare, demo, query
+from paddock.domain.errors import Refused
+from paddock.services.warehouse.query import is_behind
+from tests import needs
+from tests.command_line import living, paddock, paddock_json, processes_of
+from tests.sample_patches import checkout_of
+from tests.servers.registry import answering
+
+STREAM = b'data: {"choices": [{"text": "a"}]}\n\ndata: {"choices": [{"text": "b", "finish_reason": "length"}]}\n\n'
+HOSTILE = "<script>|@ada [x](http://x)"
+
+
+def paced(seconds, key=None, asked=None):
+    """A server that is not vLLM."""
+
+    def answer(request):
+        if key and request.headers["Authorization"] != f"Bearer {key}":
+            return 401, {}, b"no key"
+        if request.path == "/v1/models":
+            return 200, {}, json.dumps({"data": [{"id": HOSTILE}]}).encode()
+        if request.path != "/v1/completions":
+            return 404, {}, b"not found"
+        if asked is not None:
+            asked.append((json.loads(request.body), request.headers["Authorization"]))
+        time.sleep(seconds)
+        return 200, {"Content-Length": len(STREAM)}, STREAM
+
+    return answering(answer)
+
+
+def test_servers_that_are_not_vllm_are_timed_kept_and_reported_and_it_says_that_no_answer_was_checked(
+    platform, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PADDOCK_API_KEY_B", "secret-of-b")
+    with paced(0.01, asked=(asked := [])) as a, paced(0.15, "secret-of-b") as b:
+        options = ["--concurrency", "1,2", "--fail-on", "slower,wrong", "--report", tmp_path / "report.html"]
+        result = paddock_json("compare", f"http://{a}", f"http://{b}/v1", *options, expect=3)
+
+    assert result["verdict"] == "slower" and "no answer was checked" in result["notes"][0]
+    assert {key for _, key in asked} == {None} and "secret-of-b" not in json.dumps(result)
+    assert query("SELECT comparison_id, verdict FROM comparisons").rows() == [("compare-1", "slower")]
+    counted = query("SELECT side, concurrency, count(*) FROM comparison_requests GROUP BY ALL ORDER BY ALL").rows()
+    assert counted == [("A", 1, 7), ("A", 2, 14), ("B", 1, 7), ("B", 2, 14)] and not is_behind(platform)
+    page, text = (tmp_path / "report.html").read_text(), paddock("report", "compare-1", "--price", 2).stdout
+    assert page.count("<svg") == 4 and "<script" not in page and not re.search(r'(src|href)="(?!data:)', page)
+    assert "The cost of a million tokens" in text and r"\<script\>\|@<!-- -->ada \[x\](http:<!-- -->//x)" in text
+
+
+def test_it_measures_on_while_the_answer_is_unclear_and_a_workloads_own_settings_count(home, tmp_path):
+    rows = [json.dumps({"prompt": f"Room {n}", "temperature": 0.5, "max_tokens": 7}) for n in range(14)]
+    (workload := tmp_path / "rooms.jsonl").write_text("\n".join(rows))
+    with paced(0, asked=(asked := [])) as a:
+        result = compare(f"http://{a}", f"http://{a}", workload=workload, margin=1e-9, budget=3)
+    if result.verdict == "unclear":
+        assert "budget of 3 s is spent" in result.notes[-1] and len(result.launches) > 1
+    assert all("was unclear" in each.why for each in result.launches[1:])
+    assert {(body["temperature"], body["max_tokens"]) for body, _ in asked if body["prompt"] != "Once upon a time"} == {(0.5, 7)}
+
+
+@pytest.mark.parametrize(
+    ("sides", "options", "cause"),
+    [
+        (("0.31.0", "nothing.patch"), {}, "is no release"),
+        (("0.31.0", "http://127.0.0.1:1"), {"flags_b": "--dtype half"}, "--flags-b needs an engine"),
+        (("0.31.0", "0.31.0"), {"flags_b": "--port 1"}, "Paddock sets --port itself"),
+        (("0.31.0", "0.31.0"), {"flags_a": "--max-model-len many"}, "max_model_len is 'many'"),
+        (("0.31.0", "0.31.0"), {"concurrency": [64]}, "Lower --concurrency"),
+        (("0.31.0", "0.31.0"), {"margin": float("nan")}, "between 0 and 1"),
+        (("0.31.0", "0.31.0"), {"report": "report.pdf"}, "neither .md nor .html"),
+        (("0.31.0", Path(__file__).parent), {}, "not a git checkout of vLLM"),
+        (("0.31.0", __file__), {}, "is not a patch"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused_before_any_engine_starts(contest, sides, options, cause):
+    with pytest.raises(Refused, match=cause):
+        compare(*sides, **options)
+
+
+@pytest.mark.engine
+@needs.sandbox
+def test_the_quick_loop_keeps_a_warm_sees_an_uncommitted_edit_and_profiles(home, build, tmp_path):
+    checkout = checkout_of(build, tmp_path / "vllm")
+    subprocess.run(["git", "apply", demo.PATCHES[1]], cwd=checkout, check=True)
+    wrong = paddock("compare", "0.31.0", checkout, "--quick", "--fail-on", "wrong", expect=3)
+    assert "wrong: B gives wrong answers: mean logit gap" in wrong.stdout and living(processes_of(home))
+
+    again = paddock("compare", "0.31.0", demo.PATCHES[0], "--quick", "--profile", "--json")
+
+    result, timed = json.loads(again.stdout), again.stderr.partition("profiler")[0]
+    assert re.findall(r"Starting the engine \S+/(\w+)", timed) == ["B"] and not living(processes_of(home))
+    assert result["verdict"] != "wrong" and result["rough"] and result["reason"].startswith("Rough answer")
+    references = query("SELECT DISTINCT record->>'$.launches[0].reference' FROM comparisons")
+    assert len(references) == 1 and "vllm" in Path(result["a"]["log"]).read_text()
+    changes = {each["name"]: each["b_ms"] - each["a_ms"] for each in result["profile"]["operators"]}
+    assert min(changes, key=changes.get) == "aten::mm"
+    assert json.loads(gzip.decompress(Path(result["profile"]["b_trace"]).read_bytes()))["traceEvents"]
