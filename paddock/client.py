@@ -24,7 +24,7 @@ from paddock.domain.contest.commitment import Commitment
 from paddock.domain.contest.leaderboard import ContestRow
 from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Submitted, Verification
 from paddock.domain.errors import Busy, NotFound, PlatformFault, Refused
-from paddock.domain.listing import Page
+from paddock.domain.listing import Listed, Page
 from paddock.domain.portal.access import Change
 from paddock.web.schemas import API, MOST_IN_A_PAGE, ArenaSummary, Changed, Entered, Failure, Me
 
@@ -61,6 +61,10 @@ class Client:
 
     def me(self) -> Me:
         return self._ask(Me, "GET", ["me"])
+
+    def own_submissions(self) -> Iterator[Listed]:
+        """Your patches and models, newest first."""
+        return self._each(Listed, ["me", "submissions"])
 
     def campaigns(self) -> Iterator[CampaignStatus]:
         return self._each(CampaignStatus, ["campaigns"])

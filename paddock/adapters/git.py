@@ -37,9 +37,12 @@ def apply_hunks(path: str, text: str, hunks: Sequence[Hunk]) -> str:
     failed = re.search(r"patch failed: file:(\d+)", complaint)
     for number, hunk in enumerate(hunks, start=1):
         if failed and hunk.old_start == int(failed[1]):
+            way_out = "Write the patch in a checkout from `paddock campaign source`."
+            if hunk.lost or any("\xa0" in line for line in hunk.lines):
+                way_out = "It has lost lines or has no-break spaces, as a pasted patch may. Send the file itself."
             raise Refused(
                 f"{path}: hunk {number} ({hunk.header}) does not apply, as its lines are not in the baseline's file. "
-                "Write the patch in a checkout from `paddock campaign source`."
+                + way_out
             )
     raise Refused(f"{path} does not apply: {complaint.strip().removeprefix('error: ')}.")
 

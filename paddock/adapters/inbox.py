@@ -83,7 +83,9 @@ class FolderInbox(Inbox):
     def set_aside(self, files: Sequence[Dropped], reason: str) -> str:
         folder = self._refused / str(time.time_ns())
         (folder / "file").mkdir(parents=True)
-        (folder / "reason.txt").write_text(f"{self.folder / files[0].name}: {reason}\n", errors="backslashreplace")
+        (folder / "reason.txt").write_text(
+            f"{self.folder / files[0].name}: {reason}\n", "utf-8", errors="backslashreplace"
+        )
         for file in files:
             (self.folder / file.name).rename(folder / "file" / file.parts[-1])
         return str(folder)

@@ -18,6 +18,7 @@ class PortalSettings(Frozen):
     """The section [portal]. `hosts` are further names under which a portal on the loopback is reached."""
 
     hosts: tuple[str, ...] = ()
+    contact: str = ""
     anonymous_voting: bool = False
     requests_per_minute: PositiveInt = 600
     app_requests_per_minute: PositiveInt = 6000

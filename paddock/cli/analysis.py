@@ -49,7 +49,7 @@ def contest(
     if csv or json:
         _print_models(ContestRow, rows[:limit], csv)
     else:
-        print_leaderboard(rows[:limit])
+        print_leaderboard(rows[:limit], place.campaign(name).manifest.scoring.rule if rows else "")
         _say_if_cut(len(rows), limit)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from paddock.cli.evidence_text import stage_line
 from paddock.cli.output import print_table, say
 from paddock.domain.arena.feedback import Feedback
+from paddock.domain.arena.figures import in_words
 from paddock.domain.arena.rows import ArenaRow, ModelRecord
 from paddock.domain.text import listed
 from paddock.web.schemas import ArenaSummary
@@ -98,7 +99,7 @@ def _cells(row: ArenaRow) -> dict[str, object]:
         "stand-in passed": f"{row.classifier_pass_rate:.2f} of {row.classified_replies}" if _stand_in(row) else None,
         "at 3.7 s": None if row.throughput_3p7s is None else f"{row.throughput_3p7s:.2f}/s",
         "flag": row.flag,
-        "prize": row.prize_rank or row.ineligible_reason,
+        "prize": row.prize_rank or in_words(row.ineligible_reason) or None,
     }
 
 

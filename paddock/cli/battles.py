@@ -49,7 +49,9 @@ def import_(
         done = import_votes(platform, file, arena, reading)
         refresh_ratings(platform, arena)
     for names in alike_names(platform, arena)[:5] if done.imported else ():
-        log.warning("These differ only in letter case, and are rated apart: %s", ", ".join(names))
+        log.warning(
+            "These differ only in letter case, width or a final mark, and are rated apart: %s", ", ".join(names)
+        )
     if json:
         print_json(vars(done))
     elif done.already_imported:

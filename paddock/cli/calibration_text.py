@@ -8,7 +8,7 @@ def print_calibration(result: Calibration) -> None:
     noise, plan = result.noise, result.proposal
     say(
         f"An unchanged engine read: {', '.join(f'{score:+.1%}' for score in noise.launch_scores)}",
-        f"Its speed-up varies by {noise.prompt_sd:.1%} between prompts, "
+        f"Its time saved varies by {noise.prompt_sd:.1%} between prompts, "
         f"and by up to {noise.launch_sd:.1%} between launches.",
         f"A launch costs {noise.launch_seconds:.0f} s, and each pass {noise.pass_seconds:.1f} s.",
     )

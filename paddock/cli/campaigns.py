@@ -67,7 +67,7 @@ def promote(
 def calibrate(
     target: Annotated[str, typer.Argument(metavar="NAME|FILE|demo", help="A campaign, or a manifest.")] = "demo",
     workload: Workload = None,
-    gain: Annotated[float, typer.Option(min=0.001, max=0.5, help="The speed-up that must be found.")] = 0.05,
+    gain: Annotated[float, typer.Option(min=0.001, max=0.5, help="The share of time saved that must be found.")] = 0.05,
     budget: Annotated[float, typer.Option(min=0.1, metavar="MINUTES", help="The most that a seat may take.")] = 30,
     launches: Annotated[int, typer.Option(min=2, max=1000, metavar="N", help="Of the baseline against itself.")] = 8,
     passes: Annotated[int, typer.Option(min=6, metavar="N", help="Turns at each concurrency, in a launch.")] = 16,

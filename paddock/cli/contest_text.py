@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from paddock.cli.evidence_text import stage_line
 from paddock.cli.output import print_table, say
 from paddock.domain.audit.findings import Behaviour
+from paddock.domain.contest.gain import as_fast, gain_name
 from paddock.domain.contest.leaderboard import ContestRow
 from paddock.domain.contest.records import Round
 from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Verification
@@ -12,7 +13,7 @@ from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatu
 NO_AUDIT = "none: its rules were frozen without one, so sampling, caching and chats go unchecked"
 
 
-def print_leaderboard(rows: Sequence[ContestRow]) -> None:
+def print_leaderboard(rows: Sequence[ContestRow], rule: str = "median_speedup") -> None:
     if not rows:
         say("No patch has been submitted yet. Send one with `paddock submit FILE`.")
         return
@@ -23,7 +24,7 @@ def print_leaderboard(rows: Sequence[ContestRow]) -> None:
             "patch",
             "by",
             "status",
-            "speed-up",
+            gain_name(rule),
             "95% interval",
             "p99 ttft",
             "p99 itl",
@@ -65,7 +66,11 @@ def print_status(status: PatchStatus) -> None:
         say(f"Reason: {status.reason}")
     if status.score is not None:
         covers = "prompts and launches" if status.covers_launch_variation else "prompts, not launches"
-        say(f"Speed-up: {status.score:+.1%} (95% interval {_interval(status)}, over {covers})")
+        gain = f"{gain_name(status.rule).capitalize()}: {status.score:+.1%}"
+        say(f"{gain} (95% interval {_interval(status)}, over {covers}), which is {as_fast(status.score, status.rule)}")
+    if status.queue_place:
+        wait = f", so about {max(1, round(status.expected_wait_s / 60))} min" if status.expected_wait_s else ""
+        say(f"Place in the queue: {status.queue_place}{wait}")
     for level in status.levels:
         say(
             f"  at {level.title}: {level.speedup:+.1%}, {level.throughput:.1f} tokens/s against "

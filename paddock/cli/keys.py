@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from paddock.cli.options import Id, Json
-from paddock.cli.output import print_json, print_table, report
+from paddock.cli.output import print_json, print_table, report, say
 
 app = typer.Typer(help="Issue and revoke the portal's keys.", no_args_is_help=True)
 log = logging.getLogger("paddock")
@@ -29,24 +29,50 @@ def issue(
     report(json, {**dict(key), "key": secret}, secret)
 
 
-@app.command("list")
-def list_(json: Json = False) -> None:
-    """List the keys, without their secrets."""
-    from paddock.services.keys import list_keys
+@app.command()
+def invite(
+    role: Annotated[Literal["submitter", "app"], typer.Option(help="An app's key is a voter's too.")] = "submitter",
+    uses: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="How many people it admits.")] = 20,
+    days: Annotated[int, typer.Option(min=1, max=3650, metavar="N", help="How long it holds.")] = 14,
+    json: Json = False,
+) -> None:
+    """Make a link at which people choose a name, and get their own key."""
+    from paddock.services import keys
     from paddock.services.platform import Platform
 
-    found = list_keys(Platform(create=False))
+    invitation, secret = keys.invite(platform := Platform(), role, uses, days)
+    hosts = platform.home.settings().portal.hosts
+    link = f"{f'https://{hosts[0]}' if hosts else 'http://127.0.0.1:8000'}/join/{secret}"
+    if not json:
+        log.info("This is the invitation %s. If the portal has another address, put that before /join", invitation.id)
+    report(json, {**dict(invitation), "link": link}, link)
+
+
+@app.command("list")
+def list_(json: Json = False) -> None:
+    """List the keys, and the open invitations, without their secrets."""
+    from paddock.services.keys import list_invitations, list_keys
+    from paddock.services.platform import Platform
+
+    found = list_keys(platform := Platform(create=False))
     if json:
         print_json(found)
     else:
         print_table(["id", "name", "role", "issued_at", "revoked_at"], [[*dict(key).values()] for key in found])
+        if invitations := list_invitations(platform):
+            say("")
+            print_table(["invitation", "role", "uses_left", "expires_at"], [[*dict(i).values()] for i in invitations])
 
 
 @app.command()
 def revoke(key_id: Id, json: Json = False) -> None:
-    """End a key at once. Its submissions and votes stay."""
-    from paddock.services.keys import revoke_key
+    """End a key or an invitation at once. Its submissions, votes and keys stay."""
+    from paddock.services.keys import end_invitation, list_invitations, revoke_key
     from paddock.services.platform import Platform
 
-    key = revoke_key(Platform(create=False), key_id)
-    report(json, key, f"The key {key.id} of {key.name} is revoked.")
+    platform = Platform(create=False)
+    if invitation := next((each for each in list_invitations(platform) if each.id == key_id), None):
+        end_invitation(platform, invitation)
+        return report(json, invitation.but(uses_left=0), f"The invitation {key_id} admits nobody more.")
+    key = revoke_key(platform, key_id)
+    return report(json, key, f"The key {key.id} of {key.name} is revoked.")

@@ -14,6 +14,8 @@ from paddock.domain.contest.bundle import CampaignBundle
 from paddock.domain.contest.commitment import Commitment
 from paddock.domain.contest.leaderboard import ContestRow
 from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Submitted, Verification
+from paddock.domain.listing import Listed
+from paddock.domain.names import submitter_name
 from paddock.domain.portal.access import Change
 from paddock.services.arena import replies
 from paddock.services.arena import standings as models
@@ -30,7 +32,7 @@ from paddock.services.contest.verification import verify
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
 from paddock.services.submissions.changes import change_submission
-from paddock.services.submissions.tracks import track_of
+from paddock.services.submissions.tracks import submissions_of, track_of
 from paddock.web.schemas import ArenaSummary, Changed, Entered
 
 
@@ -57,7 +59,7 @@ class LocalBackend:
         return nullcontext(self._platform)
 
     def check(self, name: str | None, received: Received) -> GateReport:
-        return check_patch(self._platform, choose_campaign(self._platform, name), received)
+        return check_patch(self._platform, choose_campaign(self._platform, name), received, login())
 
     def submit_patch(self, name: str, received: Received, who: str | None, signed: Commitment | None) -> Submitted:
         if who is None:
@@ -74,6 +76,9 @@ class LocalBackend:
         if track_of(self._platform, submission_id) == "arena":
             return models.model_status(self._platform, submission_id)
         return standings.patch_status(self._platform, submission_id)
+
+    def own_submissions(self, who: str | None) -> list[Listed]:
+        return list(submissions_of(self._platform, login() if who is None else submitter_name(who)).items)
 
     def verify(self, submission_id: str, seal: str | None) -> Verification:
         return verify(self._platform, submission_id, seal)

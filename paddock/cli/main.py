@@ -93,3 +93,8 @@ def main() -> None:
     except OSError as error:
         where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes | os.PathLike) else ""
         sys.exit(printable(f"{where}{error.strerror or error}. `paddock doctor` checks this machine."))
+    except RuntimeError as error:
+        # DuckDB turns a Ctrl-C in the middle of a query into this.
+        if not isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            raise
+        sys.exit(128 + signal.SIGINT)

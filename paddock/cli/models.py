@@ -102,7 +102,7 @@ def ask_for(change: "Change", submission_id: str, reason: str | None, json: bool
     report(
         json,
         changed,
-        f"{changed.id} is {changed.status}." + f" {place.who_works} deploys it." * (changed.status == "pending"),
+        f"{changed.id} is {changed.status}." + f" {place.who_works} does the work." * (changed.status == "pending"),
     )
 
 

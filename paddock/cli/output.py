@@ -45,6 +45,9 @@ def print_json_rows(columns: Sequence[str], rows: Rows) -> None:
 
 def print_csv(columns: Sequence[str], rows: Rows, file: TextIO | None = None) -> None:
     """Prints CSV. Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    if file is None:
+        # It is a file's content, wherever it is sent, so the locale has no say.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     writer = csv.writer(file or sys.stdout)
     writer.writerow(map(_csv_cell, columns))
     writer.writerows(map(_csv_cell, row) for row in rows)

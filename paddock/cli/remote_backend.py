@@ -23,6 +23,7 @@ from paddock.domain.contest.records import only_open
 from paddock.domain.contest.stages import MAX_PATCH_BYTES
 from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Submitted, Verification
 from paddock.domain.errors import Busy, NotFound, PlatformFault, Refused
+from paddock.domain.listing import Listed
 from paddock.domain.portal.access import Change
 from paddock.services.contest.submissions import Received
 from paddock.services.platform import Platform
@@ -78,6 +79,11 @@ class RemoteBackend:
 
     def status(self, submission_id: str) -> PatchStatus | ModelRecord:
         return _patiently(lambda: self._client.status(submission_id))
+
+    def own_submissions(self, who: str | None) -> list[Listed]:
+        if who is not None:
+            raise Refused("At a portal, the key says whose submissions are listed. Leave out --as.")
+        return _patiently(lambda: list(self._client.own_submissions()))
 
     def verify(self, submission_id: str, seal: str | None) -> Verification:
         return _patiently(lambda: self._client.verify(submission_id, seal))

@@ -10,7 +10,7 @@ from paddock.cli.backend import backend
 from paddock.cli.comparing import print_kept
 from paddock.cli.models import ask_for
 from paddock.cli.options import CampaignName, Flags, Id, Json, Profile, Workload, login
-from paddock.cli.output import print_json, report, say
+from paddock.cli.output import print_json, print_table, report, say
 
 if TYPE_CHECKING:
     from paddock.domain.arena.rows import ModelRecord
@@ -113,9 +113,18 @@ def submit(
 
 
 @app.command()
-def status(submission_id: Id, json: Json = False) -> None:
-    """Show a submission's stages and evidence, with times in UTC."""
-    _print_status(backend().status(submission_id), json)
+def status(
+    submission_id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
+    json: Json = False,
+    who: Annotated[str | None, typer.Option("--as", metavar="WHO", help="List another's submissions.")] = None,
+) -> None:
+    """Show a submission's stages and evidence, with times in UTC. With no ID, list your own."""
+    if submission_id is not None:
+        return _print_status(backend().status(submission_id), json)
+    if (found := backend().own_submissions(who)) and not json:
+        rows = [[each.id, each.name, each.status, each.stage, f"{each.committed_at:%Y-%m-%d %H:%M}"] for each in found]
+        return print_table(["id", "name", "status", "last stage", "sent (UTC)"], rows)
+    return report(json, found, "You have submitted nothing yet.")
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """A part of a long list."""
 
+from datetime import datetime
 from typing import Generic, TypeVar
 
 from paddock.domain.frozen import Frozen
@@ -14,3 +15,15 @@ class Page(Frozen, Generic[Item]):
     total: int
     offset: int
     limit: int
+
+
+class Listed(Frozen):
+    """A submission of either track, in brief. `competition` is its campaign or its arena."""
+
+    id: str
+    track: str
+    competition: str
+    name: str
+    status: str
+    stage: str
+    committed_at: datetime

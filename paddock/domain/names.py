@@ -27,3 +27,9 @@ def submitter_name(given: str) -> str:
     if not name or len(name) > MAX_LABEL or not name.isprintable():
         raise Refused(f'The submitter is "{printable(given)}". Use 1 to {MAX_LABEL} printable characters.', "submitter")
     return name
+
+
+def likeness(name: str) -> str:
+    """The same for names that differ only by case, width, invisible marks, or punctuation at their end."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(each for each in plain if unicodedata.category(each) != "Cf").rstrip(" .,;:!\u3002")

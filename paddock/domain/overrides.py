@@ -28,7 +28,9 @@ class Overrides(Frozen):
         return bool(self.flags or self.environment)
 
     def __str__(self) -> str:
-        return " ".join([*(f"{k}={shlex.quote(v)}" for k, v in self.environment.items()), *map(shlex.quote, self.flags)])
+        return " ".join(
+            [*(f"{k}={shlex.quote(v)}" for k, v in self.environment.items()), *map(shlex.quote, self.flags)]
+        )
 
     def over(self, earlier: "Overrides | Engine") -> Self:
         """These, after those of `earlier` that they do not replace."""
@@ -134,7 +136,9 @@ def check_overrides(given: Overrides, allowed: Mapping[str, Allowed]) -> Overrid
             choice = f"Entries may set {listed(list(allowed))}." if allowed else "This campaign takes patches only."
             raise Refused(f"{name} may not be set. {choice}")
         if (own := allowed[listed_as].read(values)) is None or (own and name != listed_as):
-            raise Refused(f"{quoted(' '.join([name, *values]))} is not allowed: {listed_as} takes {allowed[listed_as]}.")
+            raise Refused(
+                f"{quoted(' '.join([name, *values]))} is not allowed: {listed_as} takes {allowed[listed_as]}."
+            )
         if listed_as in found:
             raise Refused(f"{listed_as} is set twice.")
         found[listed_as] = [name, *own]

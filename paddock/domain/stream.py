@@ -1,6 +1,7 @@
 """A streamed completion, rebuilt from the bytes that arrived and when. The server is not trusted."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,6 +13,7 @@ from paddock.domain.text import printable
 
 Kind = TypeVar("Kind")
 DONE = b"[DONE]"
+_PINGS = (b"ping", b"keepalive", b"keep-alive", b"heartbeat")
 _Usage = tuple[int, int, int | None]
 
 Read = tuple[float, bytes]
@@ -94,19 +96,47 @@ def parse_stream(reads: Sequence[Read], error: str | None = None) -> Reply:
 
 
 def events(reads: Sequence[Read]) -> Iterator[tuple[float, bytes]]:
-    """Each event's time and data. An event that is split across reads has arrived when its last byte has."""
-    pending = bytearray()
+    """Each server-sent event's data, and the time at which the last byte of that had arrived.
+
+    Some servers leave out the empty line that ends an event, so data that is whole JSON ends one too.
+    """
+    held, at, is_ping = list[bytes](), 0.0, False
+    for arrived, line in _lines(reads):
+        is_data = line[:5] == b"data:" or line == b"data"
+        if held and (not line or (is_data and len(held) == 1 and _is_whole(held[0]))):
+            if (data := b"\n".join(held).strip()) and not is_ping:
+                yield at, data
+            held = []
+        if is_data:
+            held.append(line[5:])
+            at = arrived
+        elif not line or line[:6] == b"event:":
+            is_ping = line[6:].strip() in _PINGS
+    if held and not is_ping and _is_whole(data := b"\n".join(held)):
+        yield at, data.strip()
+
+
+def _lines(reads: Sequence[Read]) -> Iterator[tuple[float, bytes]]:
+    """Each whole line, which ends with CR, LF or both, and when its end arrived."""
+    pending, ends_in_cr, is_first = bytearray(), False, True
     for arrived, data in reads:
-        lines = data.split(b"\n")
-        rest = lines.pop()
+        if not data:
+            continue
+        lines = (data.removeprefix(b"\n") if ends_in_cr else data).splitlines()
+        rest, ends_in_cr = b"" if data[-1] in b"\r\n" else lines.pop(), data[-1] == ord("\r")
         # Only new bytes are searched, or a long line that drips in would take time by the square of its length.
-        if pending and lines:
-            lines[0], pending = bytes(pending) + lines[0], bytearray()
-        if rest:
-            pending += rest
+        if lines and (pending or is_first):
+            lines[0], pending, is_first = (bytes(pending) + lines[0]).removeprefix(BOM_UTF8), bytearray(), False
+        pending += rest
         for line in lines:
-            if line[:5] == b"data:":
-                yield arrived, line[5:].strip()
+            yield arrived, line
+
+
+def _is_whole(data: bytes) -> bool:
+    try:
+        return data.strip() == DONE or isinstance(json.loads(data), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _parse_event(data: bytes) -> tuple[list[_Chunk], _Usage | None]:

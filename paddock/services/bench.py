@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.request import getproxies, proxy_bypass
 
 from paddock.adapters.files import read_given
 from paddock.adapters.load.exchange import Exchange
@@ -139,6 +140,8 @@ class _Run:
             kernel_times=generator.has_kernel_times,
         )
         warnings = list(doubts(figures, rows, strain, is_paced=due_s is not None))
+        if (base := self._endpoint.base).scheme in getproxies() and not proxy_bypass(base.netloc):
+            warnings += [f"{base.scheme.upper()}_PROXY is set, and is not used: a proxy would be timed too."]
         if resized:
             warnings += [f"By the server's count, {resized} prompts or replies were not of the workload's lengths."]
         if len(rows) < load.requests:

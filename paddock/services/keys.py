@@ -1,25 +1,60 @@
-"""Issuing, revoking and recognising the portal's keys."""
+"""Issuing, revoking and recognising the portal's keys, and invitations to get one."""
 
 import secrets
+from datetime import timedelta
+from typing import Literal
+
+import sqlalchemy as sa
 
 from paddock.adapters.clock import now
-from paddock.adapters.ledger import keys
+from paddock.adapters.ledger import arenas, keys, submissions
 from paddock.domain.errors import NotFound, Refused
 from paddock.domain.frozen import sha256
-from paddock.domain.names import submitter_name
-from paddock.domain.portal.access import MAX_KEY_NAME, Key, Role
+from paddock.domain.names import likeness, submitter_name
+from paddock.domain.portal.access import MAX_KEY_NAME, Invitation, Key, Role
+from paddock.domain.text import quoted
 from paddock.services.platform import Platform
 
 
 def issue_key(platform: Platform, name: str, role: Role) -> tuple[Key, str]:
     """The key and its secret, which cannot be had again."""
-    if len(name := submitter_name(name)) > MAX_KEY_NAME or ":" in name:
-        raise Refused(f'The name is "{name}". Use up to {MAX_KEY_NAME} characters, with no colon.')
-    key = Key(id=secrets.token_hex(4), name=name, role=role, issued_at=now())
-    secret = f"pdk_{key.id}_{secrets.token_hex(32)}"
     with platform.ledger.write() as db:
-        keys.add(db, key, _hash(secret))
-    return key, secret
+        return _issue(db, name, role)
+
+
+def invite(platform: Platform, role: Literal["submitter", "app"], uses: int, days: int) -> tuple[Invitation, str]:
+    """The invitation and its secret, which cannot be had again."""
+    invitation = Invitation(id=secrets.token_hex(4), role=role, uses_left=uses, expires_at=now() + timedelta(days))
+    with platform.ledger.write() as db:
+        keys.add_invitation(db, invitation, _hash(secret := secrets.token_hex(32)))
+    return invitation, secret
+
+
+def find_invitation(platform: Platform, secret: str) -> Invitation:
+    with platform.ledger.read() as db:
+        return _invitation(db, secret)
+
+
+def accept_invitation(platform: Platform, secret: str, name: str) -> tuple[Key, str]:
+    """A name owns its submissions, so one that is in use, or looks like one that is, is refused."""
+    with platform.ledger.write() as db:
+        invitation = _invitation(db, secret)
+        internal = [each for arena in arenas.every(db) for each in arena.settings.internal_developers]
+        taken = [*(key.name for key in keys.every(db)), *submissions.submitters(db), *internal]
+        if likeness(name.strip()) in map(likeness, taken):
+            raise Refused(f"The name {quoted(name.strip())} is taken. Choose another.", "name")
+        keys.set_uses(db, invitation.id, invitation.uses_left - 1)
+        return _issue(db, name, invitation.role)
+
+
+def list_invitations(platform: Platform) -> list[Invitation]:
+    with platform.ledger.read() as db:
+        return keys.open_invitations(db, now())
+
+
+def end_invitation(platform: Platform, invitation: Invitation) -> None:
+    with platform.ledger.write() as db:
+        keys.set_uses(db, invitation.id, 0)
 
 
 def list_keys(platform: Platform) -> list[Key]:
@@ -38,6 +73,20 @@ def revoke_key(platform: Platform, key_id: str) -> Key:
 def recognise(platform: Platform, secret: str) -> Key | None:
     with platform.ledger.glance() as db:
         return keys.valid(db, _hash(secret))
+
+
+def _issue(db: sa.Connection, name: str, role: Role) -> tuple[Key, str]:
+    if not name.strip() or len(name := submitter_name(name)) > MAX_KEY_NAME or ":" in name:
+        raise Refused(f"The name is {quoted(name)}. Use 1 to {MAX_KEY_NAME} characters, with no colon.", "name")
+    key = Key(id=secrets.token_hex(4), name=name, role=role, issued_at=now())
+    keys.add(db, key, _hash(secret := f"pdk_{key.id}_{secrets.token_hex(32)}"))
+    return key, secret
+
+
+def _invitation(db: sa.Connection, secret: str) -> Invitation:
+    if found := keys.open_invitations(db, now(), _hash(secret)):
+        return found[0]
+    raise NotFound("This invitation has expired, is used up, or was not copied whole. Ask the operator.", "invitation")
 
 
 def _hash(secret: str) -> str:

@@ -51,7 +51,7 @@ def check(
     chosen, received = choose_campaign(portal.platform, campaign), _receive(upload, flags)
     with portal.checking(), portal.platform.device.shared():
         portal.count_heavy(caller)
-        return check_patch(portal.platform, chosen, received)
+        return check_patch(portal.platform, chosen, received, caller.name)
 
 
 def submit_patch(

@@ -1,6 +1,7 @@
 """What every request passes first: its host, its key, its rate and its size."""
 
 import hmac
+import re
 import secrets
 from collections.abc import Callable
 from urllib.parse import urlsplit
@@ -19,7 +20,7 @@ from paddock.web.refusals import Refusal
 KEY_COOKIE = "paddock_key"
 MAX_BODY_BYTES = 2_000_000
 _FORM_BYTES = 100_000
-_TAKE_A_PATCH = ("/patches", "/checks", "/submit")
+_TAKE_A_PATCH = re.compile(r"(/api/v1)?/campaigns/[^/]*/(patches|checks|submit)")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -91,7 +92,7 @@ class Guard:
 
 
 def _limited(request: Request, receive: Receive) -> Receive:
-    takes_a_patch = request.scope["path"].endswith(_TAKE_A_PATCH) and request.method == "POST"
+    takes_a_patch = request.method == "POST" and bool(_TAKE_A_PATCH.fullmatch(request.scope["path"]))
     if takes_a_patch:
         # Before the upload, which need not be read at all then.
         require(request.state.caller, "submitter")

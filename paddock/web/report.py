@@ -47,4 +47,6 @@ def html(result: Comparison, price: float | None = None) -> str:
             for percent, ms in zip(PERCENTILES, values, strict=True)
         ]
         charts.append(Chart(MEASURES[each.measure][0].capitalize(), "percentile", "ms", points, y_form=",g"))
-    return render("report", result=result, sections=sections(result, price), charts=charts, style=_STYLE.read_text("utf-8"))
+    return render(
+        "report", result=result, sections=sections(result, price), charts=charts, style=_STYLE.read_text("utf-8")
+    )

@@ -65,7 +65,9 @@ def test_it_measures_on_while_the_answer_is_unclear_and_a_workloads_own_settings
     if result.verdict == "unclear":
         assert "budget of 3 s is spent" in result.notes[-1] and len(result.launches) > 1
     assert all("was unclear" in each.why for each in result.launches[1:])
-    assert {(body["temperature"], body["max_tokens"]) for body, _ in asked if body["prompt"] != "Once upon a time"} == {(0.5, 7)}
+    assert {(body["temperature"], body["max_tokens"]) for body, _ in asked if body["prompt"] != "Once upon a time"} == {
+        (0.5, 7)
+    }
 
 
 @pytest.mark.parametrize(

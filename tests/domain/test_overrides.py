@@ -23,8 +23,13 @@ def checked(text):
 
 
 def test_settings_replace_an_engines_own_and_leave_the_rest():
-    engine = read_overrides("A='b c' --dtype=half --no-enforce_eager --x -1", "It").applied_to(Engine(flags=("--dtype", "float32", "--y", "2", "--enforce-eager")))
-    assert (engine.flags, engine.environment) == (("--y", "2", "--dtype=half", "--no-enforce_eager", "--x", "-1"), {"A": "b c"})
+    engine = read_overrides("A='b c' --dtype=half --no-enforce_eager --x -1", "It").applied_to(
+        Engine(flags=("--dtype", "float32", "--y", "2", "--enforce-eager"))
+    )
+    assert (engine.flags, engine.environment) == (
+        ("--y", "2", "--dtype=half", "--no-enforce_eager", "--x", "-1"),
+        {"A": "b c"},
+    )
 
 
 def test_every_spelling_and_order_of_the_same_settings_gives_one():

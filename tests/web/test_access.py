@@ -2,8 +2,9 @@ import re
 
 import pytest
 
+from paddock.adapters.own_wheel import wheel_name
 from paddock.services.contest.standings import patch_status
-from paddock.services.keys import list_keys
+from paddock.services.keys import invite, list_keys
 from paddock.web.pages import arenas, battles, campaigns, feedback, front, session, submission
 from tests.command_line import paddock, paddock_json
 from tests.sample_patches import FASTER
@@ -15,6 +16,7 @@ FORM = {"data": {"form_token": "token", "outcome": "tie", "message": "Hi", "mode
 COMPLETION = {"json": {"model": "x", "messages": [{"role": "user", "content": "Hi"}]}}
 ROUTES = {
     "GET /api/v1/me": (KEY_HOLDERS, {}),
+    "GET /api/v1/me/submissions": (SUBMITTERS, {}),
     "GET /api/v1/campaigns": (EVERYONE, {}),
     "GET /api/v1/campaigns/{campaign}": (EVERYONE, {}),
     "GET /api/v1/campaigns/{campaign}/leaderboard": (EVERYONE, {}),
@@ -42,6 +44,10 @@ ROUTES = {
     "GET /healthz": (EVERYONE, {}),
     "GET /": (EVERYONE, {}),
     "GET /api": (EVERYONE, {}),
+    "GET /me": (SUBMITTERS, {}),
+    "GET /cli/{wheel}": (EVERYONE, {}),
+    "GET /join/{invitation}": (EVERYONE, {}),
+    "POST /join/{invitation}": (EVERYONE, {}),
     "GET /sign-in": (EVERYONE, {}),
     "POST /sign-in": (EVERYONE, "key"),
     "POST /sign-out": (EVERYONE, FORM),
@@ -84,11 +90,14 @@ def test_every_route_is_tried_with_every_role_on_both_tracks(world, visit):
     ]
     assert ROUTES.keys() == {*listed, *(f"{method} {route.path}" for route in pages for method in route.methods)}
     names = {"campaign": "demo", "arena": "small", "round_id": "demo-r1", "change": "cancel"}
+    names |= {"wheel": wheel_name(), "invitation": invite(world.platform, "app", 9, 1)[1]}
     for route, (allowed, request) in ROUTES.items():
         method, path = route.split()
         request = {"data": {"form_token": "token", "key": world.keys["bo"]}} if request == "key" else request
         for submission_id in (world.leader, world.model) if "submission_id" in path else (None,):
             for name in EVERYONE:
+                if route.startswith("POST /join"):
+                    request = {"data": {"form_token": "token", "name": f"friend of {name}"}}
                 url = path.format(**names, submission_id=submission_id, battle_id=world.battle())
                 status = visit(name).request(method, url, **request).status_code
                 wanted = (200, 201, 303, 404, 409) if name in allowed else (403,) if name else (401,)

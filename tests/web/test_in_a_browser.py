@@ -183,8 +183,8 @@ def test_resubmit_fills_the_form_and_no_page_is_wider_than_a_phone(up, page):
     assert page.locator("svg.chart").count() == 2
     page.get_by_role("link", name="Resubmit").click()
     sign_in(page, up.keys["submitter"])
-    expect(page.get_by_label("best_of", exact=True)).to_have_value("2")
-    assert page.get_by_label("model_repo").input_value() == CHAT_MODEL
+    expect(page.get_by_label("Best of", exact=True)).to_have_value("2")
+    assert page.get_by_label("Model on the hub").input_value() == CHAT_MODEL
     paths = ["/", "/api", "/campaigns/small", "/campaigns/small/submit", "/rounds/small-r1", "/submissions/small-p1"]
     for path in (*paths, "/arenas/small", "/arenas/small/submit", f"/submissions/{up.greedy}"):
         assert page.goto(path).ok and fits_a_phone(page), path

@@ -1,11 +1,11 @@
-"""The portal's keys."""
+"""The portal's keys, and invitations to get one."""
 
 from datetime import datetime
 
 import sqlalchemy as sa
 
-from paddock.adapters.ledger.schema import keys
-from paddock.domain.portal.access import Key
+from paddock.adapters.ledger.schema import invitations, keys
+from paddock.domain.portal.access import Invitation, Key
 
 _KEYS = sa.select(*(keys.c[name] for name in Key.model_fields)).order_by(keys.c.issued_at)
 _VALID = _KEYS.where(keys.c.secret_hash == sa.bindparam("hash"), keys.c.revoked_at.is_(None))
@@ -26,3 +26,18 @@ def valid(db: sa.Connection, secret_hash: str) -> Key | None:
 
 def revoke(db: sa.Connection, key_id: str, at: datetime) -> None:
     db.execute(keys.update().where(keys.c.id == key_id, keys.c.revoked_at.is_(None)).values(revoked_at=at))
+
+
+def add_invitation(db: sa.Connection, invitation: Invitation, secret_hash: str) -> None:
+    db.execute(invitations.insert().values(**invitation.model_dump(), secret_hash=secret_hash))
+
+
+def open_invitations(db: sa.Connection, at: datetime, secret_hash: str | None = None) -> list[Invitation]:
+    query = sa.select(*(invitations.c[name] for name in Invitation.model_fields)).order_by(invitations.c.expires_at)
+    query = query.where(invitations.c.secret_hash == secret_hash) if secret_hash else query
+    rows = db.execute(query.where(invitations.c.uses_left > 0, invitations.c.expires_at > at))
+    return [Invitation.model_validate(row._asdict()) for row in rows]
+
+
+def set_uses(db: sa.Connection, invitation_id: str, uses_left: int) -> None:
+    db.execute(invitations.update().where(invitations.c.id == invitation_id).values(uses_left=uses_left))

@@ -51,17 +51,25 @@ def position(db: sa.Connection, patch_id: str) -> int:
     return (db.scalar(sa.select(sa.func.count()).select_from(patches).where(*ahead)) or 0) + 1
 
 
+def queue_place(db: sa.Connection, patch: Patch) -> int:
+    """A pending patch's place among those of all campaigns, by when they came, from 1."""
+    ahead = sa.and_(submissions.c.track == "contest", submissions.c.committed_at < patch.committed_at)
+    return (db.scalar(sa.select(sa.func.count()).where(submissions.c.status == "pending", ahead)) or 0) + 1
+
+
 def pending(db: sa.Connection) -> list[Patch]:
-    """The key that sorts a campaign's patches by commitment: by block where there is one, or else as received."""
     return sorted(_where(db, submissions.c.status == "pending"), key=commitment_order)
 
 
 def commitment_order(patch: Patch) -> tuple[bool, int | None, int]:
+    """The key that sorts a campaign's patches by commitment: by block where there is one, or else as received."""
     return patch.commit_block is None, patch.commit_block, patch.number
 
 
 def same_bytes(db: sa.Connection, campaign: str, submitter: str, hotkey: str | None, patch_hash: str) -> Patch | None:
-    return next(iter(_where(db, *_sent_by(campaign, submitter, hotkey), patches.c.patch_hash == patch_hash)), None)
+    """A patch that was withdrawn does not count, so that it can be entered again."""
+    same = (patches.c.patch_hash == patch_hash, submissions.c.status != "cancelled")
+    return next(iter(_where(db, *_sent_by(campaign, submitter, hotkey), *same)), None)
 
 
 def attempts(db: sa.Connection, campaign: str, submitter: str, hotkey: str | None) -> int:

@@ -79,7 +79,7 @@ submissions = sa.Table(
     metadata,
     key("id", sa.Text),
     required("track", sa.Text),
-    required("submitter", sa.Text),
+    required("submitter", sa.Text, index=True),
     required("name", sa.Text),
     required("status", sa.Text, index=True),
     required("stage", sa.Text),
@@ -385,6 +385,16 @@ keys = sa.Table(
     required("secret_hash", sa.Text, index=True, unique=True),
     required("issued_at", Moment),
     sa.Column("revoked_at", Moment),
+)
+
+invitations = sa.Table(
+    "invitations",
+    metadata,
+    key("id", sa.Text),
+    required("role", sa.Text),
+    required("secret_hash", sa.Text),
+    required("uses_left", sa.Integer),
+    required("expires_at", Moment),
 )
 
 comparisons = sa.Table("comparisons", metadata, key("id", sa.Text), required("record", sa.Text))

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from paddock.adapters.ledger.schema import models, patches, stage_events, submissions
 from paddock.domain.errors import NotFound
 from paddock.domain.events import StageEvent
+from paddock.domain.listing import Listed, Page
 
 _EVENTS = sa.select(*(stage_events.c[name] for name in StageEvent.model_fields)).order_by(stage_events.c.id)
 
@@ -34,6 +35,20 @@ def track_and_owner(db: sa.Connection, submission_id: str) -> tuple[str, str]:
     if row := db.execute(found).first():
         return row.track, row.submitter
     raise not_found(db, submission_id, "submission")
+
+
+def sent_by(db: sa.Connection, submitter: str, offset: int, limit: int) -> Page[Listed]:
+    """Newest first."""
+    own, competition = submissions.c.submitter == submitter, sa.func.coalesce(patches.c.campaign, models.c.arena)
+    columns = (submissions.c.get(name, competition.label(name)) for name in Listed.model_fields)
+    query = sa.select(*columns).select_from(submissions.outerjoin(patches).outerjoin(models)).where(own)
+    rows = db.execute(query.order_by(submissions.c.committed_at.desc()).offset(offset).limit(limit))
+    total = db.scalar(sa.select(sa.func.count()).where(own)) or 0
+    return Page(items=tuple(Listed(**row._asdict()) for row in rows), total=total, offset=offset, limit=limit)
+
+
+def submitters(db: sa.Connection) -> list[str]:
+    return list(db.scalars(sa.select(submissions.c.submitter).distinct()))
 
 
 def not_found(db: sa.Connection, submission_id: str, wanted: str) -> NotFound:

@@ -45,7 +45,12 @@ class Server:
             **self.headers,
             **(headers or {}),
         }
-        lines = [f"{method} {self.prefix}{route} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items()), "", ""]
+        lines = [
+            f"{method} {self.prefix}{route} HTTP/1.1",
+            *(f"{name}: {value}" for name, value in fields.items()),
+            "",
+            "",
+        ]
         return "\r\n".join(lines).encode() + body
 
     def try_last(self, place: Place) -> None:

@@ -99,6 +99,12 @@ class Table:
         blank = f"CASE WHEN ascii({first}) BETWEEN 33 AND 126 THEN false ELSE tidy({all_cells}) = '' END"
         self.write("staged", f"SELECT {selected}{malformed} AS malformed, {blank} AS blank FROM {rows}")
 
+    def leave_out(self, slot: str) -> None:
+        """Empties a slot of the view `staged`, whose column has turned out to mean something else."""
+        rows = scan("parquet", self.folder / "staged.parquet", "file_row_number = true")
+        self.db.execute(f"CREATE OR REPLACE VIEW staged AS SELECT * REPLACE ('' AS {slot}) FROM {rows}")
+        self.chosen = {name: column for name, column in self.chosen.items() if name != slot}
+
     def has(self, rows: str) -> bool:
         """Whether there is a row in `rows`, which is SQL for what follows FROM."""
         return bool(self.db.execute(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())

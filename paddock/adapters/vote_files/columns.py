@@ -19,7 +19,7 @@ def _pairs(*patterns: str, sides: Sequence[str] = ("a b", "left right", "1 2", "
 
 
 # Every list is in order of preference. Beside left and right, model_x and model_y tend to hold numeric ids.
-_MODELS = ("model_{}", "{}_model", "model_{}_name", "model_name_{}", "player_{}", "system_{}")
+_MODELS = ("model_{}", "{}_model", "model_{}_name", "model_name_{}", "player_{}", "system_{}", "generator_{}")
 _SIDES = [
     *_pairs(*_MODELS, sides=("a b", "left right")),
     ("left", "right"),
@@ -33,10 +33,15 @@ _MARKDOWN = {
     "lists": _pairs("lists_{}", "list_count_{}", "{}_lists"),
     "bold": _pairs("bold_{}", "bold_count_{}", "{}_bold"),
 }
-_REPLIES = _pairs("response_{}", "reply_{}", "answer_{}", "output_{}", "completion_{}", "{}_response")
+_REPLIES = _pairs(
+    "response_{}", "reply_{}", "answer_{}", "output_{}", "completion_{}", "{}_response", "conversation_{}"
+)
 _SINGLES = {
-    "outcome": ("winner", "outcome", "result", "vote", "preference", "preferred", "choice", "verdict", "label"),
-    "winner_tie": ("winner_tie", "tie", "is_tie", "draw"),
+    "outcome": (
+        *("winner", "outcome", "result", "vote", "preference", "preferred", "choice", "verdict", "label"),
+        *("chosenmodelname", "chosenmodel", "winnername", "winningmodel"),
+    ),
+    "winner_tie": ("winner_tie", "tie", "is_tie", "draw", "both_equal"),
     "voted_at": ("voted_at", "tstamp", "timestamp", "created_at", "datetime", "date", "time", "ts"),
     "voter": ("voter", "voter_id", "judge", "judge_id", "worker", "worker_id", "user_id", "user", "annotator", "rater"),
     "source": ("source",),
@@ -48,8 +53,8 @@ _SINGLES = {
 class VoteColumns(Columns):
     """The columns of a table of votes. An empty name in `named` leaves a field out."""
 
-    never_nested = ("model_a", "model_b", "reply_a", "reply_b")
-    lists = ("tags",)
+    never_nested = ("model_a", "model_b")
+    lists = ("tags", "reply_a", "reply_b")
 
     def __init__(self, file: str, named: Mapping[str, str]) -> None:
         self.file, self.named = file, named
@@ -71,7 +76,8 @@ class VoteColumns(Columns):
         texts = {slot: cells.get(slot, "''") for slot in SLOTS if not slot.startswith("reply")}
         for field in _from_replies(cells, self.named):
             name, side = field.split("_")
-            reply = f"replace({cells[f'reply_{side}']}, chr(13) || chr(10), chr(10))"
+            said = _said(cells[f"reply_{side}"], "chr(10)" if name in MARKDOWN else "''")
+            reply = f"replace({said}, chr(13) || chr(10), chr(10))"
             count = f"length(trim({reply}))"
             if name in MARKDOWN:
                 prose = f"regexp_replace({reply}, {literal(CODE_BLOCK)}, '', 'g')"
@@ -115,8 +121,7 @@ class VoteColumns(Columns):
         chosen.setdefault("outcome", next((by_word[word] for word in _SINGLES["outcome"] if word in by_word), None))
         if not chosen["outcome"]:
             take_pair("winner_a", "winner_b", _WINS)
-            take("winner_tie", _SINGLES["winner_tie"])
-        for slot in ("voted_at", "voter", "source", "tags", "prompt_id"):
+        for slot in ("winner_tie", "voted_at", "voter", "source", "tags", "prompt_id"):
             take(slot, _SINGLES[slot])
         take_pair("length_a", "length_b", _LENGTHS)
         for mark, pairs in _MARKDOWN.items():
@@ -131,6 +136,17 @@ def by_field(chosen: Mapping[str, str], named: Collection[str] = ()) -> dict[str
     fields |= {field: chosen[f"reply_{field[-1]}"] for field in _from_replies(chosen, named)}
     fields.setdefault("outcome", ", ".join(chosen[slot] for slot in ONE_HOT if slot in chosen))
     return {field: fields[field] for field in (*FIELDS, "source") if field in fields}
+
+
+def _said(cell: str, between: str) -> str:
+    """SQL for what a model wrote: the cell, or its replies where that is a JSON list of them or a whole chat."""
+    content = """CASE json_type(turn->'content') WHEN 'ARRAY' THEN array_to_string(turn->>'$.content[*].text', '')
+        ELSE turn->>'content' END"""
+    replies = f"""[CASE json_type(turn) WHEN 'VARCHAR' THEN turn->>'$'
+        WHEN 'OBJECT' THEN if(lower(turn->>'role') IN ('assistant', 'model', 'bot'), {content}, NULL) END
+        FOR turn IN json_extract({cell}, '$[*]')]"""
+    is_nested = rf"""regexp_matches({cell}, '^\[\s*(\]|"|null|\{{.*"role")', 's') AND json_valid({cell})"""
+    return f"CASE WHEN {is_nested} THEN coalesce(array_to_string({replies}, {between}), '') ELSE {cell} END"
 
 
 def _from_replies(chosen: Collection[str], named: Collection[str]) -> list[str]:

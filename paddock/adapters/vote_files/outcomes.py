@@ -24,6 +24,12 @@ _ROWS = f"""(
 )"""
 _ONE_HOT = """CASE flag(winner_a) || flag(winner_b) || flag(winner_tie)
     WHEN '100' THEN 'model_a' WHEN '010' THEN 'model_b' WHEN '001' THEN 'tie' END"""
+# A tie with its kind, as in `tie (inconsistent)`; or no winner, beside a column that says that it was a tie.
+_OTHER_TIES = r"""CASE WHEN regexp_full_match(lower(said), 'tie ?\([a-z _-]*\)') THEN 'tie'
+    WHEN winner_tie <> '' THEN CASE WHEN is_unknown(said) AND flag(winner_tie) = '1' THEN 'tie' END END"""
+# AlpacaEval's runs from 1, for the first generator, to 2. Its first version wrote a draw as 0.
+_PREFERENCE = """[CASE WHEN n IN (0, 1.5) THEN 'tie' WHEN n BETWEEN 1 AND 1.5 THEN 'model_a'
+    WHEN n BETWEEN 1.5 AND 2 THEN 'model_b' END FOR n IN [try_cast(replace(said, ',', '.') AS DOUBLE)]][1]"""
 
 
 def check_outcomes(outcomes: Mapping[str, str]) -> None:
@@ -37,11 +43,11 @@ def decided_rows(table: Table, outcomes: Mapping[str, str]) -> tuple[str, dict[s
 
     `decided` is an outcome, `ambiguous`, or null.
     """
+    table.db.execute(r"""
+        CREATE MACRO flag(x) AS CASE WHEN regexp_full_match(lower(tidy(x)), '1([.,]0+)?|true|yes') THEN '1'
+            WHEN regexp_full_match(lower(tidy(x)), '0([.,]0+)?|false|no|') THEN '0' END
+    """)
     if "outcome" not in table.chosen:
-        table.db.execute(r"""
-            CREATE MACRO flag(x) AS CASE WHEN regexp_full_match(lower(tidy(x)), '1([.,]0+)?|true|yes') THEN '1'
-                WHEN regexp_full_match(lower(tidy(x)), '0([.,]0+)?|false|no|') THEN '0' END
-        """)
         return f"(SELECT *, {_ONE_HOT} AS decided FROM {_ROWS})", {}
     # A side's own heading, as in `model_x`, stands for that side.
     pairs = [*_SIDE_WORDS, (fold(table.chosen["model_a"]), fold(table.chosen["model_b"]))]
@@ -50,12 +56,14 @@ def decided_rows(table: Table, outcomes: Mapping[str, str]) -> tuple[str, dict[s
     parameters: dict[str, object] = {"words": list(meanings), "meanings": list(meanings.values())}
     rows = f"(SELECT *, $meanings[list_position($words, word)] AS meant FROM {_ROWS})"
     as_word, as_name = _settle(table, rows, parameters, pairs)
+    on_a_scale = _PREFERENCE if fold(table.chosen["model_a"]) == "generator1" else "NULL"
     query = f"""(
         SELECT *, coalesce(
             $given[coalesce(list_position($values, said), list_position($lowered, lower(said)))],
             CASE WHEN meant IS NULL THEN named WHEN named IS NULL OR named = meant THEN meant
                 WHEN list_contains($as_word, word) THEN meant
-                WHEN {as_name} AND meant <> 'tie' THEN named ELSE 'ambiguous' END
+                WHEN {as_name} AND meant <> 'tie' THEN named ELSE 'ambiguous' END,
+            {_OTHER_TIES}, {on_a_scale}
         ) AS decided FROM {rows}
     )"""
     values = [" ".join(value.split()) for value in outcomes]

@@ -4,7 +4,7 @@ from typing import Literal
 
 from paddock.adapters.table_files.table import Table
 from paddock.domain.errors import Refused
-from paddock.domain.text import quoted
+from paddock.domain.text import fold, quoted
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -37,6 +37,7 @@ _COUNTED = """
 def define_instant(table: Table, order: DateOrder | None) -> None:
     """Defines `instant(text)`: the time in UTC, or null if the text is not one."""
     table.db.execute(_COUNTED)
+    _leave_out_durations(table)
     # Most files hold only plain times, and planning the query for the other spellings takes longer than reading them.
     if spelled := table.has(rf"staged WHERE NOT regexp_full_match(voted_at, '|{_ISO}|\d+(\.\d+)?')"):
         _define_spelled(table, order or _settle_order(table))
@@ -48,6 +49,18 @@ def define_instant(table: Table, order: DateOrder | None) -> None:
             ELSE {"spelled(text)" if spelled else "NULL"}
         END
     """)
+
+
+def _leave_out_durations(table: Table) -> None:
+    """A column `time` of small numbers holds the time spent. A spreadsheet's day counts have fractions there."""
+    if fold(table.chosen.get("voted_at", "")) != "time" or "voted_at" in table.columns.named:
+        return
+    number = "try_cast(replace(tidy(voted_at), ',', '.') AS DOUBLE)"
+    is_large, has_days_only = f"{number} >= 19700101", f"bool_and({number} BETWEEN 36526 AND 73050)"
+    query = f"""SELECT count({number}) > count(*) / 2 AND NOT bool_or({is_large})
+        AND NOT ({has_days_only} AND bool_or({number} % 1 <> 0)) FROM staged WHERE voted_at <> ''"""
+    if table.db.execute(query).fetchall()[0][0]:
+        table.leave_out("voted_at")
 
 
 def _settle_order(table: Table) -> DateOrder:

@@ -70,6 +70,13 @@ def ineligible_reason(
     return f"num_battles<{min_battles}" if num_battles < min_battles else None
 
 
+def in_words(reason: str | None) -> str:
+    """An `ineligible_reason` as a sentence."""
+    if reason and reason.startswith("num_battles<"):
+        return f"needs {int(reason.partition('<')[2]):,} battles"
+    return f"needs a limit of {reason.partition('!=')[2]} tokens a reply" if reason else ""
+
+
 def _percentile(values: Sequence[float], percent: int) -> float:
     if not values:
         raise ValueError("A percentile needs at least one value.")

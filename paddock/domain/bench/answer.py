@@ -60,7 +60,7 @@ def read_answer(reads: Sequence[Read], error: str | None = None) -> Answer:
         token_ms = [arrived for arrived, count in zip(chunks.times, counts, strict=True) for _ in range(count)]
     return Answer(
         token_ms=token_ms,
-        e2e_ms=chunks.times[-1] if chunks.times else None,
+        e2e_ms=(token_ms or chunks.times)[-1] if chunks.times else None,
         text="".join(chunks.texts).encode(errors="replace").decode(),
         prompt_tokens=chunks.prompt_tokens,
         output_tokens=chunks.output_tokens or len(token_ms),
@@ -75,8 +75,8 @@ def _gather(reads: Sequence[Read], chunks: _Chunks) -> str | None:
     """The error that the stream held, if any. This runs for each token, so the common case calls nothing of ours."""
     times, texts = chunks.times, chunks.texts
     for arrived, data in events(reads):
-        if data == DONE or not data:
-            chunks.is_done = chunks.is_done or data == DONE
+        if data == DONE:
+            chunks.is_done = True
             continue
         try:
             try:
@@ -95,7 +95,7 @@ def _gather(reads: Sequence[Read], chunks: _Chunks) -> str | None:
             delta = choice.get("delta")
             text = choice.get("text") or "" if delta is None else delta.get("content") or _other_text(delta, chunks)
             if type(text) is not str:
-                raise TypeError
+                text = _text_of(text, chunks)
             if tokens := choice.get("token_ids") or (choice.get("logprobs") and _rated(choice["logprobs"])):
                 count = list.__len__(tokens)
             if finish_reason := choice.get("finish_reason"):
@@ -112,11 +112,20 @@ def _gather(reads: Sequence[Read], chunks: _Chunks) -> str | None:
 
 
 def _other_text(delta: Any, chunks: _Chunks) -> Any:
-    if reasoning := delta.get("reasoning") or delta.get("reasoning_content"):
+    if reasoning := delta.get("reasoning") or delta.get("reasoning_content") or delta.get("reasoning_details"):
         chunks.has_reasoning = True
         return reasoning
     called = [call.get("function") or {} for call in delta.get("tool_calls") or ()]
+    called += [delta.get("function_call") or {}]
     return delta.get("refusal") or "".join((each.get("name") or "") + (each.get("arguments") or "") for each in called)
+
+
+def _text_of(parts: Any, chunks: _Chunks) -> str:
+    """The text in a list of parts, of which those that hold thinking may be lists themselves."""
+    if isinstance(parts, list):
+        return "".join([part if type(part) is str else _text_of(part, chunks) for part in parts])
+    chunks.has_reasoning = chunks.has_reasoning or "thinking" in parts
+    return _text_of([parts.get("text") or parts.get("thinking") or parts.get("summary") or ""], chunks)
 
 
 def _rated(logprobs: Any) -> Any:
@@ -151,7 +160,10 @@ def _token_counts(chunks: _Chunks) -> tuple[list[int] | None, bool]:
     if not chunks.counts and claimed <= len(texts) and all(texts):
         return None, False
     counts = [chunks.counts.get(at, int(bool(text))) for at, text in enumerate(texts)]
-    missing, blank = max(claimed - sum(counts), 0), [at for at, count in enumerate(counts) if not count]
+    # An empty chunk before the first token only keeps the stream alive. One that ends it stands for the end token.
+    first = next((at for at, count in enumerate(counts) if count), 0)
+    missing, blank = max(claimed - sum(counts), 0), [at for at in range(first, len(counts)) if not counts[at]]
+    blank = [*blank[-1:], *blank[:-1]] if chunks.finish_reason == "stop" else blank
     # A special token has no text, nor has the start of a character. The last may have no chunk either.
     if missing <= len(blank) + (chunks.finish_reason == "stop") or not any(texts):
         for at in blank[:missing]:

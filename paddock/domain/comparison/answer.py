@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Literal
 
+from paddock.domain.contest.gain import as_fast
 from paddock.domain.contest.score import ALPHA, Score, Turn, score
 
 Answer = Literal["faster", "slower", "same", "unclear", "wrong"]
@@ -37,7 +38,7 @@ def sentence(answer: Answer, gain: Score, margin: float, rule: str) -> str:
     if rule == "goodput":
         change = f"its goodput differs by {gain.value:+.1%} ({interval})"
     elif answer == "faster":
-        change = f"it saves {gain.value:.1%} of the time ({interval}), which is {1 / (1 - gain.value):.2f} times as fast"
+        change = f"it saves {gain.value:.1%} of the time ({interval}), which is {as_fast(gain.value, rule)}"
     elif answer == "slower":
         change = f"it takes {-gain.value:.1%} more time (95% interval {-gain.high:+.1%} to {-gain.low:+.1%})"
     else:

@@ -99,7 +99,9 @@ def findings_of(checks: Sequence[Check]) -> dict[str, Any]:
     """A comparison's `checks` and `audit`, from those of all its launches. A failure stands for its check."""
     by_name = {check.name: check for check in sorted(checks, key=lambda check: not check.passed)}
     audit = by_name["audit"].evidence["behaviours"] if "audit" in by_name else ()
-    shown = (each.but(evidence={k: v for k, v in each.evidence.items() if k != "behaviours"}) for each in by_name.values())
+    shown = (
+        each.but(evidence={k: v for k, v in each.evidence.items() if k != "behaviours"}) for each in by_name.values()
+    )
     return {"checks": tuple(shown), "audit": audit}
 
 

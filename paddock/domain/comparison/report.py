@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from paddock.domain.comparison.record import PERCENTILES, Comparison, Side
+from paddock.domain.contest.gain import gain_name
 from paddock.domain.contest.latency import MEASURES
 from paddock.domain.text import printable
 
@@ -34,7 +35,7 @@ def levels(result: Comparison) -> Section:
         ]
         for level in result.levels
     ]
-    gain = "Goodput gained" if result.rules.scoring.rule == "goodput" else "Time saved"
+    gain = gain_name(result.rules.scoring.rule).capitalize()
     return Section("Latency and throughput", ["Load", gain, "A tokens/s", "B tokens/s", "A p50 ms", "B p50 ms"], rows)
 
 

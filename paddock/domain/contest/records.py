@@ -57,6 +57,9 @@ class Patch(Frozen):
     payment_block: int | None = None
     payment_tx: str | None = None
 
+    def was_withdrawn_by(self, submitter: str | None) -> bool:
+        return self.status == "cancelled" and self.submitter == submitter
+
 
 class Round(Frozen):
     """`draw` and `reference` are hashes in the object store. `seed` is revealed when the round closes."""

@@ -49,6 +49,7 @@ class PatchStatus(ContestRow):
     """A leader is seated again in each round, and `stages` then holds the latest of each.
 
     `audit` is empty until the patch is about to lead. `warnings` come from checks that passed, or tested nothing.
+    A pending patch has a `queue_place`, from 1, and once its campaign has held a round, an `expected_wait_s`.
     """
 
     id: str
@@ -71,6 +72,9 @@ class PatchStatus(ContestRow):
     warnings: tuple[str, ...] = ()
     prefix_reuse: float | None = None
     traffic_prefix_reuse: float | None = None
+    rule: str = "median_speedup"
+    queue_place: int | None = None
+    expected_wait_s: float | None = None
 
     @property
     def is_settled(self) -> bool:

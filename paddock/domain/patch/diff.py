@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from paddock.domain.errors import Refused
 from paddock.domain.text import decode
@@ -16,16 +16,25 @@ _GIT_FIELD = re.compile(
     r"|similarity index|dissimilarity index|index) (.*)"
 )
 _COMMIT = re.compile(r"From [0-9a-f]{40,64} ")
-_COLOURED = re.compile(r"^\x1b\[[\d;:]*m(diff --git|---|@@) ", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[\d;:]*[mK]")
+_COLOURED = re.compile(rf"^({_COLOUR.pattern})++(diff --git|---|@@) ", re.MULTILINE)
+_INDENTED = re.compile(r"^([ \t]+|> ?)--- .*\n\1\+\+\+ ", re.MULTILINE)
+_PASTED = "Pasting can lose or change blank lines and spaces, so send the file itself."
 _ONLY_IN = re.compile(r"Only in (.+): (.+\.py)")
 _BINARY = re.compile(r"Binary files (.{1,1000}?) and (.{1,1000}) differ")
 
 
 @dataclass(frozen=True)
 class Hunk:
+    """`lost` is the number of lines that its header counts and it lacked, which are taken to be blank ones."""
+
     old_start: int
     new_start: int
     lines: tuple[str, ...]
+    lost: int = field(default=0, compare=False)
+
+    def fits(self, text: str) -> bool:
+        return "\n".join(line[1:] for line in self.lines if line[0] in " -") in text
 
     @property
     def header(self) -> str:
@@ -64,7 +73,9 @@ def read_patch(data: bytes) -> tuple[FileDiff, ...]:
     if not text.strip():
         raise Refused(f"The patch is empty. {HOW_TO_WRITE}")
     if _COLOURED.search(text):
-        raise Refused("The patch holds a terminal's colour codes. Write it with `git diff --no-color`.")
+        text = _COLOUR.sub("", text)
+    if not re.search(r"^(diff --git|---) ", text, re.MULTILINE) and (quoted := _INDENTED.search(text)):
+        text = re.sub(f"(?m)^(?:{quoted[1]}|{quoted[1].strip()}$)", "", text)
     files = _Reader(text.removesuffix("\n").split("\n")).files()
     if not files:
         raise Refused(f"The file is not a patch: it has no unified diff. {HOW_TO_WRITE}")
@@ -124,8 +135,8 @@ class _Reader:
         new: str | None = _unquote(both[len(both) // 2 + 1 :])
         self.at += 1
         fields = {}
-        while field := _GIT_FIELD.fullmatch(self.peek()):
-            fields[field[1]] = field[2].strip()
+        while stated := _GIT_FIELD.fullmatch(self.peek()):
+            fields[stated[1]] = stated[2].strip()
             self.at += 1
         binary = self.peek().startswith(("GIT binary patch", "Binary files "))
         self.at += binary
@@ -162,16 +173,19 @@ class _Reader:
 
     def hunk(self, header: re.Match[str], which: str) -> Hunk:
         old, new = int(header[2] or 1), int(header[4] or 1)
-        lines = []
+        lines: list[str] = []
         self.at += 1
         while old or new or self.peek().startswith("\\"):
             # Editors strip the space from an empty context line, and empty lines from the end of the file.
             line = self.peek() or " "
+            if line[0] not in " +-\\\xa0" and old == new <= 3:
+                # Its last lines were blank, and have been trimmed. If they were not, it will not apply.
+                return Hunk(int(header[1]), int(header[3]), (*lines, *" " * old), old)
             old -= line[0] in " -"
             new -= line[0] in " +"
             if line[0] not in " +-\\" or old < 0 or new < 0 or self.at >= len(self.lines) + 3:
                 where = min(self.at + 1, len(self.lines))
-                raise Refused(f"{which} breaks off at line {where} of the patch. Was it cut short or edited?")
+                raise Refused(f"{which} breaks off at line {where} of the patch. Was it cut short or edited? {_PASTED}")
             lines.append(line)
             self.at += 1
         # A change beyond the header's count would be dropped without a word, also behind more context.
@@ -180,7 +194,7 @@ class _Reader:
         # "-- " is the signature line of `git format-patch`.
         if self.peek().startswith(("+", "-")) and self.peek().rstrip() != "--" and not self.at_names():
             raise Refused(f"{which} has more lines than its header says, at line {self.at + 1} of the patch.")
-        return Hunk(int(header[1]), int(header[3]), tuple(lines))
+        return Hunk(int(header[1]), int(header[3]), tuple(lines), max(self.at - len(self.lines), 0))
 
 
 def _side(text: str, *, is_empty: bool) -> str | None:

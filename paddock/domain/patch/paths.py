@@ -1,7 +1,7 @@
 """Where in the baseline a patch lands, and whether it may."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from pathspec import GitIgnoreSpec
@@ -10,6 +10,7 @@ from pydantic import Field, field_validator
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen
 from paddock.domain.patch.diff import FileDiff
+from paddock.domain.text import listed
 
 Exists = Callable[[str], bool]
 
@@ -50,16 +51,37 @@ class Paths(Frozen):
         return patterns
 
 
-def place_all(files: Sequence[FileDiff], exists: Exists) -> list[FileDiff]:
-    """Places each file. A patch that was made inside the package, and fits better there, is moved into it."""
+def place_all(
+    files: Sequence[FileDiff],
+    exists: Exists,
+    folders: Callable[[], Iterable[str]] = lambda: ["vllm"],
+    fits: Callable[[FileDiff], bool] = lambda _: True,
+) -> list[FileDiff]:
+    """Places each file. A patch that was made inside one of the tree's `folders` is moved there, if only one fits."""
     at_root = [place(file, exists) for file in files]
     if any(path.startswith(("vllm/", "csrc/")) or _leaves_tree(path) for file in at_root for path in file.paths):
         return at_root
-    placed = (place(file, lambda path: exists(f"vllm/{path}")) for file in files)
-    inside = [
-        replace(file, old=file.old and f"vllm/{file.old}", new=file.new and f"vllm/{file.new}") for file in placed
-    ]
-    return max(at_root, inside, key=lambda way: sum(_is_in(file.old, exists) for file in way if file.old))
+
+    def found(way: Sequence[FileDiff]) -> int:
+        return sum(_is_in(file.old, exists) for file in way if file.old)
+
+    ways = {folder: _inside(folder, files, exists) for folder in folders()}
+    if (most := max(map(found, ways.values()), default=0)) <= found(at_root):
+        return at_root
+    best = [folder for folder, way in ways.items() if found(way) == most]
+    fitting = [folder for folder in best if all(map(fits, ways[folder]))] if len(best) > 1 else best
+    distinct = {tuple(file.paths for file in ways[folder]): folder for folder in reversed(fitting or best)}
+    if len(distinct) > 1:
+        raise Refused(
+            f"{at_root[0].path} could be in any of {listed(sorted(distinct.values()))}. "
+            "Write the patch from the root of the tree, so that its paths start with vllm/."
+        )
+    return ways[(fitting or best)[0]]
+
+
+def _inside(folder: str, files: Sequence[FileDiff], exists: Exists) -> list[FileDiff]:
+    placed = (place(file, lambda path: exists(f"{folder}/{path}")) for file in files)
+    return [replace(f, old=f.old and f"{folder}/{f.old}", new=f.new and f"{folder}/{f.new}") for f in placed]
 
 
 def place(file: FileDiff, exists: Exists) -> FileDiff:

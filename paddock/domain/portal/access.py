@@ -25,6 +25,15 @@ class Key(Frozen):
     revoked_at: datetime | None = None
 
 
+class Invitation(Frozen):
+    """A link at which people choose a name, and get a key of this role."""
+
+    id: str
+    role: Literal["submitter", "app"]
+    uses_left: int
+    expires_at: datetime
+
+
 @dataclass(frozen=True)
 class Caller:
     """Who sent a request. Someone with no key has no role, and a name made from their address."""

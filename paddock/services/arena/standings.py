@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from datetime import datetime
 
 from paddock.adapters.ledger import arenas, boards, claims, models, publication, submissions
 from paddock.domain.arena.board import MOST_CATEGORIES
@@ -9,6 +10,7 @@ from paddock.domain.arena.leaderboard import Place, Standing, first_rows, places
 from paddock.domain.arena.records import Model
 from paddock.domain.arena.rows import ArenaRow, ModelRecord
 from paddock.domain.errors import NotFound
+from paddock.domain.names import likeness
 from paddock.domain.text import listed, quoted
 from paddock.services.arena.progress import get_model
 from paddock.services.platform import Platform
@@ -59,10 +61,15 @@ def lacks_votes(platform: Platform, name: str) -> bool:
         return counted < arenas.get(db, name).last_battle
 
 
+def rated_at(platform: Platform, name: str) -> datetime | None:
+    with platform.ledger.read() as db:
+        return max((board.rated_at for board in boards.of_arena(db, name).values()), default=None)
+
+
 def alike_names(platform: Platform, arena: str) -> list[list[str]]:
     spellings = defaultdict(list)
     for name in first_rows(arena_leaderboard(platform, arena)):
-        spellings[name.casefold()].append(name)
+        spellings[likeness(name)].append(name)
     return [sorted(names) for names in spellings.values() if len(names) > 1]
 
 

@@ -5,7 +5,6 @@ import math
 import shlex
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from importlib.metadata import version
 from itertools import accumulate
@@ -112,12 +111,20 @@ def _rules(host: Platform, options: Options, bundled: Path, servers: Sequence[Ru
     """The rules and the pool, and whether their model is the one that the sides serve."""
     model = options.model
     if len(servers) == 2 and model:
-        # It may be only the name under which they serve it.
-        model = None
-        with suppress(Refused):
-            model = find_model(str(options.model), "--model") and options.model
-    asked = {"model": model, "workload": options.workload, "concurrency": options.concurrency, "quick": options.quick}
-    manifest, pool = comparison_rules(host, options.rules or bundled, is_bundled=not options.rules, **asked)  # type: ignore[arg-type]
+        try:
+            find_model(model, "--model")
+        except Refused:
+            # It is only the name under which they serve it.
+            model = None
+    manifest, pool = comparison_rules(
+        host,
+        options.rules or bundled,
+        is_bundled=not options.rules,
+        model=model,
+        workload=options.workload,
+        concurrency=options.concurrency,
+        quick=options.quick,
+    )
     if servers:
         manifest = manifest.but(timing=manifest.timing.but(mode="turns"))
     return manifest, pool, len(servers) < 2 or bool(model or options.rules)
@@ -213,14 +220,18 @@ def _gain(launches: Launches, done: Sequence[Measured], quick: bool) -> Score | 
 
 def _notes(launches: Launches, done: Sequence[Measured], options: Options, answer: Answer) -> list[str]:
     servers = [side for side in (launches.a, launches.b) if isinstance(side, Running)]
-    notes = [f"no answer was checked, since {each.name} is not vLLM: {each.lacks}" for each in servers if each.lacks][:1]
+    notes = [f"no answer was checked, since {each.name} is not vLLM: {each.lacks}" for each in servers if each.lacks][
+        :1
+    ]
     pairs = [pair for launch in _end_to_end(done) for pair in launch.pairs]
     if launches.timed_only:
         same = sum(pair.baseline.text == pair.candidate.text for pair in pairs)
         unlike = sum(len(pair.baseline.token_ms) != len(pair.candidate.token_ms) for pair in pairs)
         notes.append(f"{same} of {len(pairs)} replies had the same text on both sides, and {unlike} another length")
     elif options.quick:
-        notes.append("this is a rough answer, from few prompts and with no audit. Leave out --quick before you rely on it")
+        notes.append(
+            "this is a rough answer, from few prompts and with no audit. Leave out --quick before you rely on it"
+        )
     elif launches.a.identity == launches.b.identity:
         notes.append("there was no audit, since both sides are the very same engine")
     if servers:

@@ -35,7 +35,7 @@ _LISTING_TIMEOUT_S = 30
 
 @dataclass(frozen=True)
 class Running:
-    """`key_name` is the variable that may hold its key. It also answers for its model's vocabulary, as far as it can."""
+    """`key_name` is the variable that may hold its key. As far as it can, it stands for its model's `Vocabulary`."""
 
     endpoint: Endpoint
     key_name: str
@@ -96,7 +96,10 @@ def find_server(url: str, key_name: str, model: str | None) -> Running:
     )
     with Generator(server, _LISTING_TIMEOUT_S) as generator:
         (listing,) = generator.run([message], 1)
-    names, found = refusals.model_names(body := b"".join(data for _, data in listing.reads)), Running(endpoint, "", "", 0)
+    names, found = (
+        refusals.model_names(body := b"".join(data for _, data in listing.reads)),
+        Running(endpoint, "", "", 0),
+    )
     if (error := listing.error) and not (model and refusals.is_of_the_route(error)):
         said = error.replace(key, "[key]") if key else error
         raise Refused(refusals.explain(found.name, said, "", (), key_name, has_key=bool(key)))

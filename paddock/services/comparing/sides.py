@@ -56,7 +56,9 @@ class Built:
 
     def with_flags(self, added: Overrides) -> Self:
         manifest = self.campaign.manifest
-        return replace(self, campaign=self.campaign.but(manifest=manifest.but(engine=added.applied_to(manifest.engine))))
+        return replace(
+            self, campaign=self.campaign.but(manifest=manifest.but(engine=added.applied_to(manifest.engine)))
+        )
 
     @property
     def described(self) -> Side:
@@ -104,7 +106,11 @@ def read_source(platform: Platform, name: str, manifest: Manifest, patched: Sour
         return Source(*read_checkout(cache, manifest.baseline, path))
     base = patched or Source(with_release(manifest.baseline, manifest.baseline.vllm), platform.edits_of(manifest).files)
     # A pull request's patch may well change tests and docs too. They go into no engine.
-    rules = manifest.but(baseline=with_edits(platform, base.release, base.edits), paths=manifest.paths.but(allowed=("**",), denied=()), settings={})
+    rules = manifest.but(
+        baseline=with_edits(platform, base.release, base.edits),
+        paths=manifest.paths.but(allowed=("**",), denied=()),
+        settings={},
+    )
     files = changed_by(platform, rules, receive_file(path))
     return Source(base.release, {**base.edits, **{path: files[path] for path in files if path.startswith(BUILT)}})
 

@@ -114,7 +114,9 @@ def open_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Se
     return add_campaign(platform, build_campaign(platform, manifest, pool, layers), pool)
 
 
-def build_campaign(platform: Platform, manifest: Manifest, pool: Pool, layers: Sequence[Path] | None = None) -> Campaign:
+def build_campaign(
+    platform: Platform, manifest: Manifest, pool: Pool, layers: Sequence[Path] | None = None
+) -> Campaign:
     """All of opening a campaign, but for entering it in the ledger."""
     if problem := cannot_run(platform, manifest):
         raise Refused(problem)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -113,7 +114,18 @@ class CodeGates:
 
     @cached_property
     def _files(self) -> list[FileDiff]:
-        return place_all(read_patch(self.data), self._exists) if split_entry(self.data)[1] else []
+        files = read_patch(self.data) if split_entry(self.data)[1] else ()
+        return place_all(files, self._exists, lambda: self._folders_with(files), self._fits)
+
+    def _folders_with(self, files: Sequence[FileDiff]) -> list[str]:
+        """The folders at or above any file that has the name of the patch's first."""
+        wanted = next((re.split(r"[/\\]", file.old)[-1] for file in files if file.old), None)
+        walks = (os.walk(self.tree / top) for top in ("vllm", "csrc") if wanted)
+        own = (Path(at, "any").relative_to(self.tree) for walk in walks for at, _, names in walk if wanted in names)
+        return sorted({"vllm", *(str(folder) for path in own for folder in path.parents[:-1])})
+
+    def _fits(self, file: FileDiff) -> bool:
+        return not file.old or all(hunk.fits(self._read(file.old) or "") for hunk in file.hunks)
 
     @cached_property
     def _overrides(self) -> Overrides:

@@ -36,6 +36,7 @@ class Gates:
     campaign: Campaign
     received: Received
     submitted: Patch | None = None
+    submitter: str | None = None
     _found: list[Check] = field(default_factory=list, init=False)
     _changes: list[Change] = field(default_factory=list, init=False)
 
@@ -127,6 +128,8 @@ class Gates:
     def _require_unique(self) -> None:
         with self.platform.ledger.read() as db:
             owner = patches.owner_of(db, self.campaign.name, self.fingerprint)
+            if owner and owner.was_withdrawn_by(self.submitted.submitter if self.submitted else self.submitter):
+                return
             if owner and not (self.submitted and _overtook(db, owner, self.submitted)):
                 raise Refused(
                     f"The patch is a duplicate of {owner.id}: "
@@ -149,9 +152,9 @@ def changed_by(platform: Platform, manifest: Manifest, received: Received) -> di
     return dict(gates.patched.files)
 
 
-def check_patch(platform: Platform, campaign: Campaign, received: Received) -> GateReport:
-    """Stores nothing."""
-    gates = Gates(platform, campaign, received)
+def check_patch(platform: Platform, campaign: Campaign, received: Received, submitter: str | None = None) -> GateReport:
+    """Stores nothing. A patch that the `submitter` has withdrawn makes it no duplicate."""
+    gates = Gates(platform, campaign, received, submitter=submitter)
     checks, fingerprint = gates.run(GATES), None
     if (stage := stage_of(checks[-1].name)) == "surface_ok":
         with suppress(Refused):

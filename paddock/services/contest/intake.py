@@ -155,7 +155,8 @@ def _advance(
         if not _is_next(patch, stage):
             return patch
         if "fingerprint" in values and (owner := patches.owner_of(db, patch.campaign, values["fingerprint"])):
-            if patches.commitment_order(owner) < patches.commitment_order(patch):
+            is_earlier = patches.commitment_order(owner) < patches.commitment_order(patch)
+            if is_earlier and not owner.was_withdrawn_by(patch.submitter):
                 raise PlatformFault(f"{owner.id} took the fingerprint of {patch_id} while that was being gated.")
             patches.update(db, owner.id, fingerprint=None)
         patches.update(db, patch_id, **values)

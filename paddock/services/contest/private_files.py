@@ -18,13 +18,16 @@ def patch_bytes(platform: Platform, patch_id: str) -> bytes:
 
 
 def patch_log(platform: Platform, patch_id: str, *, for_operator: bool) -> str:
-    """A patch's build log, and then the log of its engine's latest launch."""
+    """A patch's stages, its build log, and the log of its engine's latest launch."""
     with platform.ledger.read() as db:
         private = campaigns.get(db, patches.get(db, patch_id).campaign).manifest.workload.private
-        evidence = {event.stage: event.evidence for event in submissions.events(db, patch_id)}
+        events = submissions.events(db, patch_id)
         seats = rounds.seats_of_patch(db, patch_id)
+    evidence = {event.stage: event.evidence for event in events}
+    lines = (f"{each.at:%Y-%m-%d %H:%M:%S} {each.stage}: {each.reason or 'passed'}\n" for each in events)
     build = evidence.get("built") or evidence.get("building", {}).get(COMPILES)
-    parts = [f"== build ==\n{platform.objects.get(build['log']).decode()}"] if build else []
+    parts = [f"== stages, in UTC ==\n{''.join(lines)}"]
+    parts += [f"== build ==\n{platform.objects.get(build['log']).decode()}"] if build else []
     for seat in reversed(seats):
         if launches := stored_launches(platform, seat):
             said = WITHHELD if private and not for_operator else platform.objects.get(launches[-1].log).decode()

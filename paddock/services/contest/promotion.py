@@ -24,7 +24,10 @@ def on_winner(platform: Platform, won: Campaign, manifest: Manifest) -> Manifest
             each.campaign for each in rounds.open_rounds(db)
         }:
             raise Refused(f"{winner.id} is still being challenged. Close {won.name}, and let `paddock run` finish.")
-    own, earlier = platform.objects.load(PatchedFiles, str(winner.patched_files)), promoted_changes(platform, won.manifest)
+    own, earlier = (
+        platform.objects.load(PatchedFiles, str(winner.patched_files)),
+        promoted_changes(platform, won.manifest),
+    )
     both = PatchedFiles(files={**earlier.files, **own.files}, overrides=own.overrides.over(earlier.overrides))
     files = platform.objects.save(both)
     promoted = Promotion(submission_id=winner.id, image_digest=str(winner.image_digest), files=files)

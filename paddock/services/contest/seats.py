@@ -18,7 +18,15 @@ from paddock.domain.contest.records import Seat, Verdict
 from paddock.domain.contest.score import drift
 from paddock.domain.contest.scoring_rules import scored_turns
 from paddock.domain.contest.stages import NOT_JUDGED
-from paddock.domain.contest.verdict import completed, counted, crashed, decide, needs_forcing, next_share, why_another_launch
+from paddock.domain.contest.verdict import (
+    completed,
+    counted,
+    crashed,
+    decide,
+    needs_forcing,
+    next_share,
+    why_another_launch,
+)
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.services.contest.audit import audit_setup
 from paddock.services.contest.engines import BaselineFailure, candidate_owner, start_referee

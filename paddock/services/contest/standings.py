@@ -65,7 +65,9 @@ def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
         mine = {patch_id, *(round_.id for round_ in held)}
         faults = [fault.error for work, fault in claims.faults(db).items() if work.partition in mine]
         seat = rounds.latest_verdicts(db, [patch_id]).get(patch_id)
-        row = contest_row(campaigns.get(db, patch.campaign), patch, seat, patches.position(db, patch_id))
+        row = contest_row(campaign := campaigns.get(db, patch.campaign), patch, seat, patches.position(db, patch_id))
+        place = patches.queue_place(db, patch) if patch.status == "pending" else None
+        seat_s = _seconds_a_seat(db, patch.campaign) if place else None
     if patch.status == "pending":
         # A void round sends a patch back to the queue.
         latest = {stage: event for stage, event in latest.items() if reached(patch.stage, stage)}
@@ -74,11 +76,14 @@ def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
     log = failed_build.evidence[COMPILES]["log"] if failed_build else scored.get("log")
     checks = {check.name: check for each in seats if each.verdict for check in each.verdict.checks}
     verdict = seat.verdict if seat and seat.verdict else Verdict(checks=())
-    under_way = patch.status == "pending" or not all(round_.closed_at for round_ in held)
+    under_way = patch.status == "pending" or (patch.status == "scored" and not all(each.closed_at for each in held))
     return PatchStatus(
         **row.model_dump(),
         **patch.model_dump(include=PatchStatus.model_fields.keys() - ContestRow.model_fields.keys()),
         **verdict.model_dump(include={"levels", "prefix_reuse", "traffic_prefix_reuse"}),
+        rule=campaign.manifest.scoring.rule,
+        queue_place=place,
+        expected_wait_s=place * seat_s if place and seat_s else None,
         rounds=held,
         stages=tuple(_stage(patch, phase, stage, latest.get(stage)) for phase in PHASES for stage in PHASES[phase]),
         platform_fault=faults[0] if faults and under_way else None,
@@ -90,6 +95,15 @@ def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
             *verdict.warnings,
         ),
     )
+
+
+def _seconds_a_seat(db: sa.Connection, campaign: str) -> float | None:
+    """What a challenger has lately cost, with its share of its round, of the leader's seat and of confirmations."""
+    last = rounds.held(db, campaign)
+    closed = [each for each in rounds.of_campaign(db, campaign, range(last - 5, last + 1)) if each.closed_at]
+    seats = [seat for each in closed if not each.confirms for seat in rounds.seats_of_round(db, each.id)]
+    seconds = sum((each.closed_at - each.opened_at).total_seconds() for each in closed if each.closed_at)
+    return seconds / count if (count := sum(seat.role == "challenger" for seat in seats)) else None
 
 
 def _with_seats(db: sa.Connection, round_: Round) -> RoundStatus:

@@ -130,6 +130,23 @@ def cancel(platform: Platform, submission_id: str) -> Patch:
         return record(db, patch, "cancelled", {}, status="cancelled", reason="It was withdrawn.")
 
 
+def enter_again(platform: Platform, submission_id: str) -> Patch:
+    """Enters a withdrawn patch's file as a new submission, at the end of the queue."""
+    with platform.ledger.read() as db:
+        old = patches.get(db, submission_id)
+        campaign = campaigns.get(db, old.campaign)
+    if old.status != "cancelled":
+        raise Refused(f"{old.id} is {old.status}. Only a patch that was withdrawn can be entered again.")
+    if campaign.manifest.admission.fee:
+        raise Refused(f"Each entry in {campaign.name} has its fee. Send the file again, with a new payment.")
+    signed = None
+    if old.hotkey:
+        stated = old.model_dump(include={"campaign", "patch_hash", "hotkey", "signature"})
+        signed = Commitment(**stated, baseline=campaign.baseline_image)
+    received = receive(io.BytesIO(platform.objects.get(old.patch_hash)), old.name)
+    return submit(platform, received, campaign.name, old.submitter, signed)[0]
+
+
 def _check_room(db: sa.Connection, campaign: Campaign, submitter: str, hotkey: str | None) -> None:
     if not campaign.is_open(now()):
         ended = min(end for end in (campaign.closed_at, campaign.manifest.deadline) if end)

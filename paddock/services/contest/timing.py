@@ -258,7 +258,9 @@ class Rig:
     def with_flags(self, added: Overrides) -> Self:
         """The same pair, to be started with more flags."""
         manifest = self.campaign.manifest
-        return replace(self, campaign=self.campaign.but(manifest=manifest.but(engine=added.applied_to(manifest.engine))))
+        return replace(
+            self, campaign=self.campaign.but(manifest=manifest.but(engine=added.applied_to(manifest.engine)))
+        )
 
     def referee(self) -> Engine:
         return engines.start_referee(self.platform, self.campaign, self.round_id)

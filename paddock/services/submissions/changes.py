@@ -6,7 +6,7 @@ from paddock.domain.portal.access import Change
 from paddock.domain.text import printable
 from paddock.services.arena.life_cycle import request_status
 from paddock.services.arena.submissions import resubmit
-from paddock.services.contest.submissions import cancel
+from paddock.services.contest.submissions import cancel, enter_again
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
 from paddock.services.submissions.tracks import track_of
@@ -22,9 +22,9 @@ _LEADS_TO: dict[str, tuple[ModelStatus, str]] = {
 def change_submission(
     platform: Platform, submission_id: str, wanted: Change, reason: str | None = None
 ) -> Patch | Model:
-    """Makes a change, and returns the submission, or its new version. A patch can only be cancelled."""
+    """Makes a change, and returns the submission, or its new version. A patch is only cancelled or resubmitted."""
     if wanted == "resubmit":
-        return resubmit(platform, submission_id)
+        return (enter_again if track_of(platform, submission_id) == "contest" else resubmit)(platform, submission_id)
     if wanted == "cancel" and track_of(platform, submission_id) != "arena":
         return cancel(platform, submission_id)
     status, usual = _LEADS_TO[wanted]

@@ -1,6 +1,7 @@
 """Which track a submission is on, whose it is, and whether it has ended."""
 
 from paddock.adapters.ledger import models, patches, rounds, submissions
+from paddock.domain.listing import Listed, Page
 from paddock.services.platform import Platform
 
 
@@ -12,6 +13,11 @@ def track_of(platform: Platform, submission_id: str) -> str | None:
 def track_and_owner(platform: Platform, submission_id: str) -> tuple[str, str]:
     with platform.ledger.read() as db:
         return submissions.track_and_owner(db, submission_id)
+
+
+def submissions_of(platform: Platform, submitter: str, offset: int = 0, limit: int = 2**31) -> Page[Listed]:
+    with platform.ledger.read() as db:
+        return submissions.sent_by(db, submitter, offset, limit)
 
 
 def why_ended(platform: Platform, name: str) -> str | None:

@@ -1,6 +1,7 @@
 """Opens a campaign only once its baseline has answered a request."""
 
 import logging
+from pathlib import Path
 
 from paddock.adapters.cache import once
 from paddock.adapters.engines.engine import log_tail
@@ -29,11 +30,11 @@ def open_if_it_answers(platform: Platform, manifest: Manifest, pool: Pool) -> Ca
         rules = campaign.manifest.model_dump(mode="json", include={"baseline", "model", "draft", "engine"})
         del rules["engine"]["request_timeout_s"]
         marker = platform.home.cache / "answered" / sha256(canonical(rules))
-        once(marker, lambda: (_start(platform, campaign), marker.touch()), checked=False)
+        once(marker, lambda: _start(platform, campaign, marker), checked=False)
     return add_campaign(platform, campaign, pool)
 
 
-def _start(host: Platform, campaign: Campaign) -> None:
+def _start(host: Platform, campaign: Campaign, marker: Path) -> None:
     log.info("Seeing whether the baseline answers")
     with guest_home(host, JOB, campaign.manifest.engine.gpus) as guest:
         guest.registry, guest.objects = host.registry, host.objects
@@ -42,5 +43,6 @@ def _start(host: Platform, campaign: Campaign) -> None:
         except FailedStart as failure:
             raise Refused(
                 f"{campaign.name} was not opened, since its baseline does not work: {failure}.\n"
-                f"{log_tail(failure.log, 5)}\n`paddock doctor --engine --campaign FILE` keeps the log, and names a remedy."
+                f"{log_tail(failure.log, 5)}\n`paddock doctor --engine --campaign FILE` names a remedy."
             ) from None
+    marker.touch()

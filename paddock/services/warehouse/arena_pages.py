@@ -36,6 +36,11 @@ MOST_SNAPSHOTS = 200
 
 _JSON_COLUMNS = {name for name, kind in TABLES["arena_leaderboard"].types.items() if kind == "JSON"}
 _SORTS = {"rank": ["component", "rank"], "model_name": ["lower(coalesce(model_name, submission_id))"]}
+# Case, accents, spaces and punctuation make no difference, unless the search is nothing else.
+_PLAIN = r"regexp_replace(strip_accents(lower({})), '[^\pL\pN]', '', 'g')"
+_SOUGHT, _NAME = map(_PLAIN.format, ("$search", "name"))
+_MATCHES = f"""list_bool_or([if({_SOUGHT} = '', contains(name, $search), contains({_NAME}, {_SOUGHT}))
+    FOR name IN [submission_id, model_name, developer_uid, model_repo]])"""
 _IN_CATEGORY = f"""(
     SELECT rated.* EXCLUDE (category), whole.* EXCLUDE ({", ".join(Rated.model_fields)}, prize_rank, ineligible_reason),
         NULL AS ineligible_reason
@@ -69,7 +74,7 @@ def arena_page(platform: Platform, name: str, wanted: Selection, offset: int, li
         board, own = _IN_CATEGORY, {"category": wanted.category}
     matching = f"""FROM {board} WHERE arena = $arena
         AND judged_by = coalesce($judged_by, (SELECT max(judged_by) FROM {board} WHERE arena = $arena))
-        AND contains(lower(concat_ws(' ', submission_id, model_name, developer_uid, model_repo)), lower($search))
+        AND ($search = '' OR {_MATCHES})
         AND ($status IS NULL OR status = $status) AND (NOT $eligible OR ineligible_reason IS NULL)"""
     values = {
         "arena": name,

@@ -4,9 +4,11 @@ from fastapi import APIRouter, Response
 
 from paddock.domain.arena.rows import ModelRecord
 from paddock.domain.contest.status import PatchStatus, Verification
+from paddock.domain.listing import Listed, Page
 from paddock.domain.portal.access import Change
+from paddock.services.submissions.tracks import submissions_of
 from paddock.web import actions
-from paddock.web.portal import Anyone, Here, KeyHolder, Submitter
+from paddock.web.portal import Anyone, Here, KeyHolder, Part, Submitter
 from paddock.web.schemas import Changed, Me, Why
 
 router = APIRouter(tags=["submissions"])
@@ -16,6 +18,12 @@ router = APIRouter(tags=["submissions"])
 def me(caller: KeyHolder) -> Me:
     """Whose key this is."""
     return Me(name=caller.name, role=caller.role)
+
+
+@router.get("/me/submissions")
+def own_submissions(portal: Here, caller: Submitter, part: Part) -> Page[Listed]:
+    """Your own patches and models, newest first."""
+    return submissions_of(portal.platform, caller.name, part.offset, part.limit)
 
 
 @router.get("/submissions/{submission_id}")
@@ -50,5 +58,5 @@ def verification(portal: Here, caller: Submitter, submission_id: str, seal: str 
 
 @router.post("/submissions/{submission_id}/changes/{change}")
 def change(portal: Here, caller: Submitter, submission_id: str, change: Change, why: Why | None = None) -> Changed:
-    """Withdraws your own submission, or moves your own model through its life cycle."""
+    """Withdraws your own submission, enters it again, or moves your own model through its life cycle."""
     return actions.change(portal, caller, submission_id, change, why.reason if why else None)

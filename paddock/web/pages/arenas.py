@@ -10,16 +10,19 @@ from paddock.cli.output import print_csv
 from paddock.domain.arena.rows import ArenaRow
 from paddock.domain.arena.submission import GenerationParams, ModelSubmission
 from paddock.domain.errors import PaddockError
+from paddock.domain.portal.access import Caller
 from paddock.domain.settings_file import validate
 from paddock.services.arena.arenas import get_arena
 from paddock.services.arena.progress import get_model
-from paddock.services.arena.standings import categories
+from paddock.services.arena.standings import categories, lacks_votes, rated_at
+from paddock.services.keys import recognise
 from paddock.services.warehouse.arena_pages import Selection, arena_page, judge_agreement
 from paddock.web import actions
 from paddock.web.pages import model_form
 from paddock.web.pages.charts import Axis, Chart, Point
 from paddock.web.pages.rendering import go_to, page
-from paddock.web.portal import Anyone, Here, Offset, Paging, Portal, Submitter
+from paddock.web.pages.session import signed_in
+from paddock.web.portal import Anyone, Here, Offset, Paging, Portal, Submitter, require
 from paddock.web.refusals import Refusal, as_refusal
 
 router = APIRouter()
@@ -55,6 +58,8 @@ def leaderboard(portal: Here, request: Request, arena: str, wanted: Wanted, offs
         arena=get_arena(portal.platform, arena),
         wanted=wanted,
         board=board,
+        rated_at=rated_at(portal.platform, arena),
+        is_behind=lacks_votes(portal.platform, arena),
         categories=[(each, each) for each in sorted(categories(portal.platform, arena))],
         agreement=map(agreement_in_words, judge_agreement(portal.platform, arena) if by_model else ()),
         axis=Axis.over(end for row in rated for end in (row.rating_low, row.rating_high)),
@@ -91,12 +96,19 @@ def form(portal: Here, _: Submitter, request: Request, arena: str, like: str | N
 
 @router.post("/arenas/{arena}/submit")
 def submit(
-    portal: Here, caller: Submitter, request: Request, arena: str, fields: Annotated[dict[str, str], Depends(_fields)]
+    portal: Here, caller: Anyone, request: Request, arena: str, fields: Annotated[dict[str, str], Depends(_fields)]
 ) -> Response:
+    """Whoever is no longer signed in gets the form back as it was typed, with a field for the key."""
+    if key := recognise(portal.platform, secret := fields.pop("key", "")):
+        request.state.caller = caller = Caller(key.name, key.role)
     try:
-        return go_to(f"/submissions/{actions.enter_model(portal, caller, arena, model_form.spec_of(fields)).id}")
+        if caller.role is None:
+            raise Refusal(401, "key", "It is missing, unknown or revoked. Give it here: what you typed is kept.")
+        entered = actions.enter_model(portal, require(caller, "submitter"), arena, model_form.spec_of(fields))
+        response = go_to(f"/submissions/{entered.id}")
     except (PaddockError, Refusal) as error:
-        return _form(portal, request, arena, fields, as_refusal(request, error))
+        response = _form(portal, request, arena, fields, as_refusal(request, error))
+    return signed_in(request, response, secret) if key else response
 
 
 def _form(

@@ -5,9 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 
+from paddock.adapters.own_wheel import wheel_name
+from paddock.domain.audit.probes import PROBES
 from paddock.domain.contest.commitment import message
+from paddock.domain.contest.gain import gain_name
 from paddock.domain.contest.status import RoundStatus
 from paddock.domain.errors import PaddockError
+from paddock.domain.overrides import Overrides
 from paddock.services.contest.standings import campaign_status, round_status, rounds_page
 from paddock.web import actions
 from paddock.web.pages.charts import Axis, Chart, Point
@@ -30,11 +34,14 @@ def campaign(
     return page(
         request,
         "campaign",
-        campaign=campaign_status(portal.platform, campaign),
+        campaign=(status := campaign_status(portal.platform, campaign)),
+        wheel=wheel_name(),
+        audited=[probe.title for probe in PROBES.values()],
+        flags=str(Overrides().over(status.manifest.engine)),
         board=board,
         axis=Axis.over([0, *(end for row in board.items for end in (row.score_low, row.score_high))]),
         rounds=rounds,
-        leads=_leader_over_time(rounds.items),
+        leads=_leader_over_time(rounds.items, status.manifest.scoring.rule),
     )
 
 
@@ -88,11 +95,14 @@ def _form(
     return page(request, "patch_form", refusal, campaign=campaign, typed=typed, report=report, to_sign=to_sign)
 
 
-def _leader_over_time(rounds: Sequence[RoundStatus]) -> Chart:
+def _leader_over_time(rounds: Sequence[RoundStatus], rule: str) -> Chart | None:
+    """Each round is a measurement of its own, so no line joins them, and fewer than three show no course."""
     points = [
-        Point(held.number, score.value, f"{held.id}: {seat.submission_id}, {score.value:+.1%}", (score.low, score.high))
+        Point(held.number, score.value, f"{seat.submission_id} {score.value:+.0%}", (score.low, score.high))
         for held in reversed(rounds)
         for seat in held.seats
         if seat.submission_id == held.leader_id and not held.void and (score := seat.score)
     ]
-    return Chart("The leader's speed-up in each round", "round", "speed-up", points, y_form=".0%", whole_x=True)
+    title = f"The leader's {gain_name(rule)} in each round"
+    chart = Chart(title, "round", gain_name(rule), points, joined=False, y_form=".0%", whole_x=True)
+    return chart if len(points) >= 3 else None

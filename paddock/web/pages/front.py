@@ -1,12 +1,15 @@
-"""The front page, and the list of the API's routes."""
+"""The front page, one's own submissions, the command line, and the list of the API's routes."""
 
 from fastapi import APIRouter, Request, Response
 
 from paddock.adapters.clock import now
+from paddock.adapters.own_wheel import own_wheel, wheel_name
+from paddock.domain.errors import NotFound
 from paddock.services.arena.arenas import list_arenas
 from paddock.services.contest.campaigns import list_campaigns
+from paddock.services.submissions.tracks import submissions_of
 from paddock.web.pages.rendering import page
-from paddock.web.portal import Here
+from paddock.web.portal import Anyone, Here, Offset, Paging, Submitter
 
 router = APIRouter()
 
@@ -17,6 +20,19 @@ def front(portal: Here, request: Request) -> Response:
         list_campaigns(portal.platform), key=lambda each: (each.is_open(now()), each.opened_at), reverse=True
     )
     return page(request, "front", campaigns=campaigns, arenas=list_arenas(portal.platform), now=now())
+
+
+@router.get("/me")
+def own_submissions(portal: Here, caller: Submitter, request: Request, offset: Offset = 0) -> Response:
+    return page(request, "own", own=submissions_of(portal.platform, caller.name, offset, Paging().limit))
+
+
+@router.get("/cli/{wheel}")
+def command_line(portal: Here, caller: Anyone, wheel: str) -> Response:
+    if wheel != wheel_name():
+        raise NotFound(f"The command line is at /cli/{wheel_name()}.")
+    portal.count_heavy(caller)
+    return Response(own_wheel(), media_type="application/zip")
 
 
 @router.get("/api")

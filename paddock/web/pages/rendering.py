@@ -10,6 +10,9 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from paddock.domain.arena.figures import in_words
+from paddock.domain.contest.gain import as_fast, gain_name
+from paddock.web.pages.labels import label, with_labels
 from paddock.web.refusals import Refusal
 
 FORM_COOKIE = "paddock_form"
@@ -24,6 +27,7 @@ def page(request: Request, template: str, refusal: Refusal | None = None, **valu
         return "?" + urlencode({name: value for name, value in wanted.items() if value})
 
     known = {"request": request, "caller": request.state.caller, "form_token": token, "with_query": with_query}
+    known |= {"contact": request.app.state.portal.settings.contact, "here": _way_back(request)}
     html = render(template, **known, refusal=refusal, **values)
     # Half a surrogate pair cannot be encoded.
     content = html.encode(errors="replace")
@@ -39,8 +43,7 @@ def render(template: str, **values: Any) -> str:
 
 def refusal_page(request: Request, refusal: Refusal) -> Response:
     if refusal.status_code == 401:
-        here = f"{request.url.path}?{request.url.query}".removesuffix("?")
-        return page(request, "sign_in", refusal, then=here if request.method == "GET" else "/")
+        return page(request, "sign_in", refusal, then=_way_back(request))
     return page(request, "refused", refusal)
 
 
@@ -50,6 +53,13 @@ def go_to(path: str) -> Response:
 
 def set_cookie(request: Request, response: Response, name: str, value: str) -> None:
     response.set_cookie(name, value, httponly=True, samesite="lax", secure=request.url.scheme == "https")
+
+
+def _way_back(request: Request) -> str:
+    """The page to come back to after signing in: this one, or the one whose form was posted."""
+    url = str(request.url) if request.method == "GET" else request.headers.get("referer", "")
+    path = url.partition("://")[2].removeprefix(request.headers.get("host", ""))
+    return path if path.startswith("/") and not path.startswith(("/sign-in", "/join/")) else "/"
 
 
 def _figure(value: float | None, form: str = "g") -> str:
@@ -75,3 +85,4 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"figure": _figure, "moment": _moment, "span": _span, "gain": lambda x: _figure(x, "+.1%")}
+_TEMPLATES.filters |= {each.__name__: each for each in (as_fast, gain_name, in_words, label, with_labels)}

@@ -1,4 +1,4 @@
-"""Signing in with a key, and keeping other sites from posting forms."""
+"""Joining by invitation, signing in with a key, and keeping other sites from posting forms."""
 
 import hmac
 import re
@@ -6,11 +6,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from paddock.services.keys import recognise
+from paddock.domain.errors import Refused
+from paddock.domain.portal.access import Caller
+from paddock.services.keys import accept_invitation, find_invitation, recognise
 from paddock.web.guard import KEY_COOKIE
 from paddock.web.pages.rendering import FORM_COOKIE, go_to, page, set_cookie
-from paddock.web.portal import Here
-from paddock.web.refusals import Refusal
+from paddock.web.portal import Anyone, Here
+from paddock.web.refusals import Refusal, as_refusal
 
 router = APIRouter()
 
@@ -38,8 +40,30 @@ def sign_in(
 ) -> Response:
     if not recognise(portal.platform, key):
         return page(request, "sign_in", Refusal(401, "key", "It is unknown or revoked."), then=then)
-    # Only to a path of this site.
-    response = go_to(then if re.fullmatch(r"(/[\w.-]+)+(\?[\w.=&%-]*)?", then, re.ASCII) else "/")
+    # Only to a path of this site. A browser takes // and /\ for another host.
+    return signed_in(request, go_to(then if re.fullmatch(r"/(?!/)[!-\[\]-~]*", then) else "/"), key)
+
+
+@router.get("/join/{invitation}")
+def join_form(portal: Here, request: Request, invitation: str) -> Response:
+    return page(request, "join", invitation=find_invitation(portal.platform, invitation), typed={}, secret=None)
+
+
+@router.post("/join/{invitation}")
+def join(
+    portal: Here, caller: Anyone, request: Request, invitation: str, name: Annotated[str, Form()] = ""
+) -> Response:
+    portal.count_heavy(caller)
+    found = find_invitation(portal.platform, invitation)
+    try:
+        key, secret = accept_invitation(portal.platform, invitation, name)
+    except Refused as error:
+        return page(request, "join", as_refusal(request, error), invitation=found, typed={"name": name}, secret=None)
+    request.state.caller = Caller(key.name, key.role)
+    return signed_in(request, page(request, "join", secret=secret), secret)
+
+
+def signed_in(request: Request, response: Response, key: str) -> Response:
     set_cookie(request, response, KEY_COOKIE, key.strip())
     return response
 

@@ -10,6 +10,7 @@ from paddock.services.warehouse.arena_pages import rating_history
 from paddock.services.warehouse.feedback import opponents, versions
 from paddock.web import actions
 from paddock.web.pages.charts import Axis, Chart, Point
+from paddock.web.pages.labels import MAIN_FACTS, label
 from paddock.web.pages.rendering import go_to, page
 from paddock.web.portal import Anyone, Here, Portal, Submitter
 
@@ -69,7 +70,14 @@ def _model(portal: Portal, request: Request, model: ModelRecord) -> Response:
         model=model,
         opponents=opponents(portal.platform, model) if model.num_battles else [],
         versions=versions(portal.platform, model.id),
-        record=model.model_dump(mode="json", exclude={"id", "reason", "platform_fault", "stages", "latencies"}),
+        record=(
+            record := model.model_dump(mode="json", exclude={"id", "reason", "platform_fault", "stages", "latencies"})
+        ),
+        main={
+            label(name): value
+            for name in MAIN_FACTS
+            if (value := (record | (model.generation_params or {})).get(name)) is not None
+        },
         stress=next((event for event in reversed(model.stages) if event.stage == "stress_check"), None),
         curve=Chart("Latency against throughput", "replies a second", "mean seconds", curve),
         ratings=Chart("Rating over time", "its battles so far", "rating", ratings, whole_x=True, from_zero=False),

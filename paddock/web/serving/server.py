@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.services.platform import Platform
@@ -16,6 +17,33 @@ from paddock.services.warehouse.query import ensure_catalog
 from paddock.web.serving.app import create_app
 
 STOP_SECONDS = 5
+MAX_HEADER_BYTES = 64_000
+_TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\n\r\nHeaders are limited to 64 kB.\n"
+
+
+class _BoundedHeaders(HttpToolsProtocol):
+    """httptools holds a header of any length. So all that comes between two pieces of a body is counted."""
+
+    _outside_a_body = 0
+
+    def data_received(self, data: bytes) -> None:
+        for start in range(0, len(data), step := MAX_HEADER_BYTES // 8):
+            if self.transport.is_closing():
+                return
+            self._outside_a_body += len(piece := data[start : start + step])
+            if self._outside_a_body > MAX_HEADER_BYTES:
+                self.transport.write(_TOO_LARGE)
+                self.transport.close()
+            else:
+                super().data_received(piece)
+
+    def on_body(self, body: bytes) -> None:
+        self._outside_a_body = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._outside_a_body = 0
+        super().on_message_complete()
 
 
 @dataclass(frozen=True)
@@ -39,7 +67,12 @@ def serving_portal(platform: Platform, host: str, port: int) -> Iterator[Served]
         is_loopback = ipaddress.ip_address(address).is_loopback
         app = create_app(platform, address if is_loopback else None)
         config = uvicorn.Config(
-            app, log_level="error", ws="none", server_header=False, timeout_graceful_shutdown=STOP_SECONDS
+            app,
+            http=_BoundedHeaders,
+            log_level="error",
+            ws="none",
+            server_header=False,
+            timeout_graceful_shutdown=STOP_SECONDS,
         )
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -59,5 +59,43 @@ def test_a_token_has_arrived_with_the_end_of_its_line_however_the_reads_fall(tex
     events = [says(text) for text in texts]
     data = b"".join([*events, DONE])
     answer = read_answer([(at // size, data[at : at + size]) for at in range(0, len(data), size)])
-    ends = [len(b"".join(events[: number + 1])) - len(b"\n\r\n") for number in range(len(events))]
+    ends = [len(b"".join(events[: number + 1])) - len(b"\r\n\r\n") for number in range(len(events))]
     assert (answer.text, answer.token_ms, answer.error) == ("".join(texts), [end // size for end in ends], None)
+
+
+@pytest.mark.parametrize(
+    "rewritten",
+    [
+        lambda data: data.replace(b"\r\n", b"\r"),
+        lambda data: data.replace(b"\r\n\r\n", b"\n"),
+        lambda data: data.replace(b' [{"delta"', b'\r\ndata: [{"delta"'),
+        lambda data: data.replace(b"data: ", b"id: 1\nevent: message\ndata:"),
+        lambda data: b"event: ping\ndata: still here\n\n" + data,
+    ],
+    ids=["bare CR", "no empty line", "two lines", "other fields", "a ping"],
+)
+def test_events_are_read_as_the_standard_defines_them(rewritten):
+    reads = [(0, "\ufeff".encode()), (10, rewritten(says("a"))), (30, rewritten(says("b", "stop") + DONE))]
+    answer = read_answer(reads)
+    assert (answer.token_ms, answer.text, answer.error) == ([10, 30], "ab", None)
+
+
+def test_an_empty_delta_before_the_first_token_or_after_the_last_is_no_token():
+    early = read_answer([(1, says("")), (200, says("a")), (400, says("", "stop") + usage(2))])
+    late = read_answer([(200, says("a")), (700, says("", "length") + usage(1))])
+    assert (early.token_ms, late.token_ms, late.e2e_ms) == ([200, 400], [200], 200)
+
+
+@pytest.mark.parametrize(
+    "delta",
+    [
+        {"content": [{"type": "text", "text": "a"}]},
+        {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": "a"}]}]},
+        {"reasoning_content": "a", "content": None},
+        {"reasoning_details": [{"type": "reasoning.text", "text": "a"}]},
+        {"function_call": {"arguments": "a"}},
+    ],
+)
+def test_reasoning_and_lists_of_parts_hold_a_token(delta):
+    answer = read_answer([(10, event(choices=[{"delta": delta}])), (30, says("b", "stop"))])
+    assert (answer.token_ms, answer.text) == ([10, 30], "ab")

@@ -32,7 +32,9 @@ def test_a_checkouts_uncommitted_edits_are_the_baseline_that_patches_are_written
     campaign = open_campaign(contest, *read_manifest(on_checkout(tmp_path)))
 
     contest.registry.unpack(campaign.baseline_image, tmp_path / "image")
-    assert (tmp_path / "image/opt/vllm/vllm/_mine.py").exists() and not (tmp_path / "image/opt/vllm/vllm/scripts.py").exists()
+    assert (tmp_path / "image/opt/vllm/vllm/_mine.py").exists() and not (
+        tmp_path / "image/opt/vllm/vllm/scripts.py"
+    ).exists()
     assert bundle_of(contest, campaign).baseline_edits.files == {"vllm/_mine.py": "x = 1\n", "vllm/scripts.py": None}
     sent = [send_and_build(contest, each, campaign="edited") for each in (new_file("vllm/_mine.py", "x = 2\n"), FASTER)]
     assert "exists already" in patch_status(contest, sent[0]).reason and patch_status(contest, sent[1]).image_digest
@@ -54,7 +56,9 @@ def test_torch_is_a_checkouts_own_and_a_requirement_that_cannot_be_had_is_refuse
     assert manifest.baseline.torch == "2.99.0" and set((contest.home.cache / "runtimes").iterdir()) == built
 
 
-@pytest.mark.parametrize(("tag", "release"), [("v0.30.2", "0.30.2"), ("v0.30.1rc0", "0.30.0"), ("v0.30.0rc2", "0.29.0")])
+@pytest.mark.parametrize(
+    ("tag", "release"), [("v0.30.2", "0.30.2"), ("v0.30.1rc0", "0.30.0"), ("v0.30.0rc2", "0.29.0")]
+)
 def test_a_clones_release_is_the_last_before_its_tag(tmp_path, tag, release):
     (tmp_path / "vllm").mkdir(), (tmp_path / "vllm/__init__.py").touch()
     for command in (["init"], ["commit", "--allow-empty", "-m", "x"], ["tag", tag]):

@@ -32,7 +32,7 @@ def package_files(changed: Edits) -> dict[str, bytes | None]:
 
 
 class BaselineBuild:
-    """For the CPU, from the source archive. `edits` are a checkout's. What they leave alone is shared with the release."""
+    """For the CPU, from the source archive. What a checkout's `edits` leave alone is shared with its release."""
 
     runtime_kind = Runtime
 

@@ -79,7 +79,7 @@ class Objects:
 
     def reads(self, unit: str) -> set[str]:
         """The files that went into a unit, but for those that went into the prelude."""
-        names = re.findall(r"(?:\\ |[^\s\\])+", self.listing(unit).read_text().partition(": ")[2])
+        names = re.findall(r"(?:\\ |[^\s\\])+", self.listing(unit).read_text("utf-8").partition(": ")[2])
         return {os.path.normpath(name) for name in names}
 
 
@@ -89,7 +89,7 @@ def check_kernels(source: Path) -> None:
     require("g++")
     if missing := [path for path in (*_units(source), BINDINGS, GENERATOR) if not (source / path).is_file()]:
         raise Refused(f"This vLLM has no {missing[0]}, which its kernels need. Use the release that Paddock pins.")
-    if without_onednn(bindings := (source / BINDINGS).read_text()) == bindings:
+    if without_onednn(bindings := (source / BINDINGS).read_text("utf-8")) == bindings:
         raise Refused("This vLLM release cannot be built without oneDNN. Use the release that Paddock pins.")
 
 
@@ -137,7 +137,7 @@ def _compile(source: Path, runtime: Runtime, objects: Objects) -> None:
 
 def _units(source: Path) -> tuple[str, ...]:
     cmake = source / "cmake" / "cpu_extension.cmake"
-    listed = re.search(r"set\(VLLM_EXT_SRC_AVX2\s([^)]*)\)", cmake.read_text()) if cmake.exists() else None
+    listed = re.search(r"set\(VLLM_EXT_SRC_AVX2\s([^)]*)\)", cmake.read_text("utf-8")) if cmake.exists() else None
     if not listed:
         raise Refused("This vLLM release lists no AVX2 kernels. Use the release that Paddock pins.")
     units = [unit for unit in re.findall(r'"(csrc/[^"]+)"', listed[1]) if "dnnl" not in unit]
@@ -149,5 +149,5 @@ def _prepare(source: Path, runtime: Runtime, folder: Path) -> None:
     shutil.rmtree(folder / "csrc", ignore_errors=True)
     shutil.copytree(source / "csrc", folder / "csrc")
     run_tool("Generating the attention dispatch", [runtime.python, folder / GENERATOR])
-    (folder / BINDINGS).write_text(without_onednn((folder / BINDINGS).read_text()))
+    (folder / BINDINGS).write_text(without_onednn((folder / BINDINGS).read_text("utf-8")), "utf-8")
     (folder / PRELUDE).write_text("#include <torch/all.h>\n")

@@ -52,7 +52,7 @@ class Runtime:
         if self._is_pinned or self.is_ready:
             return
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "requirements.txt").write_text(cpu_requirements(source, self._left_out))
+            Path(folder, "requirements.txt").write_text(cpu_requirements(source, self._left_out), "utf-8")
             try:
                 wanted = ("--dry-run", "--no-deps", "--target", ".", "-r", "requirements.txt")
                 _uv_install("Finding them", INTERPRETER, Path(folder), *wanted)
@@ -94,18 +94,20 @@ class Runtime:
 
     def _has_requirements(self, source: Path) -> bool:
         asked = self.folder / "requirements.txt"
-        return not asked.exists() or asked.read_text() == cpu_requirements(source, self._left_out)
+        return not asked.exists() or asked.read_text("utf-8") == cpu_requirements(source, self._left_out)
 
     def _install_requirements(self, source: Path) -> None:
         log.info("Installing vLLM's requirements")
         # uv splits these paths at spaces, so they are given from the working folder.
-        (self.folder / "excluded.txt").write_text("\n".join(self._left_out))
-        (self.folder / "requirements.txt").write_text(cpu_requirements(source, self._left_out))
+        (self.folder / "excluded.txt").write_text("\n".join(self._left_out), "utf-8")
+        (self.folder / "requirements.txt").write_text(cpu_requirements(source, self._left_out), "utf-8")
         (self.folder / "constraints.txt").write_bytes(CONSTRAINTS.read_bytes() if self._is_pinned else b"")
         self._install_packages("--excludes", "excluded.txt", "-r", "requirements.txt", "-c", "constraints.txt")
 
     def _install_packages(self, *wanted: str) -> None:
-        _uv_install("Installing vLLM's requirements", self.python, self.folder, f"torch=={self._baseline.torch}", *wanted)
+        _uv_install(
+            "Installing vLLM's requirements", self.python, self.folder, f"torch=={self._baseline.torch}", *wanted
+        )
         log.info("Compiling the engine's Python packages")
         self.compile_bytecode(self.packages, "-x", r"site-packages/(pip|.*/tests?)/")
 
@@ -113,17 +115,23 @@ class Runtime:
 def torch_of(source: Path, profile: EngineProfile) -> str:
     """The version of torch that this vLLM asks for on x86-64."""
     file = source / f"requirements/{profile}.txt"
-    pins = re.findall(r"^torch *== *(\d+(?:\.\d+)+)([^#\n]*)", file.read_text() if file.is_file() else "", re.MULTILINE)
+    pins = re.findall(
+        r"^torch *== *(\d+(?:\.\d+)+)([^#\n]*)", file.read_text("utf-8") if file.is_file() else "", re.MULTILINE
+    )
     for version, marker in pins:
         if ";" not in marker or re.search(r"== *.x86_64", marker):
             return str(version)
-    raise Refused(f"This vLLM's requirements/{profile}.txt pins no torch for x86-64. Give baseline.torch in a manifest.")
+    raise Refused(
+        f"This vLLM's requirements/{profile}.txt pins no torch for x86-64. Give baseline.torch in a manifest."
+    )
 
 
 def cpu_requirements(source: Path, left_out: Collection[str] = LEFT_OUT) -> str:
     """vLLM's own lists, less what is left out, and less torch, which the campaign pins."""
     lines = [
-        line for name in ("common", "cpu") for line in (source / f"requirements/{name}.txt").read_text().split("\n")
+        line
+        for name in ("common", "cpu")
+        for line in (source / f"requirements/{name}.txt").read_text("utf-8").split("\n")
     ]
     return "\n".join(line for line in lines if re.split(r"[^\w-]", line)[0] not in {*left_out, "torch", "-r"})
 
