@@ -31,9 +31,9 @@ def runs_at_start(platform, code):
 
 def checkout_of(build, folder):
     """A git checkout of the baseline with nothing committed, which is far quicker to make."""
-    shutil.copytree(
-        build.source(), folder, ignore=shutil.ignore_patterns("tests", "docs", "rust", "examples", ".gitignore")
-    )
+    for name in ("vllm", "csrc", "cmake", "requirements"):
+        shutil.copytree(build.source() / name, folder / name)
+    shutil.copy(build.source() / "PKG-INFO", folder)
     subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
     return folder
 

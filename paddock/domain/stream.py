@@ -112,8 +112,8 @@ def events(reads: Sequence[Read]) -> Iterator[tuple[float, bytes]]:
             at = arrived
         elif not line or line[:6] == b"event:":
             is_ping = line[6:].strip() in _PINGS
-    if held and not is_ping and _is_whole(data := b"\n".join(held)):
-        yield at, data.strip()
+    if (data := b"\n".join(held).strip()) and not is_ping:
+        yield at, data
 
 
 def _lines(reads: Sequence[Read]) -> Iterator[tuple[float, bytes]]:

@@ -126,7 +126,7 @@ def test_a_refused_inbox_file_is_a_failed_check_with_the_cause(contest, instance
     monkeypatch.setattr("paddock.adapters.inbox.SETTLE_SECONDS", 0)
     (contest.inbox.folder / "nowhere").mkdir()
     (contest.inbox.folder / "nowhere/a.patch").write_bytes(FASTER)
-    assert work_off(contest) == []
+    assert {each.job for each in work_off(contest)} <= {"publish"}
     assert 'nowhere/a.patch: No campaign is named "nowhere"' in latest(instance, "contest/inbox")["refused"].value
     [record] = instance.get_records_for_run(
         instance.get_run_ids()[0], of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION

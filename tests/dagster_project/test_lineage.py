@@ -127,7 +127,9 @@ def play_the_contest(platform, watch, by_hand, monkeypatch):
             by_hand(f"contest/{name}", patch)
         by_hand("contest/round_result", round_id)
     with watch.on("contest/comparison"):
-        keep(platform, comparison_of_seat(platform, patch).but(kind="try"))
+        # A real trial stores launches of its own.
+        for each in keep(platform, comparison_of_seat(platform, patch).but(kind="try")).launches:
+            platform.objects.put(platform.objects.get(each.launch))
     # The real `deploy` records a failed start as a launch.
     watch.writes["contest/deployed_engine"].add(("ledger", "launches"))
     # The one exception: a round is closed, and its confirmation drawn, in one transaction.

@@ -10,6 +10,8 @@ from paddock.domain.errors import Refused
 from paddock.domain.text import listed, quoted
 
 _VISIBLE = re.compile(r"\S|\Z")
+# An array that holds no rows is kept in case the object is a row itself, and must not fill the memory if it is not.
+_MOST_IN_A_CELL = 10_000
 
 
 class Walk:
@@ -45,6 +47,8 @@ class Walk:
                     holders += [key] if self._columns.likeness(first_keys[key]) > 0.5 else []
                 if key in holders:
                     yield item
+                elif number < _MOST_IN_A_CELL:
+                    own[key].append(item)
         if len(holders) > 1:
             raise Refused(f"{self._file} has rows under each of {listed(holders)}. Save each as a file of its own.")
         if not holders and (self._columns.likeness(list(own)) > 0.5 or not first_keys):

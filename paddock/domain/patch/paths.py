@@ -70,7 +70,7 @@ def place_all(
         return at_root
     best = [folder for folder, way in ways.items() if found(way) == most]
     fitting = [folder for folder in best if all(map(fits, ways[folder]))] if len(best) > 1 else best
-    distinct = {tuple(file.paths for file in ways[folder]): folder for folder in reversed(fitting or best)}
+    distinct = {tuple(file.old for file in ways[folder]): folder for folder in reversed(fitting or best)}
     if len(distinct) > 1:
         raise Refused(
             f"{at_root[0].path} could be in any of {listed(sorted(distinct.values()))}. "

@@ -50,7 +50,6 @@ def test_a_side_is_absent_only_where_the_file_is(text, old, new):
         (NAMES + HUNK + "+more\n", "x.py: hunk 1 .* more lines than its header says, at line 7"),
         (NAMES + HUNK + " keep\n+more\n", "x.py: hunk 1 .* more lines than its header says, at line 8"),
         (NAMES + HUNK + "Only in b/vllm: new.py\n", "leaves out b/vllm/new.py. Write it with `diff -ruN`"),
-        ("\x1b[1mdiff --git a/x b/x\x1b[m\n", "--no-color"),
         pytest.param((NAMES + HUNK) * (MAX_FILES + 1), "more than 300 files", id="many"),
     ],
 )
@@ -59,7 +58,7 @@ def test_a_damaged_patch_is_refused_with_the_place(text, cause):
         read_patch(text.encode())
 
 
-@pytest.mark.parametrize("start", ["\x1b[1mdiff --git", "\x1b[38;2;255;136;0mdiff --git", "\x1b[1m---"])
-def test_a_patch_in_any_colours_is_refused_with_the_way_out(start):
-    with pytest.raises(Refused, match="--no-color"):
-        read_patch(f"{start} a/x.py b/x.py\x1b[m\n".encode())
+@pytest.mark.parametrize("colour", ["\x1b[1m", "\x1b[38;2;255;136;0m"])
+def test_a_patch_in_any_colours_is_the_same_patch(colour):
+    coloured = "".join(f"{colour}{line}\x1b[m\n" for line in (NAMES + HUNK).splitlines())
+    assert read_patch(coloured.encode()) == read_patch((NAMES + HUNK).encode())

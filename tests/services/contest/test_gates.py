@@ -115,7 +115,7 @@ def test_the_patched_files_are_those_of_the_submitters_checkout(sh, demo_templat
         pytest.param(b"", "fetched", "The patch is empty", id="empty"),
         pytest.param(b"x" * 5_000_001, "fetched", "5,000,001 bytes, over the limit of 5 MB", id="large"),
         pytest.param(b"Please go faster.\n", "verified", "is not a patch", id="prose"),
-        pytest.param(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0", "verified", "is not UTF-8", id="picture"),
+        pytest.param(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0", "verified", "is not a patch", id="picture"),
     ],
 )
 def test_a_file_that_is_no_patch_is_rejected_under_its_hash(check, data, stage, cause):

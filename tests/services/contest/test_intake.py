@@ -86,8 +86,10 @@ def test_a_closed_campaign_judges_what_it_has_and_takes_no_more(contest):
 
 
 def test_a_cancelled_patch_goes_no_further_and_a_rejection_stands(contest):
-    cancel(contest, send(contest, FASTER))
-    assert states(contest, send_and_build(contest, FASTER)) == ["passed"] + ["skipped"] * 11
+    withdrawn = cancel(contest, send(contest, FASTER)).id
+    for step in (intake.verify_artifact, intake.patch_source, intake.build_image):
+        step(contest, withdrawn)
+    assert states(contest, withdrawn) == ["passed"] + ["skipped"] * 11
     with pytest.raises(Refused, match="rejected already"):
         cancel(contest, send_and_build(contest, DENIED))
 

@@ -52,8 +52,9 @@ def test_settings_pass_the_same_gates_and_have_a_fingerprint_of_their_own(contes
 
 def test_the_command_line_and_the_portal_make_the_same_entry(contest, flags):
     report = paddock_json("check", "--campaign", "flags", "--flags", "LEVEL=1 --dtype  float16")
-    headers = {"Authorization": f"Bearer {issue_key(contest, 'ada', 'submitter')[1]}"}
-    portal = TestClient(create_app(contest), "http://127.0.0.1", headers=headers)
+    key = issue_key(contest, "ada", "submitter")[1]
+    signed_in = {"headers": {"Authorization": f"Bearer {key}"}, "cookies": {"paddock_key": key}}
+    portal = TestClient(create_app(contest), "http://127.0.0.1", **signed_in)
     sent = portal.post("/api/v1/campaigns/flags/patches", data={"flags": "LEVEL=1 --dtype float16"}).json()
     assert report["ok"] and sent["patch_hash"] == report["patch_hash"]
     assert "whole number from 1 to 64" in portal.get("/campaigns/flags").text

@@ -35,9 +35,9 @@ def edits_in(checkout: Path, release: Path) -> dict[str, str | None]:
     """The files that go into an engine and differ from the release's, committed or not. None marks a deleted one."""
     command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *BUILT]
     listed = run_tool(f"Listing the files of {checkout}", command, checkout).split("\0")
-    own = {path: (checkout / path).read_bytes() for path in listed if (checkout / path).is_file()}
     files = (file for name in BUILT for file in (release / name, *(release / name).rglob("*")) if file.is_file())
     theirs = {file.relative_to(release).as_posix(): file.read_bytes() for file in files}
+    own = {path: (checkout / path).read_bytes() for path in {*listed, *theirs} if (checkout / path).is_file()}
     edits: dict[str, str | None] = {}
     for path in sorted((own.keys() | theirs.keys()) - {_GENERATED}):
         if own.get(path) != theirs.get(path):
