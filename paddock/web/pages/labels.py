@@ -34,6 +34,7 @@ LABELS = {
     "model_size": "Parameters",
     "family_friendly_score": "Share of family-friendly replies",
 }
+_NAMED = re.compile(r"^The (?:form|commitment): (?:\w+\.)*?([a-z_]+)(?:\.\d+)*(?=[ :])", re.MULTILINE)
 # What most readers want of a model's record, in that order.
 MAIN_FACTS = (
     *("model_repo", "revision", "model_size", "model_architecture", "quantization", "best_of", "reward_model"),
@@ -46,12 +47,10 @@ def label(name: str) -> str:
 
 
 def with_labels(message: str, field: str | None) -> str:
-    """A refusal without the name of the field before it, and with labels for the names that begin its lines."""
-    message = message.removeprefix(f"{field}: ")
-    named = re.sub(
-        r"(?m)^The (?:form|commitment|query): (?:\w+\.)*?([a-z_]+)(?:\.\d+)*(?=[ :])", lambda m: label(m[1]), message
-    )
-    is_bare = (
-        named == message and field in LABELS and message.startswith(("It ", "Write ", "Field ", "Input ", "String "))
-    )
-    return f"{label(str(field))}: {named}" if is_bare else named
+    """A refusal of a form's field, with its label in place of its name."""
+    said = message.removeprefix(f"{field}: ")
+    if (named := _NAMED.sub(lambda found: label(found[1]), said)) != said:
+        return named
+    if field not in LABELS:
+        return message
+    return said if said.startswith("The ") else f"{LABELS[field]}: {said}"
