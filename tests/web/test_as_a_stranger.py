@@ -152,7 +152,7 @@ def test_a_withdrawn_patch_is_its_owners_to_enter_again_and_nobody_elses(world, 
     visit("ada").post(f"/api/v1/submissions/{first}/changes/cancel")
     theirs, own = (send_and_build(world.platform, FASTER, submitter=name) for name in ("bo", "ada"))
     assert "duplicate" in patch_status(world.platform, theirs).reason
-    assert own != first and patch_status(world.platform, own).stage == "round_queued"
+    assert own != first and patch_status(world.platform, own).image_digest
 
 
 def test_the_portals_wheel_holds_the_command_line_and_its_pages(url):
