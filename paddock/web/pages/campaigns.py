@@ -98,7 +98,7 @@ def _form(
 def _leader_over_time(rounds: Sequence[RoundStatus], rule: str) -> Chart | None:
     """Each round is a measurement of its own, so no line joins them, and fewer than three show no course."""
     points = [
-        Point(held.number, score.value, f"{seat.submission_id} {score.value:+.0%}", (score.low, score.high))
+        Point(held.number, score.value, seat.submission_id, (score.low, score.high))
         for held in reversed(rounds)
         for seat in held.seats
         if seat.submission_id == held.leader_id and not held.void and (score := seat.score)

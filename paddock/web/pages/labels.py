@@ -52,5 +52,5 @@ def with_labels(message: str, field: str | None) -> str:
     if (named := _NAMED.sub(lambda found: label(found[1]), said)) != said:
         return named
     if field not in LABELS:
-        return message
+        return said if said.startswith("No ") else message
     return said if said.startswith("The ") else f"{LABELS[field]}: {said}"
