@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from assets.step import UPDATES
 from dagster_project.claims import step_failure
 from dagster_project.definitions import defs
 from dagster_project.direct import open_instance
@@ -34,7 +33,7 @@ def run_step(platform, planned, step):
             instance.add_dynamic_partitions(partitions.name, [planned.partition])
         options = {"partition_key": planned.partition or None, "raise_on_error": False}
         updates = planned.job in ("rate", "publish")
-        options |= {"op_selection": [UPDATES[step.key].name]} if updates else {"asset_selection": [step.key]}
+        options |= {"op_selection": [step.op.name]} if updates else {"asset_selection": [step.key]}
         result = defs.resolve_job_def(planned.job).execute_in_process(instance=instance, **options)
         assert result.success, step_failure(instance, result.run_id)
 

@@ -166,7 +166,7 @@ def test_an_owner_reads_and_downloads_the_battle_compares_versions_and_chats(up,
 
     page.go_back()
     page.get_by_role("link", name="Compare").click()
-    expect(page.locator("#differing")).to_contain_text("best_of")
+    expect(page.locator("#differing")).to_contain_text("Best of")
     assert fits_a_phone(page)
     page.go_back()
     page.get_by_role("link", name="Chat", exact=True).click()
