@@ -21,6 +21,8 @@ ROOT, UV = Path(__file__).parents[1], PADDOCK.with_name("uv")
 REAL_ENGINES = [
     "tests/services/test_doctor.py",
     "tests/services/contest/test_timing_on_gpus.py",
+    "tests/services/contest/test_calibration.py",
+    "tests/demo/test_on_kubernetes.py",
     "tests/adapters/weights/test_quantizer.py",
 ]
 

@@ -9,7 +9,7 @@ from paddock.adapters.images.layers import TREE
 from tests.command_line import paddock, paddock_json
 from tests.servers.kubernetes import DEPLOY, NODES
 
-pytestmark = [pytest.mark.engine, pytest.mark.long, pytest.mark.cluster]
+pytestmark = [pytest.mark.engine, pytest.mark.benchmark, pytest.mark.cluster]
 
 
 def test_a_patch_is_judged_in_pods_on_its_baselines_node(in_cluster, kubelet, build, tmp_path):

@@ -14,6 +14,7 @@ from paddock import demo
 from paddock.services.scheduling import work
 from tests import needs
 from tests.command_line import paddock, paddock_json
+from tests.sample_patches import small_campaign
 from tests.servers.running import program
 
 pytestmark = [pytest.mark.engine, pytest.mark.long, pytest.mark.cluster, needs.sandbox]
@@ -38,9 +39,12 @@ def run_step(platform, planned, step):
         assert result.success, step_failure(instance, result.run_id)
 
 
-def test_the_demo_reaches_the_same_verdicts_and_leaks_no_secret(worker, stores, monkeypatch, capfd):
+def test_the_demo_reaches_the_same_verdicts_and_leaks_no_secret(worker, stores, monkeypatch, capfd, tmp_path):
+    # The margin spares a confirmation, which uses no other store.
+    rules = small_campaign(tmp_path, "demo")
+    rules.write_text(rules.read_text().replace("margin = 0.04", "margin = 0.99"))
     with in_an_empty_folder(worker, monkeypatch):
-        paddock("campaign", "create", "demo")
+        paddock("campaign", "create", rules)
     for file in demo.PATCHES:
         with in_an_empty_folder(worker, monkeypatch):
             paddock("submit", file)

@@ -12,7 +12,7 @@ from tests.sample_patches import small_campaign
 
 
 @pytest.mark.engine
-@pytest.mark.long
+@pytest.mark.benchmark
 @needs.sandbox
 def test_calibrating_measures_real_launches_and_says_when_they_are_too_noisy(platform, tmp_path, capsys):
     (broken := tmp_path / "broken.patch").write_text("no diff")
