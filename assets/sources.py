@@ -1,4 +1,4 @@
-"""What people put into the ledger through the portal, the command line and the inbox."""
+"""What people put into the ledger through the portal, the command line, the inbox and a chain."""
 
 import dagster as dg
 
@@ -9,10 +9,13 @@ def _source(key: str, description: str, *deps: str) -> dg.AssetSpec:
 
 
 campaign = _source("contest/campaign", "A campaign's rules, prompts, baseline image and secret seeds.")
-submitted_patch = _source("contest/submitted_patch", "A patch's bytes, and when it was committed.", "contest/inbox")
+chain = _source("contest/chain", "The commitments and fees that `read_chain` found in finalised blocks.")
+submitted_patch = _source(
+    "contest/submitted_patch", "A patch's bytes, and when it was committed.", "contest/inbox", "contest/chain"
+)
 comparison = _source("contest/comparison", "What `paddock compare` and `paddock try` measured.")
 arena_settings = _source("arena/settings", "An arena's rules, prompts and own models.")
 submitted_model = _source("arena/submitted_model", "A model's repo and generation settings.")
 votes = _source("arena/votes", "The votes that people cast, import or void.")
 
-SOURCES = [campaign, submitted_patch, comparison, arena_settings, submitted_model, votes]
+SOURCES = [campaign, chain, submitted_patch, comparison, arena_settings, submitted_model, votes]

@@ -77,7 +77,9 @@ def release_abandoned_run(platform: Platform, instance: dg.DagsterInstance) -> N
             # Dagster's own monitoring watches the runs that are pods.
             if (processes.is_here(process) or not platform.ledger.is_shared) and not processes.find(process):
                 instance.report_run_failed(run, "Its process was killed. Paddock plans the work again.")
-        elif run.status != Status.STARTING and record.start_time and run.job_name not in (*STEPS, "notify"):
+        elif (
+            run.status != Status.STARTING and record.start_time and run.job_name not in (*STEPS, "notify", "read_chain")
+        ):
             # An operator's own job may use none of our resources, and then has no tag.
             continue
         elif run.status == Status.CANCELING:

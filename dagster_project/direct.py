@@ -22,6 +22,8 @@ from paddock.domain.errors import PaddockError, PlatformFault
 from paddock.domain.scheduling.plan import Work
 from paddock.services import notices
 from paddock.services.contest import inbox
+from paddock.services.contest.chain import read_chain
+from paddock.services.contest.rewards import age_rewards
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
 from paddock.services.scheduling.instance import instance_folder
@@ -41,6 +43,11 @@ def work_off(platform: Platform, until: Callable[[], bool] = lambda: False) -> l
     platform.check()
     ensure_catalog(platform)
     _report(platform)
+    age_rewards(platform)
+    try:
+        read_chain(platform)
+    except PlatformFault as fault:
+        log.warning("%s The next run goes on from the last block that was read.", fault)
     with open_instance(platform) as instance, work.using_engines(platform):
         catch_up(platform, instance)
         while inbox.waiting_files(platform) or any(failures[each] < TRIES for each in work.planned(platform)):

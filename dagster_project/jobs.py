@@ -1,4 +1,4 @@
-"""One job for each kind of planned work, and those that take the inbox and send notices."""
+"""One job for each kind of planned work, and those that take the inbox, read a chain and send notices."""
 
 import dagster as dg
 
@@ -32,6 +32,7 @@ from assets.warehouse.tables import (
 )
 from dagster_project.updating import updating_job
 from paddock.services import notices
+from paddock.services.contest import chain
 from resources.stores import platform_of
 
 STEPS = {
@@ -80,6 +81,26 @@ def send_notices(context: dg.OpExecutionContext) -> None:
 def notify() -> None:
     """Reports verdicts, changes of the lead and failures to PADDOCK_WEBHOOK_URL."""
     send_notices()
+
+
+class Skipped(dg.Config):
+    """The sensor's cursor: blocks that it saw to hold nothing. Left as it is, no block is skipped."""
+
+    netuid: int = 0
+    recorded: int = 0
+    through: int = 0
+
+
+@dg.op(required_resource_keys={"ledger"})
+def record_blocks(context: dg.OpExecutionContext, config: Skipped) -> None:
+    known = chain.Gap(config.netuid, config.recorded, config.through)
+    context.log.info(f"Read {chain.read_chain(platform_of(context.run.run_id), known, chain.BLOCKS_A_RUN)} blocks.")
+
+
+@dg.job
+def read_chain() -> None:
+    """Records the commitments and fees in the next finalised blocks of the chain that [chain] names."""
+    record_blocks()
 
 
 JOBS = [(updating_job if name in _UPDATING else dg.define_asset_job)(name, steps) for name, steps in STEPS.items()]

@@ -1,5 +1,7 @@
-"""The sensors that take a submission to its verdict with nobody watching. Three only look, and ask for runs."""
+"""The sensors that take a submission to its verdict with nobody watching. All but one only look, and ask for runs."""
 
+import json
+from dataclasses import asdict
 from functools import cache
 from itertools import takewhile
 
@@ -7,13 +9,14 @@ import dagster as dg
 
 from dagster_project.claims import UNDER_WAY, launched_work, record_failed_starts, release_abandoned_run, tags_for
 from dagster_project.history import catch_up
-from dagster_project.jobs import JOBS, notify, partition_set
+from dagster_project.jobs import JOBS, notify, partition_set, read_chain
 from paddock.adapters.clock import now
 from paddock.adapters.home import Home
 from paddock.adapters.ledger.claims import Claim
 from paddock.domain.scheduling.plan import Fault, is_due
 from paddock.services import notices
-from paddock.services.contest import inbox
+from paddock.services.contest import chain, inbox
+from paddock.services.contest.rewards import age_rewards
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
 
@@ -27,6 +30,21 @@ def inbox_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipR
     if inbox.has_settled_files(_platform(Home.from_environment())):
         return _one_run(context.instance, "inbox")
     return dg.SkipReason("The inbox is empty.")
+
+
+@dg.sensor(job=read_chain, minimum_interval_seconds=12, default_status=_RUNNING)
+def chain_blocks(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+    """Moves its cursor over finalised blocks that hold nothing for us, and asks for a run at the first that does."""
+    platform = _platform(Home.from_environment())
+    if (settings := platform.home.settings().chain) is None:
+        return dg.SkipReason("paddock.toml names no chain.")
+    if isinstance(request := _one_run(context.instance, "read_chain"), dg.SkipReason):
+        return request
+    gap, has_more = chain.look_ahead(platform, settings, chain.Gap(**json.loads(context.cursor or "{}")))
+    context.update_cursor(json.dumps(asdict(gap)))
+    if has_more:
+        return dg.RunRequest(run_config={"ops": {"record_blocks": {"config": asdict(gap)}}})
+    return dg.SkipReason(f"There is nothing new up to block {gap.through}.")
 
 
 @dg.sensor(jobs=JOBS, minimum_interval_seconds=2, default_status=_RUNNING)
@@ -64,6 +82,7 @@ def daemon_heartbeat(context: dg.SensorEvaluationContext) -> dg.SkipReason:
     release_abandoned_run(platform, context.instance)
     record_failed_starts(platform, context.instance)
     catch_up(platform, context.instance)
+    age_rewards(platform)
     return dg.SkipReason("The daemon is alive.")
 
 

@@ -94,11 +94,25 @@ class Client:
         commitment: Commitment | None = None,
         submitter: str | None = None,
     ) -> Submitted:
-        signed = (
-            commitment.model_dump(include={"hotkey", "signature", "payment_tx", "commit_block"}) if commitment else {}
-        )
-        form = {"files": {"patch": (name, patch)}, "data": _given({**signed, "submitter": submitter})}
+        form = {"files": {"patch": (name, patch)}, "data": _given({**_signed(commitment), "submitter": submitter})}
         return self._ask(Submitted, "POST", ["campaigns", campaign, "patches"], **form)
+
+    def commit_sealed(
+        self,
+        campaign: str,
+        sealed_hash: str,
+        *,
+        name: str | None = None,
+        url: str | None = None,
+        commitment: Commitment | None = None,
+        submitter: str | None = None,
+    ) -> Submitted:
+        """`paddock.domain.contest.sealing` makes the file and its hash."""
+        entry = {"sealed_hash": sealed_hash, "name": name, "url": url, "submitter": submitter, **_signed(commitment)}
+        return self._ask(Submitted, "POST", ["campaigns", campaign, "commitments"], json=entry)
+
+    def reveal(self, submission_id: str, file: bytes) -> Changed:
+        return self._ask(Changed, "POST", ["submissions", submission_id, "reveal"], files={"file": ("reveal", file)})
 
     def arenas(self) -> Iterator[ArenaSummary]:
         return self._each(ArenaSummary, ["arenas"])
@@ -198,6 +212,10 @@ class Client:
             raise PlatformFault(
                 f"{self.url} did not answer as a Paddock portal does (HTTP {response.status_code}).{moved}"
             ) from None
+
+
+def _signed(commitment: Commitment | None) -> dict[str, Any]:
+    return commitment.model_dump(include={"hotkey", "signature", "payment_tx", "commit_block"}) if commitment else {}
 
 
 def _given(values: Mapping[str, Any]) -> dict[str, Any]:

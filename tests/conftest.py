@@ -3,9 +3,12 @@
 import os
 import shutil
 import signal
+import ssl
+import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,6 +23,8 @@ from paddock.services.contest.campaigns import choose_campaign, open_campaign, r
 from paddock.services.platform import Platform
 from tests.sample_patches import FAULTY_ENGINE
 from tests.scripted_rounds import Script
+from tests.servers.registry import answering
+from tests.servers.running import program
 
 pytest.register_assert_rewrite("tests.faults.audit")
 # A background job starts with Ctrl-C ignored. Dagster copies that to SIGTERM, and every child would inherit it.
@@ -90,6 +95,33 @@ def with_gpus(home, tmp_path, monkeypatch):
         return Platform(home)
 
     return make
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A server's context for the loopback. Its certificate is `cert.pem` in `tmp_path`."""
+    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([program("openssl"), *make.split(), *names], cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    return context
+
+
+@pytest.fixture
+def file_host(tls, tmp_path, monkeypatch):
+    """A trusted HTTPS server. `files` maps a path to its bytes, or to a function that answers the request."""
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    files, asked = {}, []
+
+    def answer(request):
+        asked.append(request.path)
+        found = files.get(request.path)
+        return found(request) if callable(found) else (404, {}, b"") if found is None else (200, {}, found)
+
+    with answering(answer, tls) as host:
+        yield SimpleNamespace(host=host, url=f"https://{host}", files=files, asked=asked)
 
 
 @pytest.fixture(scope="session")
@@ -187,7 +219,7 @@ def cup(contest):
     def open_cup(**sections):
         manifest, pool = read_manifest(demo.CAMPAIGN, name="cup")
         values = manifest.model_dump()
-        changed = {name: values[name] | settings for name, settings in sections.items()}
+        changed = {name: values.get(name, {}) | settings for name, settings in sections.items()}
         return open_campaign(contest, Manifest.model_validate(values | changed), pool)
 
     return open_cup

@@ -7,6 +7,7 @@ from paddock.services.contest import intake
 from paddock.services.platform import Platform
 
 GATES = {
+    "reveal": "A sealed entry's file came in time, and has the hash that was committed.",
     "size": "The file is not empty, and has at most 5 MB.",
     "hash": "The stored bytes are those committed.",
     "format": "The file is a unified diff.",
@@ -22,8 +23,10 @@ def patch_artifact(platform: Platform, patch_id: str) -> Report:
         gated = intake.verify_artifact(platform, patch_id)
     except intake.DamagedPatch as damage:
         return Report(checks=[damage.check], fault=damage)
+    if not gated.passed:
+        return Report(checks=gated.checks)
     metadata = {
         **gated.patch.model_dump(include={"campaign", "submitter", "name", "patch_hash", "size"}),
         "patch": dg.MetadataValue.path(platform.objects.locate(gated.patch.patch_hash)),
     }
-    return Report(metadata if gated.passed else None, gated.checks)
+    return Report(metadata, gated.checks)

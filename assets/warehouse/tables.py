@@ -13,8 +13,17 @@ from assets.arena.stress_metrics import stress_metrics as stress_check
 from assets.contest.round_result import round_result
 from assets.contest.stress_metrics import stress_metrics
 from assets.contest.verdict import verdict
-from assets.partitions import arenas, campaigns, campaigns_and_arenas, comparisons, models, rounds, rounds_and_models
-from assets.sources import campaign, comparison
+from assets.partitions import (
+    arenas,
+    campaigns,
+    campaigns_and_arenas,
+    comparisons,
+    models,
+    rounds,
+    rounds_and_models,
+    subnets,
+)
+from assets.sources import campaign, chain, comparison
 from assets.warehouse.table import table_asset
 from paddock.services.arena import standings
 from paddock.services.contest.standings import leaderboard_page
@@ -58,6 +67,8 @@ published = [
     table_asset("campaigns", [campaign]),
     table_asset("rounds", [round_result]),
     table_asset("leader_history", [round_result]),
+    table_asset("rewards", [round_result], "contest"),
+    table_asset("chain_commitments", [chain], partitions=subnets),
     table_asset("round_entries", [round_result], partitions=rounds),
     table_asset("round_levels", [verdict], partitions=rounds),
     table_asset("comparisons", [comparison], partitions=comparisons),

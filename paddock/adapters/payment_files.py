@@ -19,17 +19,25 @@ class _PaymentColumns(Columns):
         self.file = file
 
     def likeness(self, names: Sequence[str]) -> float:
-        return len(Payment.model_fields.keys() & map(_field, names)) / len(Payment.model_fields)
+        return len(_wanted(names) & {*map(_field, names)}) / len(_wanted(names))
 
     def choose(self, names: Sequence[str]) -> dict[str, str]:
         fields = [_field(name) for name in names]
-        if wrong := [field for field in Payment.model_fields if fields.count(field) != 1]:
-            raise Refused(f"{self.file} needs one column {wrong[0]}. Start it with the line tx,block,amount,hotkey.")
-        return {field: names[fields.index(field)] for field in Payment.model_fields}
+        if wrong := sorted(field for field in _wanted(names) if fields.count(field) != 1):
+            headers = "tx,block,amount,hotkey or block,index,amount,hotkey"
+            raise Refused(f"{self.file} needs one column {wrong[-1]}. Start it with the line {headers}.")
+        return {field.removeprefix("extrinsic"): names[fields.index(field)] for field in sorted(_wanted(names))}
+
+
+def _wanted(names: Sequence[str]) -> set[str]:
+    """Beside `tx`, a column named `index` may only count the rows, so there it must be `extrinsic_index`."""
+    fields = {*map(_field, names)}
+    naming = fields & {"tx", "extrinsicindex"} or fields & {"index"} or {"tx"}
+    return {"block", "amount", "hotkey", *naming}
 
 
 def read_payments(data: bytes, source: str, encoding: str | None = None) -> list[Payment]:
-    """The payments in a table with the columns tx, block, amount and hotkey. Other columns are ignored."""
+    """The payments in a table with the columns block, amount, hotkey, and tx or index. Other columns are ignored."""
     with NamedTemporaryFile() as copy:
         Path(copy.name).write_bytes(data)
         with read_table(Path(copy.name), source, _PaymentColumns(source), encoding=encoding) as table:

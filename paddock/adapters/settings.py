@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from paddock.domain.contest.hotkey import Address
 from paddock.domain.engine import Environment, Flags
 from paddock.domain.frozen import Frozen
 
@@ -76,6 +77,15 @@ class ArenaEngineSettings(Frozen):
         return models
 
 
+class ChainSettings(Frozen):
+    """The section [chain]. `network` is finney, test or local, or a node's ws:// or wss:// address."""
+
+    network: str = Field(pattern=r"^(finney|test|archive|local|wss?://\S+)$")
+    netuid: int = Field(ge=0, lt=2**16)
+    start_block: PositiveInt
+    fee_address: Address | None = None
+
+
 class Toleration(Frozen):
     key: str | None = None
     operator: Literal["Equal", "Exists"] = "Equal"
@@ -118,6 +128,7 @@ class Settings(Frozen):
     s3: S3Settings | None = None
     registry: RegistrySettings | None = None
     arena_engine: ArenaEngineSettings = ArenaEngineSettings()
+    chain: ChainSettings | None = None
     cuda: CudaSettings = CudaSettings()
     kubernetes: KubernetesSettings = KubernetesSettings()
 

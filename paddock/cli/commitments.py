@@ -31,7 +31,7 @@ def hotkey(file: File, json: Json = False) -> None:
 
 @payments.command("import")
 def import_(file: File, encoding: Encoding = None, json: Json = False) -> None:
-    """Import a table with the columns tx, block, amount and hotkey."""
+    """Import a table with the columns block, amount, hotkey, and tx or index."""
     from paddock.services.contest.commitments import import_payments, read_payments_file
     from paddock.services.platform import Platform
 

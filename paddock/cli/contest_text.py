@@ -68,6 +68,12 @@ def print_status(status: PatchStatus) -> None:
         covers = "prompts and launches" if status.covers_launch_variation else "prompts, not launches"
         gain = f"{gain_name(status.rule).capitalize()}: {status.score:+.1%}"
         say(f"{gain} (95% interval {_interval(status)}, over {covers}), which is {as_fast(status.score, status.rule)}")
+    if status.awaits_reveal:
+        say(f"It is sealed, and must be revealed by {status.reveal_by:%Y-%m-%d %H:%M} UTC.")
+    if status.fetch_error and status.awaits_reveal:
+        say(f"Its URL will be tried again. {status.fetch_error}")
+    if status.public_at:
+        say(f"It is public from {status.public_at:%Y-%m-%d %H:%M} UTC.")
     if status.queue_place:
         wait = f", so about {max(1, round(status.expected_wait_s / 60))} min" if status.expected_wait_s else ""
         say(f"Place in the queue: {status.queue_place}{wait}")

@@ -23,7 +23,7 @@ from paddock.services.arena.arenas import list_arenas
 from paddock.services.arena.progress import get_model
 from paddock.services.arena.submissions import submit_model
 from paddock.services.arena.weights import plan_submission
-from paddock.services.contest import standings, submissions
+from paddock.services.contest import reveals, standings, submissions
 from paddock.services.contest.bundles import bundle_of
 from paddock.services.contest.campaigns import choose_campaign, list_campaigns
 from paddock.services.contest.gates import check_patch
@@ -65,6 +65,19 @@ class LocalBackend:
         if who is None:
             who = signed.hotkey if signed else login()
         return submissions.receipt(*submissions.submit(self._platform, received, name, who, signed))
+
+    def own_name(self) -> str:
+        return login()
+
+    def commit_sealed(
+        self, campaign: str, sealed_hash: str, name: str, url: str | None, who: str | None, signed: Commitment | None
+    ) -> Submitted:
+        who = (signed.hotkey if signed else login()) if who is None else who
+        entry = reveals.commit_sealed(self._platform, campaign, who, sealed_hash, name=name, url=url, commitment=signed)
+        return submissions.receipt(*entry)
+
+    def reveal(self, submission_id: str, file: bytes) -> Changed:
+        return Changed.of(reveals.reveal(self._platform, submission_id, file))
 
     def submit_model(self, arena: str, spec: ModelSubmission, who: str | None) -> Entered:
         if plan := plan_submission(self._platform, spec):

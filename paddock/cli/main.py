@@ -21,6 +21,7 @@ from paddock.cli import (
     keys,
     models,
     operation,
+    sealed,
     submissions,
     upkeep,
 )
@@ -35,7 +36,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (operation, comparing, submissions, commitments, models, analysis, bench, upkeep):
+for commands in (operation, comparing, submissions, sealed, commitments, models, analysis, bench, upkeep):
     app.add_typer(commands.app)
 app.add_typer(campaigns.app, name="campaign")
 app.add_typer(arenas.app, name="arena")
@@ -57,7 +58,7 @@ def _where(
     if url is not None:
         os.environ[backend.URL] = url
     submitting = ("campaign", "check", "try", "submit", "status", "verify", "chat", "leaderboard", "hotkey", "doctor")
-    managing = ("feedback", "cancel", "deactivate", "redeploy", "teardown", "resubmit")
+    managing = ("commit", "reveal", "feedback", "cancel", "deactivate", "redeploy", "teardown", "resubmit")
     backend.allow_remote(context, *submitting, *managing, "bench", "workload", "compare", "report", "serve")
 
 

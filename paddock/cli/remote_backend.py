@@ -74,6 +74,18 @@ class RemoteBackend:
         send = self._client.submit_patch
         return _patiently(lambda: send(name, _bytes(received), received.name, commitment=signed, submitter=who))
 
+    def own_name(self) -> str:
+        return _patiently(self._client.me).name
+
+    def commit_sealed(
+        self, campaign: str, sealed_hash: str, name: str, url: str | None, who: str | None, signed: Commitment | None
+    ) -> Submitted:
+        send = self._client.commit_sealed
+        return _patiently(lambda: send(campaign, sealed_hash, name=name, url=url, commitment=signed, submitter=who))
+
+    def reveal(self, submission_id: str, file: bytes) -> Changed:
+        return _patiently(lambda: self._client.reveal(submission_id, file))
+
     def submit_model(self, arena: str, spec: ModelSubmission, who: str | None) -> Entered:
         return _patiently(lambda: self._client.submit_model(arena, spec, submitter=who))
 

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -23,6 +23,9 @@ app = typer.Typer()
 PatchFile = Annotated[
     Path | None, typer.Argument(metavar="[PATCH]", help="From git diff, git format-patch or diff -u.")
 ]
+Who = Annotated[str | None, typer.Option("--as", metavar="WHO", help="Default: your key's name, hotkey or login.")]
+KeyFile = Annotated[Path | None, typer.Option(metavar="FILE", help="An sr25519 hotkey to sign a patch with.")]
+PaymentTx = Annotated[str | None, typer.Option(metavar="TX", help="The fee's payment: its hash, or BLOCK-INDEX.")]
 
 
 @app.command()
@@ -30,7 +33,7 @@ def check(patch: PatchFile = None, campaign: CampaignName = None, flags: Flags =
     """Run the gates on a patch, settings or both, and store nothing."""
     from paddock.cli.contest_text import print_report
 
-    received = _entry(patch, flags)
+    received = read_entry(patch, flags)
     gates = backend().check(campaign, received)
     if json:
         print_json(gates)
@@ -52,7 +55,7 @@ def try_(
     from paddock.services.platform import Platform
     from paddock.services.trials.trial import try_patch
 
-    received, place = _entry(patch, flags), backend()
+    received, place = read_entry(patch, flags), backend()
     # A profile's traces need a home to stay in.
     with nullcontext(Platform()) if profile else place.host() as host:
         result = try_patch(host, place.bundle(campaign), received, login(), workload, profile)
@@ -69,11 +72,9 @@ def submit(
     campaign: CampaignName = None,
     flags: Flags = None,
     arena: Annotated[str | None, typer.Option(metavar="NAME", help="For a model. Default: default.")] = None,
-    who: Annotated[
-        str | None, typer.Option("--as", metavar="WHO", help="Default: your key's name, hotkey or login.")
-    ] = None,
-    key: Annotated[Path | None, typer.Option(metavar="FILE", help="An sr25519 hotkey to sign a patch with.")] = None,
-    payment_tx: Annotated[str | None, typer.Option(metavar="TX", help="The payment of the campaign's fee.")] = None,
+    who: Who = None,
+    key: KeyFile = None,
+    payment_tx: PaymentTx = None,
     commit_block: Annotated[int | None, typer.Option(metavar="N", help="The block of a commitment on a chain.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and exit 1 unless it is scored or deployed.")] = False,
     json: Json = False,
@@ -96,14 +97,12 @@ def submit(
         spec, place = read_file(file), backend(create=True)
         entry = place.submit_model("default" if arena is None else arena, spec, who)
     else:
-        received, place = _entry(file, flags), backend()
+        received, place = read_entry(file, flags), backend()
         chosen = place.campaign(campaign)
         signed = commit(load_hotkey(key), chosen, received.patch_hash, commit_block, payment_tx) if key else None
         entry = place.submit_patch(chosen.name, received, who, signed)
     if wait:
-        place.wait(entry.id)
-        _print_status(result := place.status(entry.id), json)
-        raise typer.Exit(0 if result.status in ("scored", "deployed") else 1)
+        wait_for(entry.id, json)
     report(
         json,
         entry,
@@ -146,7 +145,13 @@ def cancel(submission_id: Id, json: Json = False) -> None:
     ask_for("cancel", submission_id, None, json)
 
 
-def _entry(patch: Path | None, flags: str | None) -> "Received":
+def wait_for(submission_id: str, json: bool) -> NoReturn:
+    (place := backend()).wait(submission_id)
+    _print_status(result := place.status(submission_id), json)
+    raise typer.Exit(0 if result.status in ("scored", "deployed") else 1)
+
+
+def read_entry(patch: Path | None, flags: str | None) -> "Received":
     from paddock.services.contest.submissions import receive_file, with_settings
 
     if patch is None and flags is None:

@@ -12,6 +12,7 @@ from paddock.domain.arena.rows import ModelRecord
 from paddock.domain.arena.submission import ModelSubmission
 from paddock.domain.contest.commitment import Commitment
 from paddock.domain.contest.leaderboard import ContestRow
+from paddock.domain.contest.records import Campaign
 from paddock.domain.contest.stages import MAX_PATCH_BYTES
 from paddock.domain.contest.status import GateReport, PatchStatus, Submitted, Verification
 from paddock.domain.listing import Page
@@ -21,7 +22,7 @@ from paddock.domain.settings_file import validate
 from paddock.services.arena import battles
 from paddock.services.arena.progress import get_model
 from paddock.services.arena.submissions import submit_model
-from paddock.services.contest import private_files, submissions
+from paddock.services.contest import private_files, reveals, submissions
 from paddock.services.contest.campaigns import choose_campaign
 from paddock.services.contest.gates import check_patch
 from paddock.services.contest.standings import leaderboard_page, patch_status
@@ -29,9 +30,9 @@ from paddock.services.contest.verification import verify
 from paddock.services.submissions.changes import change_submission
 from paddock.services.submissions.tracks import track_and_owner
 from paddock.services.warehouse.arena_pages import published_record
-from paddock.web.portal import Paging, Portal
+from paddock.web.portal import Paging, Portal, require
 from paddock.web.refusals import Refusal
-from paddock.web.schemas import Changed, Entered
+from paddock.web.schemas import Changed, Entered, SealedEntry
 
 
 def status(portal: Portal, caller: Caller, submission_id: str) -> PatchStatus | ModelRecord:
@@ -65,14 +66,27 @@ def submit_patch(
 ) -> Submitted:
     """Enters an uploaded patch. `signed` holds a commitment's fields, which may all be None."""
     portal.count_heavy(caller)
-    chosen, received, commitment = choose_campaign(portal.platform, campaign), _receive(upload, flags), None
-    if given := {field: value for field, value in signed.items() if value is not None}:
-        if "commit_block" in given and caller.role != "operator":
-            raise Refusal(403, "commit_block", "It sets the order of seats, so only the operator's watcher gives it.")
-        known = {"campaign": chosen.name, "baseline": chosen.baseline_image, "patch_hash": received.patch_hash}
-        commitment = validate(Commitment, {**known, **given}, "The commitment")
-    submitter = _submitter(caller, name)
+    chosen, received = choose_campaign(portal.platform, campaign), _receive(upload, flags)
+    commitment, submitter = _commitment(caller, chosen, received.patch_hash, signed), _submitter(caller, name)
     return submissions.receipt(*submissions.submit(portal.platform, received, chosen.name, submitter, commitment))
+
+
+def commit_sealed(portal: Portal, caller: Caller, campaign: str, entry: SealedEntry) -> Submitted:
+    portal.count_heavy(caller)
+    chosen, sealed_hash = choose_campaign(portal.platform, campaign), reveals.checked_hash(entry.sealed_hash)
+    signed = entry.model_dump(include={"hotkey", "signature", "payment_tx", "commit_block"})
+    commitment, submitter = _commitment(caller, chosen, sealed_hash, signed), _submitter(caller, entry.submitter)
+    return submissions.receipt(
+        *reveals.commit_sealed(
+            portal.platform, chosen.name, submitter, sealed_hash, name=entry.name, url=entry.url, commitment=commitment
+        )
+    )
+
+
+def reveal(portal: Portal, caller: Caller, submission_id: str, upload: UploadFile) -> Changed:
+    _own(portal, caller, submission_id)
+    portal.count_heavy(caller)
+    return Changed.of(reveals.reveal(portal.platform, submission_id, upload.file.read()))
 
 
 def enter_model(portal: Portal, caller: Caller, arena: str, spec: ModelSubmission, name: str | None = None) -> Entered:
@@ -88,7 +102,7 @@ def change(portal: Portal, caller: Caller, submission_id: str, wanted: Change, r
 
 
 def verification(portal: Portal, caller: Caller, submission_id: str, seal: str | None) -> Verification:
-    _own(portal, caller, submission_id)
+    _own_or_public(portal, caller, submission_id)
     with portal.checking(), portal.platform.device.shared():
         portal.count_heavy(caller)
         result = verify(portal.platform, submission_id, seal)
@@ -98,7 +112,7 @@ def verification(portal: Portal, caller: Caller, submission_id: str, seal: str |
 
 
 def patch_file(portal: Portal, caller: Caller, submission_id: str) -> Response:
-    _own(portal, caller, submission_id)
+    _own_or_public(portal, caller, submission_id)
     data = private_files.patch_bytes(portal.platform, submission_id)
     saved_as = {"Content-Disposition": f'attachment; filename="{submission_id}.patch"'}
     return Response(data, media_type="application/octet-stream", headers=saved_as)
@@ -145,6 +159,20 @@ def _own(portal: Portal, caller: Caller, submission_id: str) -> str:
             403, "submission_id", f"{submission_id} is not yours. Only its owner and the operator can do this."
         )
     return track
+
+
+def _own_or_public(portal: Portal, caller: Caller, submission_id: str) -> None:
+    if not private_files.is_public(portal.platform, submission_id):
+        _own(portal, require(caller, "submitter"), submission_id)
+
+
+def _commitment(caller: Caller, campaign: Campaign, digest: str, signed: Mapping[str, object]) -> Commitment | None:
+    if not (given := {field: value for field, value in signed.items() if value is not None}):
+        return None
+    if "commit_block" in given and caller.role != "operator":
+        raise Refusal(403, "commit_block", "It sets the order of seats, so only the operator's watcher gives it.")
+    known = {"campaign": campaign.name, "baseline": campaign.baseline_image, "patch_hash": digest}
+    return validate(Commitment, {**known, **given}, "The commitment")
 
 
 def _submitter(caller: Caller, name: str | None) -> str:

@@ -20,7 +20,7 @@ from paddock.web.refusals import Refusal
 KEY_COOKIE = "paddock_key"
 MAX_BODY_BYTES = 2_000_000
 _FORM_BYTES = 100_000
-_TAKE_A_PATCH = re.compile(r"(/api/v1)?/campaigns/[^/]*/(patches|checks|submit)")
+_TAKE_A_PATCH = re.compile(r"(/api/v1)?/campaigns/[^/]*/(patches|checks|submit)|(/api/v1)?/submissions/[^/]+/reveal")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",

@@ -84,12 +84,12 @@ def require(caller: Caller, *roles: Role) -> Caller:
     return caller
 
 
-def _holding(scheme: str, *roles: Role) -> Callable[..., Awaitable[Caller]]:
+def _holding(scheme: str, *roles: Role, optional: bool = False) -> Callable[..., Awaitable[Caller]]:
     # The guard has read the header already. This declares it in the OpenAPI document.
     bearer = HTTPBearer(scheme_name=scheme, description=f"A key for: {', '.join(roles)}, operator", auto_error=False)
 
     async def caller(request: Request, _: Annotated[object, Depends(bearer)]) -> Caller:
-        return require(request.state.caller, *roles)
+        return await _anyone(request) if optional else require(request.state.caller, *roles)
 
     return caller
 
@@ -109,5 +109,6 @@ Part = Annotated[Paging, Query()]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Anyone = Annotated[Caller, Depends(_anyone)]
 Submitter = Annotated[Caller, Depends(_holding("submitter_key", "submitter"))]
+OwnerOrPublic = Annotated[Caller, Depends(_holding("submitter_key", "submitter", optional=True))]
 App = Annotated[Caller, Depends(_holding("app_key", "app"))]
 KeyHolder = Annotated[Caller, Depends(_holding("any_key", "submitter", "app"))]

@@ -57,6 +57,17 @@ class Changed(Frozen):
         return cls(id=submission.id, status=submission.status, reason=submission.reason)
 
 
+class SealedEntry(Frozen):
+    sealed_hash: str = Field(max_length=200, description="The SHA-256 over the campaign, the author and the file.")
+    name: str | None = Field(default=None, max_length=200, description="What the leaderboard calls it.")
+    url: str | None = Field(default=None, description="Where the file will be, if it is not to be uploaded.")
+    submitter: str | None = Field(default=None, max_length=200)
+    hotkey: str | None = Field(default=None, max_length=200)
+    signature: str | None = Field(default=None, max_length=200)
+    payment_tx: str | None = Field(default=None, max_length=200, description="A hash, or BLOCK-INDEX.")
+    commit_block: int | None = None
+
+
 class Entered(Frozen):
     id: str
     arena: str

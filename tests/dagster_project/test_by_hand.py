@@ -129,7 +129,7 @@ def test_a_refused_inbox_file_is_a_failed_check_with_the_cause(contest, instance
     assert {each.job for each in work_off(contest)} <= {"publish"}
     assert 'nowhere/a.patch: No campaign is named "nowhere"' in latest(instance, "contest/inbox")["refused"].value
     [record] = instance.get_records_for_run(
-        instance.get_run_ids()[0], of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION
+        instance.get_run_ids(dg.RunsFilter(job_name="inbox"))[0], of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION
     ).records
     assert not record.event_log_entry.dagster_event.event_specific_data.passed
 

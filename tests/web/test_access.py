@@ -12,6 +12,7 @@ from tests.sample_patches import FASTER
 EVERYONE = {None, "ada", "bo", "chat-app", "root"}
 KEY_HOLDERS, SUBMITTERS, OWNERS, APPS = EVERYONE - {None}, {"ada", "bo", "root"}, {"ada", "root"}, {"chat-app", "root"}
 PATCH, CHAT = {"files": {"patch": ("my.patch", FASTER)}}, {"json": {}}
+REVEAL = {"files": {"file": ("my.patch.reveal", FASTER)}}
 FORM = {"data": {"form_token": "token", "outcome": "tie", "message": "Hi", "model_repo": "a/b"}}
 COMPLETION = {"json": {"model": "x", "messages": [{"role": "user", "content": "Hi"}]}}
 ROUTES = {
@@ -24,6 +25,8 @@ ROUTES = {
     "GET /api/v1/campaigns/{campaign}/kit": (SUBMITTERS, {}),
     "POST /api/v1/campaigns/{campaign}/checks": (SUBMITTERS, PATCH),
     "POST /api/v1/campaigns/{campaign}/patches": (SUBMITTERS, PATCH),
+    "POST /api/v1/campaigns/{campaign}/commitments": (SUBMITTERS, {"json": {"sealed_hash": "0" * 64}}),
+    "POST /api/v1/submissions/{submission_id}/reveal": (OWNERS, REVEAL),
     "GET /api/v1/rounds/{round_id}": (EVERYONE, {}),
     "GET /api/v1/submissions/{submission_id}": (EVERYONE, {}),
     "GET /api/v1/submissions/{submission_id}/log": (OWNERS, {}),
@@ -54,6 +57,9 @@ ROUTES = {
     "GET /campaigns/{campaign}": (EVERYONE, {}),
     "GET /campaigns/{campaign}/submit": (SUBMITTERS, {}),
     "POST /campaigns/{campaign}/submit": (SUBMITTERS, FORM | PATCH),
+    "GET /campaigns/{campaign}/commit": (SUBMITTERS, {}),
+    "POST /campaigns/{campaign}/commit": (SUBMITTERS, FORM),
+    "POST /submissions/{submission_id}/reveal": (OWNERS, FORM | REVEAL),
     "GET /rounds/{round_id}": (EVERYONE, {}),
     "GET /submissions/{submission_id}": (EVERYONE, {}),
     "GET /submissions/{submission_id}/log": (OWNERS, {}),
@@ -100,7 +106,8 @@ def test_every_route_is_tried_with_every_role_on_both_tracks(world, visit):
                     request = {"data": {"form_token": "token", "name": f"friend of {name}"}}
                 url = path.format(**names, submission_id=submission_id, battle_id=world.battle())
                 status = visit(name).request(method, url, **request).status_code
-                wanted = (200, 201, 303, 404, 409) if name in allowed else (403,) if name else (401,)
+                fine = (200, 201, 303, 404, 409, *[422] * bool(re.search("commit|reveal", path)))
+                wanted = fine if name in allowed else (403,) if name else (401,)
                 assert status in wanted, (route, name, submission_id)
                 of_other_track = world.leader if re.search("feedback|chat|compare", path) else world.model
                 assert status < 400 or name not in allowed or method == "POST" or submission_id == of_other_track, route

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from paddock.adapters.ledger.schema import failures, lead_changes, stage_events, submissions
+from paddock.adapters.ledger.schema import failures, lead_changes, patches, stage_events, submissions
 
 _SETTLES = sa.or_(
     stage_events.c.stage.in_(("scored", "deployed", "failed")),
@@ -38,9 +38,10 @@ def submissions_by_status(db: sa.Connection) -> list[tuple[str, str, int]]:
 
 
 def oldest_pending(db: sa.Connection) -> dict[str, datetime]:
-    """For each track, when its oldest pending submission was committed."""
+    """For each track, when its oldest pending submission was committed. One that awaits its reveal is left out."""
     oldest = sa.select(submissions.c.track, sa.func.min(submissions.c.committed_at).label("at"))
-    rows = db.execute(oldest.where(submissions.c.status == "pending").group_by(submissions.c.track))
+    sealed = sa.exists().where(patches.c.submission_id == submissions.c.id, patches.c.patch_hash == "")
+    rows = db.execute(oldest.where(submissions.c.status == "pending", ~sealed).group_by(submissions.c.track))
     return {row.track: row.at for row in rows}
 
 

@@ -25,7 +25,9 @@ def add(db: sa.Connection, patch: Patch) -> None:
 
 def update(db: sa.Connection, patch_id: str, **values: Any) -> None:
     shared.update(db, patches, patch_id, values)
-    publication.changed(db, "patches", campaign=patch_id.rpartition("-p")[0], patch=patch_id)
+    publication.changed(db, "patches", campaign=(campaign := patch_id.rpartition("-p")[0]), patch=patch_id)
+    if "copy_of" in values or values.get("status") == "disqualified":
+        publication.changed(db, "earnings", campaign=campaign)
 
 
 def get(db: sa.Connection, patch_id: str) -> Patch:
@@ -53,8 +55,12 @@ def position(db: sa.Connection, patch_id: str) -> int:
 
 def queue_place(db: sa.Connection, patch: Patch) -> int:
     """A pending patch's place among those of all campaigns, by when they came, from 1."""
-    ahead = sa.and_(submissions.c.track == "contest", submissions.c.committed_at < patch.committed_at)
-    return (db.scalar(sa.select(sa.func.count()).where(submissions.c.status == "pending", ahead)) or 0) + 1
+    ahead = (
+        submissions.c.status == "pending",
+        patches.c.patch_hash != "",
+        submissions.c.committed_at < patch.committed_at,
+    )
+    return (db.scalar(sa.select(sa.func.count()).select_from(submissions.join(patches)).where(*ahead)) or 0) + 1
 
 
 def pending(db: sa.Connection) -> list[Patch]:
@@ -70,6 +76,10 @@ def same_bytes(db: sa.Connection, campaign: str, submitter: str, hotkey: str | N
     """A patch that was withdrawn does not count, so that it can be entered again."""
     same = (patches.c.patch_hash == patch_hash, submissions.c.status != "cancelled")
     return next(iter(_where(db, *_sent_by(campaign, submitter, hotkey), *same)), None)
+
+
+def same_seal(db: sa.Connection, campaign: str, submitter: str, hotkey: str | None, sealed_hash: str) -> list[Patch]:
+    return _where(db, *_sent_by(campaign, submitter, hotkey), patches.c.sealed_hash == sealed_hash)
 
 
 def attempts(db: sa.Connection, campaign: str, submitter: str, hotkey: str | None) -> int:

@@ -1,15 +1,30 @@
-"""The operator's records of payments. They are never changed."""
+"""The operator's records of payments. Only a missing index is ever filled in."""
 
 import sqlalchemy as sa
 
 from paddock.adapters.ledger.schema import payments
-from paddock.domain.contest.payments import Payment
+from paddock.domain.contest.payments import Payment, place_of
 
 
 def add(db: sa.Connection, payment: Payment) -> None:
     db.execute(payments.insert().values(payment.model_dump(mode="json")))
 
 
+def set_index(db: sa.Connection, tx: str, index: int) -> None:
+    db.execute(payments.update().where(payments.c.tx == tx).values(index=index))
+
+
 def find(db: sa.Connection, tx: str) -> Payment | None:
-    row = db.execute(payments.select().where(payments.c.tx == tx)).first()
-    return Payment.model_validate(row._asdict()) if row else None
+    """By its hash, or by BLOCK-INDEX."""
+    found = _where(db, payments.c.tx == tx)
+    if not found and (place := place_of(tx)):
+        found = [each for each in in_block(db, place[0]) if each.index == place[1]]
+    return next(iter(found), None)
+
+
+def in_block(db: sa.Connection, block: int) -> list[Payment]:
+    return _where(db, payments.c.block == block)
+
+
+def _where(db: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Payment]:
+    return [Payment.model_validate(row._asdict()) for row in db.execute(payments.select().where(condition))]

@@ -18,7 +18,9 @@ COMPARISON_TABLES = ("comparisons", "comparison_requests")
 
 # The edges into the warehouse: for each kind of record, the partitions of the tables that are made from it.
 FEEDS: dict[str, dict[str, tuple[str, ...]]] = {
-    "campaigns": {"{campaign}": ("campaigns",)},
+    "campaigns": {"{campaign}": ("campaigns", "rewards")},
+    "chain_records": {"{netuid}": ("chain_commitments",)},
+    "earnings": {"{campaign}": ("rewards",)},
     "patches": {"{campaign}": ("submissions", "stage_events", "contest_leaderboard"), "{patch}": (STANDING,)},
     "lead_changes": {"{campaign}": ("leader_history", "contest_leaderboard")},
     "rounds": {"{campaign}": ("rounds", "contest_leaderboard"), "{round}": ("round_entries",)},

@@ -72,6 +72,20 @@ payments = sa.Table(
     required("block", sa.BigInteger),
     required("amount", sa.Text),
     required("hotkey", sa.Text),
+    sa.Column("index", sa.BigInteger),
+    sa.Index("one_payment_a_place", "block", "index", unique=True),
+)
+
+chain_records = sa.Table(
+    "chain_records",
+    metadata,
+    key("netuid", sa.Integer),
+    key("block", sa.BigInteger),
+    key("position", sa.Integer),
+    required("hotkey", sa.Text),
+    required("text", sa.Text),
+    sa.Column("submission_id", sa.Text),
+    sa.Column("reason", sa.Text),
 )
 
 submissions = sa.Table(
@@ -107,6 +121,9 @@ patches = sa.Table(
     sa.Column("payment_tx", sa.Text, index=True, unique=True),
     required("tier", sa.Integer, server_default="3"),
     required("behind", sa.Float, server_default="0"),
+    sa.Column("payment_index", sa.BigInteger),
+    *(sa.Column(name, sa.Text) for name in ("sealed_hash", "salt", "url", "fetch_error", "copy_of")),
+    *(sa.Column(name, Moment) for name in ("reveal_by", "fetch_at")),
     sa.Index("leaderboard_order", "campaign", "tier", "behind", "number"),
     sa.UniqueConstraint("campaign", "number", name="one_patch_a_number"),
     sa.UniqueConstraint("campaign", "fingerprint", name="one_owner_a_fingerprint"),

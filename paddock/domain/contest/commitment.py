@@ -12,6 +12,16 @@ from paddock.domain.frozen import Frozen, Sha256
 from paddock.domain.settings_file import validate
 
 
+class Payer(Frozen):
+    """Who enters, and with which payment. `owner` is the hotkey's coldkey on a chain, which may pay for it."""
+
+    hotkey: str
+    owner: str | None = None
+    commit_block: int | None = None
+    payment_block: int | None = None
+    payment_tx: str | None = None
+
+
 class Commitment(Frozen):
     """`baseline` is the digest of the campaign's baseline image. The blocks are the chain's word, and are unsigned."""
 
@@ -24,55 +34,68 @@ class Commitment(Frozen):
     payment_block: Block | None = None
     payment_tx: Transaction | None = None
 
+    @property
+    def payer(self) -> Payer:
+        return Payer(**self.model_dump(include={*Payer.model_fields}))
 
-def message(campaign: str, baseline: str, patch_hash: str) -> bytes:
-    return f"paddock-commitment-v1:{campaign}:{baseline}:{patch_hash}".encode()
+
+def message(campaign: str, baseline: str, patch_hash: str, sealed: bool = False) -> bytes:
+    """What is signed. It says whether the hash is sealed, so that a signature cannot be used for the other kind."""
+    return f"paddock-commitment-v1:{campaign}:{baseline}:{'sealed:' * sealed}{patch_hash}".encode()
 
 
 def commit(
-    key: Hotkey, campaign: Campaign, patch_hash: str, commit_block: int | None = None, payment_tx: str | None = None
+    key: Hotkey,
+    campaign: Campaign,
+    patch_hash: str,
+    commit_block: int | None = None,
+    payment_tx: str | None = None,
+    *,
+    sealed: bool = False,
 ) -> Commitment:
     values = {
         "campaign": campaign.name,
         "baseline": campaign.baseline_image,
         "patch_hash": patch_hash,
         "hotkey": key.address,
-        "signature": key.sign(message(campaign.name, campaign.baseline_image, patch_hash)),
+        "signature": key.sign(message(campaign.name, campaign.baseline_image, patch_hash, sealed)),
         "commit_block": commit_block,
         "payment_tx": payment_tx,
     }
     return validate(Commitment, values, "The commitment")
 
 
-def check_signature(commitment: Commitment, campaign: Campaign, patch_hash: str) -> None:
+def check_signature(commitment: Commitment, campaign: Campaign, patch_hash: str, sealed: bool = False) -> None:
     for field, real in (("campaign", campaign.name), ("baseline", campaign.baseline_image), ("patch_hash", patch_hash)):
         if (claimed := getattr(commitment, field)) != real:
             raise Refused(f"The commitment's {field} is {claimed}, and not {real}. Sign the patch again.", field)
     if not is_signed_by(
-        commitment.hotkey, message(campaign.name, campaign.baseline_image, patch_hash), commitment.signature
+        commitment.hotkey, message(campaign.name, campaign.baseline_image, patch_hash, sealed), commitment.signature
     ):
         raise Refused(
             f"The commitment's signature is not that of {commitment.hotkey}. Sign the patch again.", "signature"
         )
 
 
-def check_payment(commitment: Commitment, campaign: Campaign, payment: Payment | None, spent_on: str | None) -> None:
+def check_payment(commitment: Payer, campaign: Campaign, payment: Payment | None, spent_on: str | None) -> None:
     """`payment` is the operator's record of the commitment's transaction."""
     if problem := _payment_problem(commitment, campaign, payment, spent_on):
         raise Refused(problem, "payment_tx")
 
 
 def _payment_problem(
-    commitment: Commitment, campaign: Campaign, payment: Payment | None, spent_on: str | None
+    commitment: Payer, campaign: Campaign, payment: Payment | None, spent_on: str | None
 ) -> str | None:
-    fee, tx = campaign.manifest.admission.fee, commitment.payment_tx
+    fee, tx, on_chain = campaign.manifest.admission.fee, commitment.payment_tx, campaign.manifest.chain is not None
     if fee is None:
         return tx and f"The campaign {campaign.name} has no fee. Leave the payment out, and it stays unspent."
     if tx is None:
-        return f"The campaign {campaign.name} has a fee of {fee:f}. Name your payment, as `submit --payment-tx` does."
+        how = "'s block and index" if on_chain else ", as `submit --payment-tx` does"
+        return f"The campaign {campaign.name} has a fee of {fee:f}. Name your payment{how}."
     if payment is None:
-        return f"The payment {tx} is not in the operator's records. Submit again once it is imported."
-    if payment.hotkey != commitment.hotkey:
+        why = "No transfer to the fee's address was read there" if on_chain else "Submit again once it is imported"
+        return f"The payment {tx} is not in the operator's records. {why}."
+    if payment.hotkey not in (commitment.hotkey, commitment.owner):
         return f"The payment {tx} was made for another hotkey than {commitment.hotkey}."
     if spent_on:
         return f"The payment {tx} has paid for {spent_on} already. Each submission needs its own."

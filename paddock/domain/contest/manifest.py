@@ -9,7 +9,9 @@ from pydantic import ConfigDict, Field, PositiveFloat, field_validator, model_va
 
 from paddock.domain.audit.findings import AuditRules
 from paddock.domain.audit.rules import Tolerance
+from paddock.domain.contest.chain import ChainRules
 from paddock.domain.contest.latency import latency
+from paddock.domain.contest.sealing import RevealRules
 from paddock.domain.engine import Baseline, Engine
 from paddock.domain.frozen import Frozen, Sha256
 from paddock.domain.names import CompetitionName
@@ -115,6 +117,19 @@ class Admission(Frozen):
         return self.signed or self.fee is not None
 
 
+class RewardRules(Frozen):
+    half_life_hours: float = Field(gt=0)
+
+
+class PublicationRules(Frozen):
+    after_hours: float = Field(ge=0, le=24 * 3650)
+
+
+def _section() -> Any:
+    """An optional section, which changes no hash while it is left out."""
+    return Field(default=None, exclude_if=lambda section: section is None)
+
+
 class Manifest(Frozen):
     """`audit` is None in a campaign from before there was one. Its bars are then absolute, as it froze them.
 
@@ -140,6 +155,10 @@ class Manifest(Frozen):
     audit: AuditRules | None = None
     scoring: Scoring = Scoring()
     admission: Admission = Admission()
+    reveal: RevealRules | None = _section()
+    chain: ChainRules | None = _section()
+    rewards: RewardRules | None = _section()
+    publication: PublicationRules | None = _section()
 
     @field_validator("deadline", mode="before")
     @classmethod
@@ -183,6 +202,12 @@ class Manifest(Frozen):
             raise ValueError(f"traffic.window is {rules.window}, too few requests for {clients[-1]} clients")
         elif rule != "completion_time" and any(tier.weight != 1 for tier in rules.tiers):
             raise ValueError("Only the rule completion_time weighs traffic.tiers. Leave their weights out")
+        return self
+
+    @model_validator(mode="after")
+    def _can_fetch(self) -> Self:
+        if self.chain and not (self.reveal and self.reveal.hosts):
+            raise ValueError("[chain] needs reveal.hosts, since a commitment there names its patch by a URL")
         return self
 
     @model_validator(mode="after")

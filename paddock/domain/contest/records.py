@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from paddock.domain.checks import Check
 from paddock.domain.contest.manifest import Manifest
@@ -33,7 +33,11 @@ OneOf = TypeVar("OneOf", bound=Campaign)
 
 
 class Patch(Frozen):
-    """`stage` is the last one passed."""
+    """`stage` is the last one passed.
+
+    A sealed entry has a `sealed_hash`, and an empty `patch_hash` until it is revealed. Its `url` is next tried at
+    `fetch_at`.
+    """
 
     id: str
     campaign: str
@@ -56,6 +60,32 @@ class Patch(Frozen):
     commit_block: int | None = None
     payment_block: int | None = None
     payment_tx: str | None = None
+    payment_index: int | None = None
+    sealed_hash: str | None = None
+    salt: str | None = None
+    reveal_by: datetime | None = None
+    url: str | None = None
+    fetch_at: datetime | None = None
+    fetch_error: str | None = None
+    copy_of: str | None = None
+
+    @property
+    def author(self) -> str:
+        return self.hotkey or self.submitter
+
+    @property
+    def awaits_reveal(self) -> bool:
+        return self.status == "pending" and not self.patch_hash
+
+    def committed(self) -> dict[str, Any]:
+        """What its first stage event holds of it."""
+        names = {"submitter", "hotkey", "signature", "commit_block", "payment_block", "payment_tx", "payment_index"}
+        names |= {"sealed_hash", "reveal_by", "url"} if self.sealed_hash else {"patch_hash"}
+        return self.model_dump(mode="json", include=names)
+
+    def needs_work(self, now: datetime) -> bool:
+        """An entry that awaits its reveal needs none, until its URL is to be tried or its time is up."""
+        return not self.awaits_reveal or any(at and at <= now for at in (self.fetch_at, self.reveal_by))
 
     def was_withdrawn_by(self, submitter: str | None) -> bool:
         return self.status == "cancelled" and self.submitter == submitter

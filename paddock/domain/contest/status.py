@@ -35,6 +35,9 @@ class Submitted(Frozen):
     payment_block: int | None
     payment_tx: str | None
     new: bool
+    payment_index: int | None = None
+    sealed_hash: str | None = None
+    reveal_by: datetime | None = None
 
 
 class StageStatus(Frozen):
@@ -50,6 +53,7 @@ class PatchStatus(ContestRow):
 
     `audit` is empty until the patch is about to lead. `warnings` come from checks that passed, or tested nothing.
     A pending patch has a `queue_place`, from 1, and once its campaign has held a round, an `expected_wait_s`.
+    A sealed entry's `patch_hash` is empty until it is revealed. From `public_at`, anyone may read and verify the patch.
     """
 
     id: str
@@ -75,6 +79,13 @@ class PatchStatus(ContestRow):
     rule: str = "median_speedup"
     queue_place: int | None = None
     expected_wait_s: float | None = None
+    payment_index: int | None = None
+    sealed_hash: str | None = None
+    reveal_by: datetime | None = None
+    awaits_reveal: bool = False
+    fetch_error: str | None = None
+    copy_of: str | None = None
+    public_at: datetime | None = None
 
     @property
     def is_settled(self) -> bool:

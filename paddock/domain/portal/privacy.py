@@ -14,6 +14,7 @@ _PUBLIC_EVIDENCE = {
     *_MEASURED,
     *("patch_hash", "manifest_hash", "next_seed_commitment", "hotkey", "signature", "commit_block", "payment_block"),
     *("payment_tx", "baseline_image", "digest", "seconds", "round", "seat", "role", "confirms", "void_round", "score"),
+    *("payment_index", "sealed_hash", "reveal_by", "copy_of"),
     *("stopped_early", "seal", "submitter", "gates_version", "model_runner"),
 }
 
@@ -30,7 +31,7 @@ def patch_as_seen_by(caller: Caller, status: PatchStatus) -> PatchStatus:
         if isinstance(found, dict) and found.get("passed") is False
     ]
     reason = status.reason
-    if status.status in ("rejected", "disqualified") and not (failed and failed[0] in (*_MEASURED, "audit")):
+    if status.status in ("rejected", "disqualified") and not (failed and failed[0] in (*_MEASURED, "audit", "reveal")):
         check = f"the check {failed[0]}" if failed else "a check"
         reason = f"It failed {check}. Only its owner sees the details, which may quote the patch or its log."
     audit = tuple(behaviour.but(example=None) for behaviour in status.audit)
@@ -63,5 +64,5 @@ def _public_stage(stage: StageStatus) -> StageStatus:
         if name in _PUBLIC_EVIDENCE:
             evidence[name] = found
         elif isinstance(found, dict) and "passed" in found:
-            evidence[name] = {"passed": found["passed"]}
+            evidence[name] = {key: found[key] for key in ("passed", "how") if key in found}
     return stage.but(evidence=evidence)

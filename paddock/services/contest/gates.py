@@ -130,17 +130,22 @@ class Gates:
             owner = patches.owner_of(db, self.campaign.name, self.fingerprint)
             if owner and owner.was_withdrawn_by(self.submitted.submitter if self.submitted else self.submitter):
                 return
-            if owner and not (self.submitted and _overtook(db, owner, self.submitted)):
+            if owner and not (self.submitted and overtook(db, owner, self.submitted)):
                 raise Refused(
                     f"The patch is a duplicate of {owner.id}: "
                     "but for comments, layout and the names of local or private things, its code is the same."
                 )
 
 
-def _overtook(db: sa.Connection, owner: Patch, patch: Patch) -> bool:
-    """Whether `owner` passed the gates while `patch` was ahead of it in the queue, as it may if that was damaged."""
-    passed_at = next(event.at for event in submissions.events(db, owner.id) if event.stage == "surface_ok")
-    return patch.committed_at < passed_at and patches.commitment_order(patch) < patches.commitment_order(owner)
+def overtook(db: sa.Connection, owner: Patch, patch: Patch) -> bool:
+    """Whether `owner` passed the gates while `patch` was ahead of it in the queue, but sealed or damaged.
+
+    An owner that was withdrawn and entered again keeps the place of its first entry.
+    """
+    passed = next(event for event in submissions.events(db, owner.id) if event.stage == "surface_ok")
+    if first := passed.evidence.get("replaces"):
+        return overtook(db, patches.get(db, first), patch)
+    return patch.committed_at < passed.at and patches.commitment_order(patch) < patches.commitment_order(owner)
 
 
 def changed_by(platform: Platform, manifest: Manifest, received: Received) -> dict[str, str | None]:

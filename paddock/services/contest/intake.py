@@ -14,15 +14,17 @@ from paddock.adapters.vllm.build.builder import LIBRARY, package_files, tree_of
 from paddock.domain.checks import Check
 from paddock.domain.contest import rejection
 from paddock.domain.contest.records import Campaign, Patch
+from paddock.domain.contest.sealing import REVEAL
 from paddock.domain.contest.stages import GATES, STAGES, reached
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.patch.kernels import is_kernel_source
 from paddock.domain.patch.source import PatchedFiles
 from paddock.domain.scheduling.plan import is_damaged
-from paddock.services.contest.gates import Gates
+from paddock.services.contest.gates import Gates, overtook
 from paddock.services.contest.kernel_build import COMPILES, build_kernels
 from paddock.services.contest.progress import evidence_of, record
-from paddock.services.contest.submissions import Received
+from paddock.services.contest.reveals import fetch_or_expire
+from paddock.services.contest.submissions import Received, displace
 from paddock.services.contest.trust import use_sandbox
 from paddock.services.platform import Platform
 
@@ -30,7 +32,7 @@ log = logging.getLogger("paddock")
 
 ARTIFACT_STAGES = ("fetched", "verified")
 SOURCE_STAGES = ("applied", "surface_ok")
-_CHECKS = {**GATES, "building": (COMPILES,)}
+_CHECKS = {**GATES, "picked_up": (REVEAL,), "fetched": (REVEAL, *GATES["fetched"]), "building": (COMPILES,)}
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,9 @@ class DamagedPatch(PlatformFault):
 
 
 def verify_artifact(platform: Platform, patch_id: str) -> Gated:
+    fetch_or_expire(platform, patch_id)
     _advance(platform, patch_id, "picked_up", {})
-    return _gate(platform, patch_id, ARTIFACT_STAGES)
+    return _gate(platform, patch_id, ("picked_up", *ARTIFACT_STAGES))
 
 
 def patch_source(platform: Platform, patch_id: str) -> Gated:
@@ -125,11 +128,14 @@ def _gate(platform: Platform, patch_id: str, stages: Sequence[str]) -> Gated:
             p for p in patches.pending(db) if p.campaign == patch.campaign and not reached(p.stage, "surface_ok")
         ]
         faults = claims.faults(db)
-    waiting = [p for p in ungated if p.id == patch.id or not is_damaged(p.id, faults)]
+    if not patch.patch_hash:
+        return Gated(patch, False, recorded_checks(platform, patch_id, stages))
+    # Nobody waits for a sealed entry: once revealed, it takes its fingerprint back.
+    waiting = [p for p in ungated if p.id == patch.id or not (p.sealed_hash or is_damaged(p.id, faults))]
     received = Received(patch.name, patch.patch_hash, patch.size, platform.objects.unchecked(patch.patch_hash))
     gates = Gates(platform, campaign, received, patch)
     for stage in stages:
-        if not _is_next(patch, stage):
+        if stage not in GATES or not _is_next(patch, stage):
             continue
         if stage == "surface_ok" and waiting[0].id != patch.id:
             raise Refused(f"{waiting[0].id} was committed before {patch.id}, and must pass the gates first.")
@@ -155,9 +161,12 @@ def _advance(
         if not _is_next(patch, stage):
             return patch
         if "fingerprint" in values and (owner := patches.owner_of(db, patch.campaign, values["fingerprint"])):
-            is_earlier = patches.commitment_order(owner) < patches.commitment_order(patch)
-            if is_earlier and not owner.was_withdrawn_by(patch.submitter):
-                raise PlatformFault(f"{owner.id} took the fingerprint of {patch_id} while that was being gated.")
+            if not overtook(db, owner, patch):
+                if not owner.was_withdrawn_by(patch.submitter):
+                    raise PlatformFault(f"{owner.id} took the fingerprint of {patch_id} while that was being gated.")
+                evidence = {**evidence, "replaces": owner.id}
+            elif patch.sealed_hash:
+                displace(db, owner, patch)
             patches.update(db, owner.id, fingerprint=None)
         patches.update(db, patch_id, **values)
         patch = record(db, patch, stage, evidence, status="rejected" if reason else None, reason=reason)
@@ -169,7 +178,9 @@ def _advance(
 
 
 def _is_next(patch: Patch, stage: str) -> bool:
-    return patch.status == "pending" and STAGES.index(stage) == STAGES.index(patch.stage) + 1
+    return (
+        patch.status == "pending" and not patch.awaits_reveal and STAGES.index(stage) == STAGES.index(patch.stage) + 1
+    )
 
 
 def recorded_checks(platform: Platform, patch_id: str, stages: Sequence[str]) -> list[Check]:

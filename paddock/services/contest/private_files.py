@@ -1,6 +1,8 @@
-"""A patch's bytes and logs, which only its owner and the operator may have."""
+"""A patch's bytes and logs. Only its owner and the operator may have them, but for a patch that is published."""
 
+from paddock.adapters.clock import now
 from paddock.adapters.ledger import campaigns, patches, rounds, submissions
+from paddock.domain.contest.publishing import public_at
 from paddock.domain.errors import NotFound
 from paddock.services.contest.evidence import stored_launches
 from paddock.services.contest.kernel_build import COMPILES
@@ -9,10 +11,19 @@ from paddock.services.platform import Platform
 WITHHELD = "The engine's log is left out, since it could hold the campaign's private prompts."
 
 
+def is_public(platform: Platform, submission_id: str) -> bool:
+    with platform.ledger.read() as db:
+        if submissions.track_of(db, submission_id) != "contest":
+            return False
+        patch = patches.get(db, submission_id)
+        since = public_at(campaigns.get(db, patch.campaign).manifest, patch, submissions.events(db, patch.id))
+    return since is not None and since <= now()
+
+
 def patch_bytes(platform: Platform, patch_id: str) -> bytes:
     with platform.ledger.read() as db:
         patch = patches.get(db, patch_id)
-    if platform.objects.unchecked(patch.patch_hash) is None:
+    if not patch.patch_hash or platform.objects.unchecked(patch.patch_hash) is None:
         raise NotFound(f"The file of {patch_id} is not stored.")
     return platform.objects.get(patch.patch_hash)
 

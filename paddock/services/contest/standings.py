@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from paddock.adapters.clock import now
 from paddock.adapters.ledger import campaigns, claims, patches, rounds, submissions
 from paddock.domain.contest.leaderboard import ContestRow, contest_row
+from paddock.domain.contest.publishing import public_at
 from paddock.domain.contest.records import Patch, Round, Verdict
 from paddock.domain.contest.stages import PHASES, reached
 from paddock.domain.contest.status import CampaignStatus, PatchStatus, RoundStatus, SeatStatus, StageStatus
@@ -59,14 +60,15 @@ def round_status(platform: Platform, round_id: str) -> RoundStatus:
 def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
     with platform.ledger.read() as db:
         patch = patches.get(db, patch_id)
-        latest = {event.stage: event for event in submissions.events(db, patch_id)}
+        events = submissions.events(db, patch_id)
+        latest = {event.stage: event for event in events}
         seats = rounds.seats_of_patch(db, patch_id)
         held = tuple(rounds.get(db, seat.round_id) for seat in seats)
         mine = {patch_id, *(round_.id for round_ in held)}
         faults = [fault.error for work, fault in claims.faults(db).items() if work.partition in mine]
         seat = rounds.latest_verdicts(db, [patch_id]).get(patch_id)
         row = contest_row(campaign := campaigns.get(db, patch.campaign), patch, seat, patches.position(db, patch_id))
-        place = patches.queue_place(db, patch) if patch.status == "pending" else None
+        place = patches.queue_place(db, patch) if patch.status == "pending" and not patch.awaits_reveal else None
         seat_s = _seconds_a_seat(db, patch.campaign) if place else None
     if patch.status == "pending":
         # A void round sends a patch back to the queue.
@@ -83,6 +85,8 @@ def patch_status(platform: Platform, patch_id: str) -> PatchStatus:
         **verdict.model_dump(include={"levels", "prefix_reuse", "traffic_prefix_reuse"}),
         rule=campaign.manifest.scoring.rule,
         queue_place=place,
+        awaits_reveal=patch.awaits_reveal,
+        public_at=public_at(campaign.manifest, patch, events),
         expected_wait_s=place * seat_s if place and seat_s else None,
         rounds=held,
         stages=tuple(_stage(patch, phase, stage, latest.get(stage)) for phase in PHASES for stage in PHASES[phase]),

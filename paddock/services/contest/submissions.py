@@ -3,8 +3,9 @@
 import hashlib
 import io
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import sqlalchemy as sa
 
@@ -21,7 +22,7 @@ from paddock.domain.names import MAX_LABEL, submitter_name
 from paddock.domain.patch.entry import join_entry
 from paddock.domain.text import printable
 from paddock.domain.workload import seed_commitment
-from paddock.services.contest.commitments import paid_fields, signer
+from paddock.services.contest.commitments import signed_fields, signer
 from paddock.services.contest.progress import record
 from paddock.services.platform import Platform
 
@@ -46,8 +47,11 @@ def receive(stream: BinaryIO, name: str) -> Received:
         digest.update(more)
         if (size := size + len(more)) > _MOST_HASHED:
             raise Refused(f"{name} is far over the limit of {MAX_PATCH_BYTES / 1e6:g} MB for a patch.")
-    label = " ".join(printable(name).split())[:MAX_LABEL]
-    return Received(label, digest.hexdigest(), size, data if size <= MAX_PATCH_BYTES else None)
+    return Received(as_label(name), digest.hexdigest(), size, data if size <= MAX_PATCH_BYTES else None)
+
+
+def as_label(name: str) -> str:
+    return " ".join(printable(name).split())[:MAX_LABEL]
 
 
 def receive_file(file: Path) -> Received:
@@ -71,42 +75,44 @@ def submit(
     """The submission, and whether it is new. The same bytes from the same submitter give the first one back."""
     submitter = submitter_name(submitter)
     with platform.ledger.write() as db:
-        campaign, at = campaigns.get(db, campaign_name), now()
+        campaign = campaigns.get(db, campaign_name)
         hotkey = signer(campaign, received.patch_hash, commitment)
         first, signed = patches.same_bytes(db, campaign.name, submitter, hotkey, received.patch_hash), {}
         if first is None:
-            _check_room(db, campaign, submitter, hotkey)
-            signed = paid_fields(db, campaign, commitment) if commitment else {}
+            check_room(db, campaign, submitter, hotkey)
+            signed = signed_fields(db, campaign, commitment)
         if received.data is not None:
             platform.objects.put(received.data)
         if first:
             return first, False
-        number = patches.next_number(db, campaign.name)
-        patch = Patch(
-            id=patch_id(campaign.name, number),
-            campaign=campaign.name,
-            number=number,
-            submitter=submitter,
-            name=received.name,
-            status="pending",
-            stage="committed",
-            committed_at=at,
-            updated_at=at,
-            patch_hash=received.patch_hash,
-            size=received.size,
-            **signed,
-        )
-        patches.add(db, patch)
-        evidence = {
-            "patch_hash": patch.patch_hash,
-            "submitter": submitter,
-            "manifest_hash": campaign.manifest_hash,
-            "baseline_image": campaign.baseline_image,
-            "gates_version": GATES_VERSION,
-            "next_seed_commitment": next_seed_commitment(db, campaign.name),
-            **{name: value for name, value in signed.items() if value is not None},
-        }
-        return record(db, patch, "committed", evidence), True
+        own = {"patch_hash": received.patch_hash, "size": received.size}
+        return add_patch(db, campaign, submitter, received.name, **own, **signed), True
+
+
+def add_patch(db: sa.Connection, campaign: Campaign, submitter: str, name: str, **fields: Any) -> Patch:
+    """Gives an entry that has been admitted the next place in its campaign."""
+    number, at = patches.next_number(db, campaign.name), now()
+    patch = Patch(
+        id=patch_id(campaign.name, number),
+        campaign=campaign.name,
+        number=number,
+        submitter=submitter,
+        name=name,
+        status="pending",
+        stage="committed",
+        committed_at=at,
+        updated_at=at,
+        **fields,
+    )
+    patches.add(db, patch)
+    evidence = {
+        **patch.committed(),
+        "manifest_hash": campaign.manifest_hash,
+        "baseline_image": campaign.baseline_image,
+        "gates_version": GATES_VERSION,
+        "next_seed_commitment": next_seed_commitment(db, campaign.name),
+    }
+    return record(db, patch, "committed", {name: value for name, value in evidence.items() if value is not None})
 
 
 def receipt(patch: Patch, is_new: bool) -> Submitted:
@@ -125,9 +131,21 @@ def cancel(platform: Platform, submission_id: str) -> Patch:
             return patch
         if patch.status in ("rejected", "disqualified"):
             raise Refused(f"{patch.id} is {patch.status} already, and that verdict stands.")
-        for seat in rounds.seats_of_patch(db, patch.id):
-            rounds.settle_seat(db, seat, status="cancelled", settled_at=now())
-        return record(db, patch, "cancelled", {}, status="cancelled", reason="It was withdrawn.")
+        return _cancel(db, patch, "It was withdrawn.", {})
+
+
+def displace(db: sa.Connection, copy: Patch, original: Patch) -> None:
+    """Cancels a patch that passed the gates while an earlier entry with the same code was still sealed."""
+    patches.update(db, copy.id, copy_of=original.id)
+    if copy.status in ("pending", "scored"):
+        reason = f"It is a duplicate of {original.id}, which was committed before it and has been revealed since."
+        _cancel(db, copy, reason, {"copy_of": original.id})
+
+
+def _cancel(db: sa.Connection, patch: Patch, reason: str, evidence: dict[str, Any]) -> Patch:
+    for seat in rounds.seats_of_patch(db, patch.id):
+        rounds.settle_seat(db, seat, status="cancelled", settled_at=now())
+    return record(db, patch, "cancelled", evidence, status="cancelled", reason=reason)
 
 
 def enter_again(platform: Platform, submission_id: str) -> Patch:
@@ -137,6 +155,10 @@ def enter_again(platform: Platform, submission_id: str) -> Patch:
         campaign = campaigns.get(db, old.campaign)
     if old.status != "cancelled":
         raise Refused(f"{old.id} is {old.status}. Only a patch that was withdrawn can be entered again.")
+    if old.copy_of:
+        raise Refused(f"{old.id} is a duplicate of {old.copy_of}, and would be rejected as one.")
+    if old.sealed_hash:
+        raise Refused(f"{old.id} was a sealed entry. Commit or submit its patch anew.")
     if campaign.manifest.admission.fee:
         raise Refused(f"Each entry in {campaign.name} has its fee. Send the file again, with a new payment.")
     signed = None
@@ -147,8 +169,14 @@ def enter_again(platform: Platform, submission_id: str) -> Patch:
     return submit(platform, received, campaign.name, old.submitter, signed)[0]
 
 
-def _check_room(db: sa.Connection, campaign: Campaign, submitter: str, hotkey: str | None) -> None:
-    if not campaign.is_open(now()):
+def check_room(
+    db: sa.Connection, campaign: Campaign, submitter: str, hotkey: str | None, on_chain_at: datetime | None = None
+) -> None:
+    """`on_chain_at` is the time of the block that holds the commitment."""
+    if campaign.manifest.chain and not on_chain_at:
+        # Entries from elsewhere would have no place in the chain's order.
+        raise Refused(f"The campaign {campaign.name} takes its entries from a chain alone. Commit there.")
+    if not campaign.is_open(on_chain_at or now()):
         ended = min(end for end in (campaign.closed_at, campaign.manifest.deadline) if end)
         raise Refused(f"The campaign {campaign.name} ended at {ended:%Y-%m-%d %H:%M} UTC, and takes no more patches.")
     # Each attempt is one more chance of a lucky lead.

@@ -15,6 +15,7 @@ from paddock.domain.contest.leader import BASELINE, Entry, is_clear_loser
 from paddock.domain.contest.measurements import Draw, Forcing, Launch, Reference, audited, timed
 from paddock.domain.contest.records import Campaign, Patch, Round, Seat, Verdict
 from paddock.domain.contest.scoring_rules import scored_turns
+from paddock.domain.contest.sealing import REVEAL, reveal_file
 from paddock.domain.contest.stages import GATES, reached
 from paddock.domain.contest.status import Finding, Verification
 from paddock.domain.contest.verdict import completed, counted, decide, needs_forcing, next_share
@@ -24,11 +25,10 @@ from paddock.domain.frozen import sha256
 from paddock.domain.workload import seed_commitment
 from paddock.services.contest.evidence import is_audit_due, seal, stored_launches, stored_turns
 from paddock.services.contest.gates import check_patch
+from paddock.services.contest.reveals import hash_of
 from paddock.services.contest.rounds import decision_of, draw_of
 from paddock.services.contest.submissions import Received
 from paddock.services.platform import Platform
-
-_COMMITTED = {"patch_hash", "submitter", "hotkey", "signature", "commit_block", "payment_block", "payment_tx"}
 
 
 class _Altered(Exception):
@@ -64,7 +64,7 @@ class _Verifier:
         yield _run("rules", None, self._rules)
         yield _run("patch", None, self._commitment)
         if self.patch.status == "rejected":
-            yield _run("gates", None, self._rejection)
+            yield _run("gates", None, self._rejection if self.patch.patch_hash else self._no_reveal)
         held = rounds.of_campaign(self.db, self.campaign.name)
         own = {event.round_id for event in self.events}
         # Whoever is said to lead must have been left in the lead by the last round.
@@ -91,15 +91,32 @@ class _Verifier:
 
     def _commitment(self) -> str:
         patch, committed = self.patch, self.events[0].evidence
-        now = {**patch.model_dump(include=_COMMITTED), "baseline_image": self.campaign.baseline_image}
+        now = {**patch.committed(), "baseline_image": self.campaign.baseline_image}
         for name, value in now.items():
             _expect(committed.get(name) == value, f"its {name} is not the one committed")
         if reached(patch.stage, "fetched"):
             self.platform.objects.verified_path(patch.patch_hash)
+        if patch.sealed_hash and patch.patch_hash:
+            file = self.platform.objects.get(patch.patch_hash)
+            revealed = hash_of(self.campaign, patch, reveal_file(file, patch.salt) if patch.salt else file)
+            _expect(revealed == patch.sealed_hash, "its file is not the one that was sealed")
+        found = f"it has the hash {(digest := patch.sealed_hash or patch.patch_hash)}"
+        if self.campaign.manifest.chain:
+            return f"{found}, which was read from block {patch.commit_block} for {patch.hotkey}. The chain is not asked"
         if patch.hotkey:
-            signed = message(patch.campaign, self.campaign.baseline_image, patch.patch_hash)
+            signed = message(patch.campaign, self.campaign.baseline_image, digest, sealed=bool(patch.sealed_hash))
             _expect(is_signed_by(patch.hotkey, signed, str(patch.signature)), "its signature does not hold")
-        return f"it has the hash {patch.patch_hash}" + (f", signed by {patch.hotkey}" if patch.hotkey else "")
+        return found + (f", signed by {patch.hotkey}" if patch.hotkey else "")
+
+    def _no_reveal(self) -> str:
+        patch, last = self.patch, self.events[-1]
+        sealed = rejection.seal(self.campaign.manifest_hash, patch, last.stage, last.reason, last.evidence)
+        _expect(sealed == last.evidence.get("seal"), "its rejection is not what was sealed")
+        if found := last.evidence[REVEAL].get("found"):
+            _expect(found != patch.sealed_hash, "the file that came has the hash that was committed")
+        else:
+            _expect(patch.reveal_by is not None and last.at >= patch.reveal_by, "its time to reveal was not up")
+        return f"its stored evidence fits: {last.reason}"
 
     def _rejection(self) -> str:
         if (stage := self.events[-1].stage) not in GATES:
@@ -213,6 +230,8 @@ class _Verifier:
         failed = {"scored": "disqualified", "cancelled": "cancelled"}
         status = passed[settling.stage] if settling.passed else failed.get(settling.stage, "rejected")
         _expect((status, settling.reason) == (self.patch.status, self.patch.reason), f"its stage events give {status}")
+        if self.patch.copy_of:
+            self._copy(patches.get(self.db, self.patch.copy_of))
         closed = [each for each in rounds.of_campaign(self.db, self.campaign.name) if each.closed_at]
         leads = status == "scored" and bool(closed) and closed[-1].leader_id == self.patch.id
         _expect(leads == (self.campaign.leader_id == self.patch.id), "the last round gives another leader")
@@ -220,6 +239,12 @@ class _Verifier:
         has_led = any(each.leader_id == self.patch.id for each in closed)
         _expect((self.patch.id in history) == has_led, "the leader's history does not follow from the rounds")
         return f"{status}, and leads" if leads else status
+
+    def _copy(self, original: Patch) -> None:
+        gated = {event.submission_id: event for event in self._campaign_events if event.stage == "surface_ok"}
+        same = len({gated[each.id].evidence["unique"]["fingerprint"] for each in (original, self.patch)}) == 1
+        is_earlier = patches.commitment_order(original) < patches.commitment_order(self.patch)
+        _expect(same and is_earlier, f"{original.id} is no earlier entry with the same code")
 
     def _kept(self, kept_seal: str) -> str:
         _expect(any(event.evidence.get("seal") == kept_seal for event in self.events), "no verdict has this seal")

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from paddock.adapters.clock import now
 from paddock.adapters.ledger import arenas, claims, models, patches, publication, rounds
 from paddock.domain.arena import capacity
 from paddock.domain.arena.records import Arena, Model
@@ -19,7 +20,7 @@ from paddock.services.platform import Platform
 
 def backlog(platform: Platform, db: sa.Connection, alive: Collection[str] | None = None) -> Backlog:
     """The unfinished work. Given the owners of the engines that are `alive`, a model that lacks one needs deploying."""
-    pending, stale = patches.pending(db), publication.stale_tables(db)
+    pending, stale = [each for each in patches.pending(db) if each.needs_work(now())], publication.stale_tables(db)
     active, known = models.with_status(db, *capacity.ACTIVE), {arena.name: arena for arena in arenas.every(db)}
     room = limits_for_admission(platform, db)
     return Backlog(

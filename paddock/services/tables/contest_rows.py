@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
+from paddock.domain.contest.rewards import Reward
 from paddock.domain.frozen import Frozen
 
 
@@ -117,3 +118,12 @@ class LeaderRow(Frozen):
     changed_at: datetime = Field(description="When, in UTC.")
     round_id: str | None = Field(description="The round in which it happened. Null for a withdrawal.")
     reason: str = Field(description="Why.")
+
+
+class RewardRow(Reward):
+    """One row for each hotkey, or submitter without one, that has led a campaign."""
+
+    campaign: str = Field(description="The campaign's name.")
+    hotkey: str | None = Field(description="Who earns. Null for unsigned patches.")
+    submitter: str = Field(description="The name under which it last led.")
+    as_of: datetime = Field(description="The time up to which it is counted, in UTC.")

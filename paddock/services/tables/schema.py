@@ -7,6 +7,7 @@ from paddock.adapters.warehouse.catalog import Catalog
 from paddock.adapters.warehouse.store import Warehouse
 from paddock.adapters.warehouse.tables import Table
 from paddock.domain.arena.rows import ArenaRow
+from paddock.domain.contest.chain import ChainRecord
 from paddock.domain.contest.leaderboard import ContestRow
 from paddock.services.platform import Platform
 from paddock.services.tables import arena_rows, comparison_rows, contest_rows, shared_rows
@@ -25,13 +26,15 @@ _VOIDED = {"voided": "True where the ratings leave it out."}
 TABLES = {
     table.name: table
     for table in (
-        Table("submissions", shared_rows.SubmissionRow),
+        Table("submissions", shared_rows.SubmissionRow, widened=True),
         Table("stage_events", shared_rows.StageEventRow),
         Table("stress_requests", shared_rows.StressRequestRow, widened=True),
         Table("stress_metrics", shared_rows.StressMetricsRow),
         Table("campaigns", contest_rows.CampaignRow),
         Table("rounds", contest_rows.RoundRow),
         Table("leader_history", contest_rows.LeaderRow),
+        Table("rewards", contest_rows.RewardRow),
+        Table("chain_commitments", ChainRecord),
         Table("round_entries", contest_rows.RoundEntryRow, widened=True),
         Table("round_levels", contest_rows.RoundLevelRow),
         Table("contest_leaderboard", ContestRow),

@@ -36,7 +36,11 @@ class SubmissionRow(Frozen):
     hotkey: str | None = Field(default=None, description="The SS58 address that signed a patch.")
     commit_block: int | None = Field(default=None, description="The chain's block of that commitment.")
     payment_block: int | None = Field(default=None, description="The block of the payment of its fee.")
-    payment_tx: str | None = Field(default=None, description="That payment's transaction.")
+    payment_tx: str | None = Field(default=None, description="That payment's transaction, or BLOCK-INDEX.")
+    payment_index: int | None = Field(default=None, description="That payment's index within its block.")
+    sealed_hash: str | None = Field(default=None, description="The hash that a sealed entry committed.")
+    reveal_by: datetime | None = Field(default=None, description="When its time to reveal ends, in UTC.")
+    copy_of: str | None = Field(default=None, description="The earlier, sealed entry that it proved to be a copy of.")
 
 
 class StageEventRow(Frozen):

@@ -68,6 +68,7 @@ def scratch_campaign(
         deadline=None,
         workload=bundle.manifest.workload.but(sha256=sha256(pool.canonical()), private=False),
         admission=Admission(attempts_per_submitter=1000),
+        chain=None,
     )
     if host.site.local:
         # A cluster's campaign is tried on the wheel of the same release.

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
-from paddock.adapters.ledger import campaigns, patches, rounds
+from paddock.adapters.ledger import campaigns, chain_records, patches, rounds
 from paddock.adapters.ledger import submissions as ledger_submissions
 from paddock.domain.contest.ceilings import percentile
+from paddock.domain.contest.chain import ChainRecord
 from paddock.domain.contest.measurements import Launch, Reference
 from paddock.domain.contest.score import sent_together
 from paddock.services.contest.evidence import stored_launches
@@ -49,9 +50,13 @@ def submissions(platform: Platform, campaign: str) -> Iterator[SubmissionRow]:
     with platform.ledger.read() as db:
         found = patches.of_campaign(db, campaign)
     for patch in found:
-        yield SubmissionRow(
-            submission_id=patch.id, track="contest", **patch.model_dump(include={*SubmissionRow.model_fields})
-        )
+        own = patch.model_dump(include={*SubmissionRow.model_fields}) | {"patch_hash": patch.patch_hash or None}
+        yield SubmissionRow(submission_id=patch.id, track="contest", **own)
+
+
+def chain_commitments(platform: Platform, netuid: str) -> list[ChainRecord]:
+    with platform.ledger.read() as db:
+        return chain_records.of_subnet(db, int(netuid))
 
 
 def stage_events(platform: Platform, campaign: str) -> Iterator[StageEventRow]:

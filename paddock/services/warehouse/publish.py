@@ -11,6 +11,7 @@ from paddock.services.arena.ratings import fit_ratings
 from paddock.services.arena.standings import arena_leaderboard
 from paddock.services.arena.voters import write_voters
 from paddock.services.arena.votes import RATED_TABLES
+from paddock.services.contest.rewards import reward_rows
 from paddock.services.contest.standings import contest_leaderboard
 from paddock.services.platform import Platform
 from paddock.services.tables.growing_tables import append_battles, append_history
@@ -26,6 +27,8 @@ _SOURCES: dict[str, dict[str, Callable[[Platform, str], Iterable[BaseModel]]]] =
     "campaigns": {"": contest_tables.campaign_rules},
     "rounds": {"": contest_tables.rounds_held},
     "leader_history": {"": contest_tables.leader_history},
+    "rewards": {"": reward_rows},
+    "chain_commitments": {"": contest_tables.chain_commitments},
     "round_entries": {"": contest_tables.round_entries},
     "round_levels": {"": contest_tables.round_levels},
     "contest_leaderboard": {"": contest_leaderboard},

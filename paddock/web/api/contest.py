@@ -13,6 +13,7 @@ from paddock.services.contest.bundles import bundle_of
 from paddock.services.contest.campaigns import choose_campaign, list_campaigns
 from paddock.web import actions
 from paddock.web.portal import Anyone, Here, Part, Submitter
+from paddock.web.schemas import SealedEntry
 
 router = APIRouter(tags=["contest"])
 
@@ -84,5 +85,13 @@ def submit_patch(
     """Enters a patch, settings or both. The same bytes again give the first submission back, with 200."""
     signed = {"hotkey": hotkey, "signature": signature, "payment_tx": payment_tx, "commit_block": commit_block}
     receipt = actions.submit_patch(portal, caller, campaign, patch, signed, submitter, flags)
+    response.status_code = 201 if receipt.new else 200
+    return receipt
+
+
+@router.post("/campaigns/{campaign}/commitments", status_code=201, responses={200: {"model": Submitted}})
+def commit_sealed(portal: Here, caller: Submitter, campaign: str, entry: SealedEntry, response: Response) -> Submitted:
+    """Takes a place for a patch that is revealed later. The same hash again gives the first entry back, with 200."""
+    receipt = actions.commit_sealed(portal, caller, campaign, entry)
     response.status_code = 201 if receipt.new else 200
     return receipt

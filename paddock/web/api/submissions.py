@@ -1,6 +1,6 @@
 """A submission of either track: its status, its private files, and changes to it."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Response, UploadFile
 
 from paddock.domain.arena.rows import ModelRecord
 from paddock.domain.contest.status import PatchStatus, Verification
@@ -8,7 +8,7 @@ from paddock.domain.listing import Listed, Page
 from paddock.domain.portal.access import Change
 from paddock.services.submissions.tracks import submissions_of
 from paddock.web import actions
-from paddock.web.portal import Anyone, Here, KeyHolder, Part, Submitter
+from paddock.web.portal import Anyone, Here, KeyHolder, OwnerOrPublic, Part, Submitter
 from paddock.web.schemas import Changed, Me, Why
 
 router = APIRouter(tags=["submissions"])
@@ -45,15 +45,21 @@ def log(portal: Here, caller: Submitter, submission_id: str) -> Response:
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
-def patch(portal: Here, caller: Submitter, submission_id: str) -> Response:
-    """Your own patch, as it was sent."""
+def patch(portal: Here, caller: OwnerOrPublic, submission_id: str) -> Response:
+    """Your own patch, or one that has been published, as it was sent."""
     return actions.patch_file(portal, caller, submission_id)
 
 
 @router.get("/submissions/{submission_id}/verification")
-def verification(portal: Here, caller: Submitter, submission_id: str, seal: str | None = None) -> Verification:
-    """Works your own patch's verdict out again from its stored evidence."""
+def verification(portal: Here, caller: OwnerOrPublic, submission_id: str, seal: str | None = None) -> Verification:
+    """Works the verdict on your own patch, or on a published one, out again from its stored evidence."""
     return actions.verification(portal, caller, submission_id, seal)
+
+
+@router.post("/submissions/{submission_id}/reveal")
+def reveal(portal: Here, caller: Submitter, submission_id: str, file: UploadFile) -> Changed:
+    """Reveals your own sealed entry. A file with another hash rejects it."""
+    return actions.reveal(portal, caller, submission_id, file)
 
 
 @router.post("/submissions/{submission_id}/changes/{change}")

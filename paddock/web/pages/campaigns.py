@@ -1,5 +1,6 @@
 """A campaign, a round, and the form for a patch."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -9,15 +10,20 @@ from paddock.adapters.own_wheel import wheel_name
 from paddock.domain.audit.probes import PROBES
 from paddock.domain.contest.commitment import message
 from paddock.domain.contest.gain import gain_name
+from paddock.domain.contest.sealing import hash_header
 from paddock.domain.contest.status import RoundStatus
 from paddock.domain.errors import PaddockError
 from paddock.domain.overrides import Overrides
+from paddock.domain.portal.access import Caller
+from paddock.domain.settings_file import validate
+from paddock.services.contest.chain import latest_refusals
 from paddock.services.contest.standings import campaign_status, round_status, rounds_page
 from paddock.web import actions
 from paddock.web.pages.charts import Axis, Chart, Point
 from paddock.web.pages.rendering import go_to, page
 from paddock.web.portal import Anyone, Here, Offset, Paging, Portal, Submitter
 from paddock.web.refusals import Refusal, as_refusal
+from paddock.web.schemas import SealedEntry
 
 router = APIRouter()
 
@@ -38,6 +44,8 @@ def campaign(
         wheel=wheel_name(),
         audited=[probe.title for probe in PROBES.values()],
         flags=str(Overrides().over(status.manifest.engine)),
+        chain=portal.platform.home.settings().chain if status.manifest.chain else None,
+        refused=latest_refusals(portal.platform) if status.manifest.chain else [],
         board=board,
         axis=Axis.over([0, *(end for row in board.items for end in (row.score_low, row.score_high))]),
         rounds=rounds,
@@ -80,6 +88,42 @@ def submit_patch(
         return go_to(f"/submissions/{actions.submit_patch(portal, caller, campaign, patch, signed, flags=flags).id}")
     except (PaddockError, Refusal) as error:
         return _form(portal, request, campaign, shown, as_refusal(request, error))
+
+
+@router.get("/campaigns/{campaign}/commit")
+def commit_form(portal: Here, caller: Submitter, request: Request, campaign: str) -> Response:
+    return _commit_form(portal, caller, request, campaign, {})
+
+
+@router.post("/campaigns/{campaign}/commit")
+def commit_sealed(
+    portal: Here,
+    caller: Submitter,
+    request: Request,
+    campaign: str,
+    sealed_hash: Text = None,
+    url: Text = None,
+    hotkey: Text = None,
+    signature: Text = None,
+    payment_tx: Text = None,
+) -> Response:
+    given = {"sealed_hash": sealed_hash, "url": url, "hotkey": hotkey, "signature": signature, "payment_tx": payment_tx}
+    typed = {name: value.strip() for name, value in given.items() if value}
+    try:
+        entry = validate(SealedEntry, typed, "The form")
+        return go_to(f"/submissions/{actions.commit_sealed(portal, caller, campaign, entry).id}")
+    except (PaddockError, Refusal) as error:
+        return _commit_form(portal, caller, request, campaign, typed, as_refusal(request, error))
+
+
+def _commit_form(
+    portal: Portal, caller: Caller, request: Request, name: str, typed: dict[str, str], refusal: Refusal | None = None
+) -> Response:
+    campaign = campaign_status(portal.platform, name)
+    author = "YOUR_HOTKEY" if campaign.manifest.admission.needs_signature else caller.name
+    to_sign = message(campaign.name, campaign.baseline_image, "SEALED_HASH", sealed=True).decode()
+    header = shlex.quote(hash_header(campaign.name, author))
+    return page(request, "commit_form", refusal, campaign=campaign, typed=typed, header=header, to_sign=to_sign)
 
 
 def _form(

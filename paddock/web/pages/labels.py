@@ -7,6 +7,8 @@ LABELS = {
     "key": "Key",
     "patch": "Patch",
     "flags": "Settings",
+    "sealed_hash": "Sealed hash",
+    "url": "URL",
     "hotkey": "Hotkey",
     "signature": "Signature",
     "payment_tx": "Payment",

@@ -1,7 +1,8 @@
 """A patch's page and a model's, and what their owner can do there."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Request, Response, UploadFile
 
+from paddock.adapters.clock import now
 from paddock.domain.arena.rows import ModelRecord
 from paddock.domain.contest.status import PatchStatus
 from paddock.domain.portal.access import Change
@@ -29,8 +30,13 @@ def log(portal: Here, caller: Submitter, submission_id: str) -> Response:
 
 
 @router.get("/submissions/{submission_id}/patch")
-def patch(portal: Here, caller: Submitter, submission_id: str) -> Response:
+def patch(portal: Here, caller: Anyone, submission_id: str) -> Response:
     return actions.patch_file(portal, caller, submission_id)
+
+
+@router.post("/submissions/{submission_id}/reveal")
+def reveal(portal: Here, caller: Submitter, submission_id: str, file: UploadFile) -> Response:
+    return go_to(f"/submissions/{actions.reveal(portal, caller, submission_id, file).id}")
 
 
 @router.post("/submissions/{submission_id}/changes/{change}")
@@ -43,6 +49,7 @@ def _patch(portal: Portal, request: Request, patch: PatchStatus) -> Response:
         request,
         "patch",
         patch=patch,
+        is_public=patch.public_at is not None and patch.public_at <= now(),
         rules=choose_campaign(portal.platform, patch.campaign).manifest,
         axis=Axis.over([0, patch.score_low, patch.score_high]),
         offending=patch.stages[-1].evidence.get("logit_gap", {}).get("offending", []),

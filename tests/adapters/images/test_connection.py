@@ -6,7 +6,6 @@ import json
 import logging
 import os
 import ssl
-import subprocess
 import traceback
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
@@ -18,7 +17,7 @@ from paddock.adapters.files import file_sha256
 from paddock.adapters.images.remote_registry import RemoteRegistry
 from paddock.domain.errors import PlatformFault
 from tests.servers.registry import PASSWORD, READER, USER, answering, registry_server
-from tests.servers.running import free_port, program
+from tests.servers.running import free_port
 
 pytestmark = pytest.mark.cluster
 
@@ -38,16 +37,6 @@ def proxied(remote):
             return remote(server, host, plain_http=tls is None)
 
         yield connect
-
-
-@pytest.fixture
-def tls(tmp_path):
-    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([program("openssl"), *make.split(), *names], cwd=tmp_path, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
-    return context
 
 
 def forward(request, server):

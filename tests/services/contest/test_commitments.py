@@ -120,3 +120,26 @@ def test_a_watcher_submits_through_the_inbox_and_blocks_set_the_order(contest, c
         intake.build_image(contest, patch_id)
     assert script.open("demo-r1") == ["demo-p2", "demo-p1"]
     assert patch_status(contest, "demo-p2").commit_block == 100
+
+
+def test_a_payment_is_named_by_its_block_and_index_and_pays_once_under_either_name(contest, paying, tmp_path):
+    def imported(header, *rows, expect=0):
+        (file := tmp_path / "payments.csv").write_text("".join(f"{row}\n" for row in (header, *rows)))
+        return paddock("payments", "import", file, expect=expect)
+
+    def enter(number, tx):
+        return submit(contest, patch(number), "cup", "ada", commit(ADA, paying, patch(number).patch_hash, 8974195, tx))
+
+    by_place, by_both, paid = (
+        "block,index,amount,hotkey",
+        "tx,block,extrinsic_index,amount,hotkey",
+        f"0.5,{ADA.address}",
+    )
+    assert "Imported 2" in imported(by_place, f"8974192,4,{paid}", f"8974193,4,{paid}").stdout
+    assert [enter(n, f"{8974192 + n}-4")[0].payment_index for n in (0, 1)] == [4, 4]
+    assert "would then pay twice" in imported(by_place, f"100,7,{paid}", expect=1).stderr
+    assert "skipped 1" in imported(by_both, f"0xa1,100,7,{paid}").stdout
+    assert enter(2, "100-07")[0].payment_tx == "0xa1"
+    for tx in ("0xa1", "100-7", "8974192-004"):
+        with pytest.raises(Refused, match="has paid for"):
+            enter(3, tx)
