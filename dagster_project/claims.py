@@ -8,6 +8,7 @@ import dagster as dg
 
 from assets.step import PLANNED_TAG, is_planned
 from dagster_project.jobs import STEPS
+from dagster_project.retention import RECURRING, prune_history
 from paddock.adapters import processes
 from paddock.adapters.clock import now
 from paddock.adapters.ledger.claims import Claim
@@ -46,6 +47,8 @@ def platform_resource(context: dg.InitResourceContext) -> Iterator[Platform]:
     platform, attempt = platform_for(context), int(run.tags[ATTEMPT_TAG]) if is_planned(run) else None
     with work.holding(platform, work_of(run), attempt, run.run_id) as outcome:
         platform.check()
+        if is_planned(run) and run.job_name in RECURRING:
+            prune_history(instance, run.job_name)
         try:
             yield platform
         finally:
@@ -77,9 +80,7 @@ def release_abandoned_run(platform: Platform, instance: dg.DagsterInstance) -> N
             # Dagster's own monitoring watches the runs that are pods.
             if (processes.is_here(process) or not platform.ledger.is_shared) and not processes.find(process):
                 instance.report_run_failed(run, "Its process was killed. Paddock plans the work again.")
-        elif (
-            run.status != Status.STARTING and record.start_time and run.job_name not in (*STEPS, "notify", "read_chain")
-        ):
+        elif run.status != Status.STARTING and record.start_time and run.job_name not in (*STEPS, *RECURRING):
             # An operator's own job may use none of our resources, and then has no tag.
             continue
         elif run.status == Status.CANCELING:

@@ -30,6 +30,7 @@ from assets.warehouse.tables import (
     rating_history,
     voters,
 )
+from dagster_project.retention import prune_history
 from dagster_project.updating import updating_job
 from paddock.services import notices
 from paddock.services.contest import chain
@@ -74,6 +75,7 @@ def partition_set(job: str) -> dg.DynamicPartitionsDefinition | None:
 
 @dg.op(required_resource_keys={"ledger"})
 def send_notices(context: dg.OpExecutionContext) -> None:
+    prune_history(context.instance, context.job_name)
     context.log.info(f"Sent {notices.deliver(platform_of(context.run.run_id))} notices.")
 
 
@@ -93,6 +95,7 @@ class Skipped(dg.Config):
 
 @dg.op(required_resource_keys={"ledger"})
 def record_blocks(context: dg.OpExecutionContext, config: Skipped) -> None:
+    prune_history(context.instance, context.job_name)
     known = chain.Gap(config.netuid, config.recorded, config.through)
     context.log.info(f"Read {chain.read_chain(platform_of(context.run.run_id), known, chain.BLOCKS_A_RUN)} blocks.")
 
