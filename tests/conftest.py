@@ -26,9 +26,18 @@ from tests.scripted_rounds import Script
 from tests.servers.registry import answering
 from tests.servers.running import program
 
+END_TO_END = ("tests/demo/test_contest.py", "tests/services/arena/test_on_vllm.py")
+
 pytest.register_assert_rewrite("tests.faults.audit")
 # A background job starts with Ctrl-C ignored. Dagster copies that to SIGTERM, and every child would inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_itemcollected(item):
+    """`make test` has one real contest and one real model. Other tests on engines are left to `make test-long`."""
+    is_left = item.get_closest_marker("engine") and not item.nodeid.startswith(END_TO_END)
+    if is_left and not item.get_closest_marker("benchmark"):
+        item.add_marker("long")
 
 
 @pytest.hookimpl(trylast=True)

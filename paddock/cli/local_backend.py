@@ -1,39 +1,35 @@
-"""A submitter's commands, on this machine's home. `RemoteBackend` has the same methods."""
+"""A submitter's commands, on this machine's home. `RemoteBackend` has the same methods.
+
+What is slow to import is imported where it is used, so that `paddock status` waits for none of it.
+"""
+
+from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 from paddock.cli.options import login
-from paddock.domain.arena.answers import ChatReply
-from paddock.domain.arena.conversation import ChatRequest
-from paddock.domain.arena.feedback import Feedback, Result
-from paddock.domain.arena.rows import ArenaRow, ModelRecord
-from paddock.domain.arena.submission import ModelSubmission
-from paddock.domain.contest.bundle import CampaignBundle
 from paddock.domain.contest.commitment import Commitment
 from paddock.domain.contest.leaderboard import ContestRow
 from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Submitted, Verification
 from paddock.domain.listing import Listed
 from paddock.domain.names import submitter_name
 from paddock.domain.portal.access import Change
-from paddock.services.arena import replies
-from paddock.services.arena import standings as models
-from paddock.services.arena.arenas import list_arenas
-from paddock.services.arena.progress import get_model
-from paddock.services.arena.submissions import submit_model
-from paddock.services.arena.weights import plan_submission
-from paddock.services.contest import reveals, standings, submissions
-from paddock.services.contest.bundles import bundle_of
-from paddock.services.contest.campaigns import choose_campaign, list_campaigns
-from paddock.services.contest.gates import check_patch
+from paddock.services.contest import standings, submissions
 from paddock.services.contest.submissions import Received
-from paddock.services.contest.verification import verify
 from paddock.services.platform import Platform
-from paddock.services.scheduling import work
-from paddock.services.submissions.changes import change_submission
 from paddock.services.submissions.tracks import submissions_of, track_of
-from paddock.web.schemas import ArenaSummary, Changed, Entered
+
+if TYPE_CHECKING:
+    from paddock.domain.arena.answers import ChatReply
+    from paddock.domain.arena.conversation import ChatRequest
+    from paddock.domain.arena.feedback import Feedback, Result
+    from paddock.domain.arena.rows import ArenaRow, ModelRecord
+    from paddock.domain.arena.submission import ModelSubmission
+    from paddock.domain.contest.bundle import CampaignBundle
+    from paddock.web.schemas import ArenaSummary, Changed, Entered
 
 
 class LocalBackend:
@@ -43,15 +39,22 @@ class LocalBackend:
         self._platform = Platform(create=create)
 
     def campaigns(self) -> list[CampaignStatus]:
+        from paddock.services.contest.campaigns import list_campaigns
+
         return [self.campaign(each.name) for each in list_campaigns(self._platform)]
 
     def campaign(self, name: str | None) -> CampaignStatus:
+        from paddock.services.contest.campaigns import choose_campaign
+
         return standings.campaign_status(self._platform, choose_campaign(self._platform, name).name)
 
     def rounds(self, name: str) -> list[RoundStatus]:
         return list(standings.rounds_page(self._platform, name).items)
 
     def bundle(self, name: str | None) -> CampaignBundle:
+        from paddock.services.contest.bundles import bundle_of
+        from paddock.services.contest.campaigns import choose_campaign
+
         return bundle_of(self._platform, choose_campaign(self._platform, name))
 
     def host(self) -> AbstractContextManager[Platform]:
@@ -59,6 +62,9 @@ class LocalBackend:
         return nullcontext(self._platform)
 
     def check(self, name: str | None, received: Received) -> GateReport:
+        from paddock.services.contest.campaigns import choose_campaign
+        from paddock.services.contest.gates import check_patch
+
         return check_patch(self._platform, choose_campaign(self._platform, name), received, login())
 
     def submit_patch(self, name: str, received: Received, who: str | None, signed: Commitment | None) -> Submitted:
@@ -72,14 +78,23 @@ class LocalBackend:
     def commit_sealed(
         self, campaign: str, sealed_hash: str, name: str, url: str | None, who: str | None, signed: Commitment | None
     ) -> Submitted:
+        from paddock.services.contest import reveals
+
         who = (signed.hotkey if signed else login()) if who is None else who
         entry = reveals.commit_sealed(self._platform, campaign, who, sealed_hash, name=name, url=url, commitment=signed)
         return submissions.receipt(*entry)
 
     def reveal(self, submission_id: str, file: bytes) -> Changed:
+        from paddock.services.contest import reveals
+        from paddock.web.schemas import Changed
+
         return Changed.of(reveals.reveal(self._platform, submission_id, file))
 
     def submit_model(self, arena: str, spec: ModelSubmission, who: str | None) -> Entered:
+        from paddock.services.arena.submissions import submit_model
+        from paddock.services.arena.weights import plan_submission
+        from paddock.web.schemas import Entered
+
         if plan := plan_submission(self._platform, spec):
             logging.getLogger("paddock").info("Its engine will take %s", plan)
         model = submit_model(self._platform, spec, arena, login() if who is None else who, by_operator=True)
@@ -87,13 +102,17 @@ class LocalBackend:
 
     def status(self, submission_id: str) -> PatchStatus | ModelRecord:
         if track_of(self._platform, submission_id) == "arena":
-            return models.model_status(self._platform, submission_id)
+            from paddock.services.arena.standings import model_status
+
+            return model_status(self._platform, submission_id)
         return standings.patch_status(self._platform, submission_id)
 
     def own_submissions(self, who: str | None) -> list[Listed]:
         return list(submissions_of(self._platform, login() if who is None else submitter_name(who)).items)
 
     def verify(self, submission_id: str, seal: str | None) -> Verification:
+        from paddock.services.contest.verification import verify
+
         return verify(self._platform, submission_id, seal)
 
     def wait(self, submission_id: str) -> None:
@@ -102,11 +121,16 @@ class LocalBackend:
         await_verdict(self._platform, submission_id)
 
     def change(self, submission_id: str, change: Change, reason: str | None) -> Changed:
+        from paddock.services.submissions.changes import change_submission
+        from paddock.web.schemas import Changed
+
         return Changed.of(change_submission(self._platform, submission_id, change, reason))
 
     @contextmanager
     def chatting(self, model_id: str) -> Iterator[Callable[[ChatRequest], ChatReply]]:
         from paddock.cli.chatting import when_free
+        from paddock.services.arena import replies
+        from paddock.services.scheduling import work
 
         platform, model = self._platform, replies.deployed_model(self._platform, model_id)
         with work.using_engines(platform):
@@ -116,17 +140,24 @@ class LocalBackend:
         return list(standings.leaderboard_page(self._platform, name, 0, limit or standings.EVERY).items)
 
     def arenas(self) -> list[ArenaSummary]:
+        from paddock.services.arena import standings as models
+        from paddock.services.arena.arenas import list_arenas
+        from paddock.web.schemas import ArenaSummary
+
         return [
             ArenaSummary.of(each, models.categories(self._platform, each.name)) for each in list_arenas(self._platform)
         ]
 
     def arena_leaderboard(self, name: str, limit: int | None = None, category: str | None = None) -> list[ArenaRow]:
         """The rows by people's votes, and then by a model judge's. `limit` applies to each kind."""
+        from paddock.services.arena import standings as models
+
         if models.lacks_votes(self._platform, name):
             logging.getLogger("paddock").info("The latest votes are not rated yet. `paddock run` or `up` rates them")
         return models.arena_leaderboard(self._platform, name, limit, category)
 
     def feedback(self, model_id: str, result: Result | None, newest_first: bool) -> Iterator[Feedback]:
+        from paddock.services.arena.progress import get_model
         from paddock.services.warehouse.feedback import every_feedback
         from paddock.services.warehouse.publish import refresh_battles
 

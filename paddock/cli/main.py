@@ -96,6 +96,6 @@ def main() -> None:
         sys.exit(printable(f"{where}{error.strerror or error}. `paddock doctor` checks this machine."))
     except RuntimeError as error:
         # DuckDB turns a Ctrl-C in the middle of a query into this.
-        if not isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+        if str(error) != "Query interrupted":
             raise
         sys.exit(128 + signal.SIGINT)

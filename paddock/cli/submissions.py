@@ -160,7 +160,7 @@ def read_entry(patch: Path | None, flags: str | None) -> "Received":
 
 
 def _print_status(result: "PatchStatus | ModelRecord", json: bool) -> None:
-    from paddock.cli import arena_text, contest_text
+    from paddock.cli import contest_text
     from paddock.domain.contest.status import PatchStatus
 
     if json:
@@ -168,4 +168,6 @@ def _print_status(result: "PatchStatus | ModelRecord", json: bool) -> None:
     elif isinstance(result, PatchStatus):
         contest_text.print_status(result)
     else:
+        from paddock.cli import arena_text
+
         arena_text.print_status(result)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from paddock.adapters.clock import now
 from paddock.adapters.ledger import arenas, keys, submissions
+from paddock.domain.contest.hotkey import is_address
 from paddock.domain.errors import NotFound, Refused
 from paddock.domain.frozen import sha256
 from paddock.domain.names import likeness, submitter_name
@@ -43,6 +44,9 @@ def accept_invitation(platform: Platform, secret: str, name: str) -> tuple[Key, 
         taken = [*(key.name for key in keys.every(db)), *submissions.submitters(db), *internal]
         if likeness(name.strip()) in map(likeness, taken):
             raise Refused(f"The name {quoted(name.strip())} is taken. Choose another.", "name")
+        # Signed entries from an inbox or a chain are under their hotkey's address, and may not have come yet.
+        if is_address(name.strip()):
+            raise Refused("The name is a hotkey's address. Ask the operator for a key under that name.", "name")
         keys.set_uses(db, invitation.id, invitation.uses_left - 1)
         return _issue(db, name, invitation.role)
 

@@ -1,11 +1,13 @@
 import csv
 import io
+import signal
 from pathlib import Path
 from statistics import fmean
 
+import psutil
 import pytest
 
-from tests.command_line import paddock, paddock_json
+from tests.command_line import eventually, in_background, paddock, paddock_json
 
 SHARED = Path(__file__).parents[3] / "shared/data/battles"
 
@@ -41,3 +43,26 @@ def test_a_cyrillic_file_is_refused_until_its_encoding_is_named(home, tmp_path):
     assert "--encoding cp1251" in paddock("battles", "import", file, expect=1).stderr
     paddock("battles", "import", file, "--encoding", "cp1251", "--date-order", "dmy")
     assert [row["submission_id"] for row in paddock_json("leaderboard", "arena")] == ["Яндекс", "llama"]
+
+
+def test_csv_is_utf_8_in_any_locale_and_names_that_look_alike_get_a_warning(home, tmp_path, monkeypatch):
+    wide = "\uff27\uff30\uff34"
+    (file := tmp_path / "votes.csv").write_text(f"model_a,model_b,winner\nGPT,Zoë,tie\n{wide},Zoë.,tie\n")
+    said = paddock("battles", "import", file).stderr
+    assert wide in said and "Zoë." in said
+    for name, value in {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}.items():
+        monkeypatch.setenv(name, value)
+    assert "Zoë." in paddock("leaderboard", "arena", "--csv").stdout
+    assert wide in paddock("sql", "SELECT model_a FROM battles", "--csv").stdout
+
+
+def test_ctrl_c_in_the_middle_of_an_import_exits_130_and_stores_nothing(home, tmp_path):
+    (file := tmp_path / "votes.csv").write_text("model_a,model_b,winner\n" + "a,b,model_a\n" * 10_000_000)
+    with in_background(tmp_path / "import.out", "battles", "import", file) as process:
+        # DuckDB's own threads then have its rows.
+        own = psutil.Process(process.pid)
+        eventually(lambda: own.memory_info().rss > 300e6 or process.poll() is not None)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert "Traceback" not in (tmp_path / "import.err").read_text()
+    assert paddock_json("sql", "SELECT count(*) AS n FROM imports") == [{"n": 0}]

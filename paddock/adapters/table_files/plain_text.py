@@ -36,7 +36,7 @@ def copy_as_utf8(source: Path, copy: Path, file: str, encoding: str | None = Non
             line, blank = line + text.count("\n"), blank and not text.strip()
             out.write(text.encode())
     if blank:
-        raise Refused(f"{file} is empty. It needs a header that names its columns, and the rows below it.")
+        raise Refused(f"{file} is empty. It needs rows below a header that names their columns, or JSON objects.")
 
 
 def _texts(source: Path, file: str, encoding: str | None) -> Iterator[str]:

@@ -29,6 +29,13 @@ def public_key_of(address: str) -> bytes:
     return data[-34:-2]
 
 
+def is_address(text: str) -> bool:
+    try:
+        return bool(public_key_of(text))
+    except ValueError:
+        return False
+
+
 # One key has an address on each network. It is stored in one form, so that it is one submitter.
 Address = Annotated[str, AfterValidator(lambda address: address_of(public_key_of(address.strip())))]
 

@@ -76,7 +76,11 @@ def read_patch(data: bytes) -> tuple[FileDiff, ...]:
         text = _COLOUR.sub("", text)
     if not re.search(r"^(diff --git|---) ", text, re.MULTILINE) and (quoted := _INDENTED.search(text)):
         text = re.sub(f"(?m)^(?:{quoted[1]}|{quoted[1].strip()}$)", "", text)
-    files = _Reader(text.removesuffix("\n").split("\n")).files()
+    lines = text.removesuffix("\n").split("\n")
+    if all(line.endswith(" ") for line in lines if line):
+        # No tool ends a file's name with a space, so a terminal has padded every line.
+        lines = [line.rstrip(" ") for line in lines]
+    files = _Reader(lines).files()
     if not files:
         raise Refused(f"The file is not a patch: it has no unified diff. {HOW_TO_WRITE}")
     return files

@@ -126,7 +126,7 @@ def _seconds(value: Any, is_ms: bool) -> float:
             return number / 1000.0 ** math.ceil(math.log(number / 1e11, 1000))
         return number / 1000 if is_ms else number
     with suppress(ValueError):
-        moment = datetime.fromisoformat(str(value).strip().removesuffix(" UTC"))
+        moment = datetime.fromisoformat(str(value).strip().removesuffix(" UTC").replace("/", "-"))
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     raise ValueError(f"the time is {json.dumps(value)[:60]}. Give seconds, or such as 2024-05-17 09:30:00.25")
 

@@ -12,6 +12,7 @@ from paddock.services.contest import inbox, intake
 from paddock.services.contest.commitments import import_payments
 from paddock.services.contest.standings import contest_leaderboard, patch_status
 from paddock.services.contest.submissions import receive, submit
+from paddock.services.keys import accept_invitation, invite
 from tests.command_line import paddock, paddock_json
 from tests.sample_patches import FASTER, new_file
 
@@ -143,3 +144,8 @@ def test_a_payment_is_named_by_its_block_and_index_and_pays_once_under_either_na
     for tx in ("0xa1", "100-7", "8974192-004"):
         with pytest.raises(Refused, match="has paid for"):
             enter(3, tx)
+
+
+def test_an_invitation_gives_no_key_under_a_hotkeys_address(platform):
+    with pytest.raises(Refused, match="a hotkey's address"):
+        accept_invitation(platform, invite(platform, "submitter", 1, 1)[1], f" {ADA.address}")

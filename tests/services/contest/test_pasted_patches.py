@@ -21,6 +21,7 @@ SAME = {
     "made in its own folder": PLAIN.replace("vllm/utils/", ""),
     "coloured": re.sub(r"(?m)^(.+)$", "\x1b[1;38;5;208m\\1\x1b[m", PLAIN),
     "fenced and trimmed": f"Try this:\n```diff\n{PLAIN.rstrip()}\n```\nIt is faster.",
+    "padded by a terminal": "".join(f"{line:80}\n" for line in PLAIN.splitlines()),
     "indented": textwrap.indent(PLAIN, "    "),
     "quoted in a mail": "".join(f"> {line}".rstrip() + "\n" for line in PLAIN.splitlines()),
 }

@@ -50,7 +50,6 @@ def test_only_a_leader_that_nobody_still_challenges_is_promoted(script):
 
 
 @pytest.mark.engine
-@pytest.mark.long
 @needs.sandbox
 def test_a_bracketed_round_runs_one_engine_at_a_time_and_unpatched_vllm_judges(contest, winner, tmp_path, monkeypatch):
     monkeypatch.undo()
