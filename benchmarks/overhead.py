@@ -1,6 +1,6 @@
 """The time that the platform adds: to a command, to an engine's start, to a round, and before a gate's verdict.
 
-python -m benchmarks.overhead FOLDER [help start round gates]
+python -m benchmarks.overhead FOLDER [help status idle start round gates]
 """
 
 import sys
@@ -15,6 +15,7 @@ from typing import Any
 from unittest.mock import patch
 
 import httpx
+import psutil
 
 from benchmarks.contest_home import PADDOCK, command_seconds, new_file, open_home, paddock_up, send
 from benchmarks.plain_vllm import prepare_vllm, real_vllm
@@ -37,6 +38,29 @@ def time_help(platform: Platform) -> None:
     turns = [[command_seconds(platform, *command) for command in commands] for _ in range(COMMANDS)]
     ours, bare = map(median, zip(*turns, strict=True))
     print(f"paddock --help: {1000 * ours:.0f} ms, against {1000 * bare:.0f}: {ours / bare:.2f} (target 5)")
+
+
+def time_status(platform: Platform) -> None:
+    cancel(platform, patch_id := send(platform, "demo", "new.patch", new_file("vllm/_status.py", "x = 0\n")))
+    commands = [(PADDOCK, "status", patch_id), (PADDOCK, "--help")]
+    turns = [[command_seconds(platform, *command) for command in commands] for _ in range(COMMANDS)]
+    status, bare = map(median, zip(*turns, strict=True))
+    print(f"paddock status: {1000 * status:.0f} ms, against {1000 * bare:.0f}: {status / bare:.1f} (target 4)")
+
+
+def time_idling(platform: Platform) -> None:
+    def cpu_seconds() -> dict[psutil.Process, float]:
+        return {each: sum(each.cpu_times()[:4]) for each in psutil.Process().children(recursive=True)}
+
+    command_seconds(platform, PADDOCK, "run")
+    with paddock_up(platform):
+        time.sleep(20)
+        before, started = cpu_seconds(), time.perf_counter()
+        time.sleep(60)
+        shares = {p: (s - before.get(p, 0)) / (time.perf_counter() - started) for p, s in cpu_seconds().items()}
+        for process, share in shares.items():
+            print(f"  {share:.1%}: {' '.join(process.cmdline()[1:6])}")
+    print(f"An idle paddock up: {sum(shares.values()):.1%} of a core (target 3%)")
 
 
 def time_starts(platform: Platform) -> None:
@@ -134,7 +158,7 @@ def time_gates(platform: Platform) -> None:
         print(f"A gate verdict for a patch that comes as a seat begins: {gate(GATED + 1)[1]:.1f} s")
 
 
-PARTS = {"help": time_help, "start": time_starts, "round": time_round, "gates": time_gates}
+PARTS = {"help": time_help, "status": time_status, "idle": time_idling, "start": time_starts, "round": time_round, "gates": time_gates}
 
 if __name__ == "__main__":
     home = open_home(Path(sys.argv[1]).resolve())

@@ -102,13 +102,12 @@ class Client:
         campaign: str,
         sealed_hash: str,
         *,
-        name: str | None = None,
         url: str | None = None,
         commitment: Commitment | None = None,
         submitter: str | None = None,
     ) -> Submitted:
         """`paddock.domain.contest.sealing` makes the file and its hash."""
-        entry = {"sealed_hash": sealed_hash, "name": name, "url": url, "submitter": submitter, **_signed(commitment)}
+        entry = {"sealed_hash": sealed_hash, "url": url, "submitter": submitter, **_signed(commitment)}
         return self._ask(Submitted, "POST", ["campaigns", campaign, "commitments"], json=entry)
 
     def reveal(self, submission_id: str, file: bytes) -> Changed:

@@ -113,6 +113,11 @@ def print_campaign(campaign: CampaignStatus, rounds: Sequence[RoundStatus]) -> N
         f"audit                 {'of each patch, before it first leads' if campaign.manifest.audit else NO_AUDIT}",
     )
     say(f"timed on              {campaign.manifest.summary}")
+    if reveal := campaign.manifest.reveal:
+        fetched = f", or fetched from {', '.join(reveal.hosts)}" if reveal.hosts else ""
+        say(f"sealed entries        are uploaded{fetched}, within {reveal.within_hours:g} hours")
+    if publication := campaign.manifest.publication:
+        say(f"patches are public    {publication.after_hours:g} hours after their verdict")
     for name, allowed in campaign.manifest.settings.items():
         say(f"entries may set       {name}, which takes {allowed}")
     for round_ in rounds:

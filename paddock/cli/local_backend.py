@@ -76,12 +76,12 @@ class LocalBackend:
         return login()
 
     def commit_sealed(
-        self, campaign: str, sealed_hash: str, name: str, url: str | None, who: str | None, signed: Commitment | None
+        self, campaign: str, sealed_hash: str, url: str | None, who: str | None, signed: Commitment | None
     ) -> Submitted:
         from paddock.services.contest import reveals
 
         who = (signed.hotkey if signed else login()) if who is None else who
-        entry = reveals.commit_sealed(self._platform, campaign, who, sealed_hash, name=name, url=url, commitment=signed)
+        entry = reveals.commit_sealed(self._platform, campaign, who, sealed_hash, url=url, commitment=signed)
         return submissions.receipt(*entry)
 
     def reveal(self, submission_id: str, file: bytes) -> Changed:

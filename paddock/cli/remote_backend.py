@@ -78,10 +78,10 @@ class RemoteBackend:
         return _patiently(self._client.me).name
 
     def commit_sealed(
-        self, campaign: str, sealed_hash: str, name: str, url: str | None, who: str | None, signed: Commitment | None
+        self, campaign: str, sealed_hash: str, url: str | None, who: str | None, signed: Commitment | None
     ) -> Submitted:
         send = self._client.commit_sealed
-        return _patiently(lambda: send(campaign, sealed_hash, name=name, url=url, commitment=signed, submitter=who))
+        return _patiently(lambda: send(campaign, sealed_hash, url=url, commitment=signed, submitter=who))
 
     def reveal(self, submission_id: str, file: bytes) -> Changed:
         return _patiently(lambda: self._client.reveal(submission_id, file))

@@ -47,7 +47,7 @@ def commit(
     file = file or Path(f"{patch or 'settings'}.reveal")
     digest = sealing.sealed_hash(chosen.name, author, _salted(file, received.data))
     signed = commitment.commit(hotkey, chosen, digest, payment_tx=payment_tx, sealed=True) if hotkey else None
-    entry = place.commit_sealed(chosen.name, digest, received.name, fetch_from, who, signed)
+    entry = place.commit_sealed(chosen.name, digest, fetch_from, who, signed)
     how = f"run `paddock reveal {entry.id} {shlex.quote(str(file))}`"
     next_steps = (
         f"By {entry.reveal_by:%Y-%m-%d %H:%M} UTC, {f'put {file} at its URL, or ' if fetch_from else ''}{how}.",

@@ -78,7 +78,7 @@ def commit_sealed(portal: Portal, caller: Caller, campaign: str, entry: SealedEn
     commitment, submitter = _commitment(caller, chosen, sealed_hash, signed), _submitter(caller, entry.submitter)
     return submissions.receipt(
         *reveals.commit_sealed(
-            portal.platform, chosen.name, submitter, sealed_hash, name=entry.name, url=entry.url, commitment=commitment
+            portal.platform, chosen.name, submitter, sealed_hash, url=entry.url, commitment=commitment
         )
     )
 

@@ -59,7 +59,6 @@ class Changed(Frozen):
 
 class SealedEntry(Frozen):
     sealed_hash: str = Field(max_length=200, description="The SHA-256 over the campaign, the author and the file.")
-    name: str | None = Field(default=None, max_length=200, description="What the leaderboard calls it.")
     url: str | None = Field(default=None, description="Where the file will be, if it is not to be uploaded.")
     submitter: str | None = Field(default=None, max_length=200)
     hotkey: str | None = Field(default=None, max_length=200)

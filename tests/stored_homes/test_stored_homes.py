@@ -35,8 +35,9 @@ def test_its_tables_verdicts_pages_keys_and_pending_work_are_there(archive, home
     assert {text: query(text).to_dicts() for text in stored["answers"]} == stored["answers"]
     assert all(verify(platform, f"demo-p{number}").ok for number in (1, 2, 3))
     assert {Work("intake", "demo-p4"), Work("deploy", "someone-good_v1")} <= set(work.planned(platform))
-    for table in ("campaigns", "round_levels", "stress_requests"):
+    for table in ("campaigns", "round_levels", "stress_requests", "rewards"):
         publish(platform, table)
+    assert query("SELECT submitter, share FROM rewards").rows() == [("ada", 1)]
     joined = "FROM campaigns JOIN rounds USING (campaign) JOIN round_levels USING (round_id)"
     assert query(f"{joined} JOIN stress_windows USING (submission_id, round_id)")["arrivals"].unique().item() == "turns"
     ada = TestClient(create_app(platform), "http://127.0.0.1", headers={"Authorization": f"Bearer {stored['key']}"})

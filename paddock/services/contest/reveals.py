@@ -20,7 +20,7 @@ from paddock.domain.settings_file import validate
 from paddock.domain.text import printable
 from paddock.services.contest.commitments import signed_fields, signer
 from paddock.services.contest.progress import record
-from paddock.services.contest.submissions import add_patch, as_label, check_room
+from paddock.services.contest.submissions import add_patch, check_room
 from paddock.services.platform import Platform
 
 log = logging.getLogger("paddock")
@@ -40,7 +40,6 @@ def commit_sealed(
     submitter: str,
     sealed_hash: str,
     *,
-    name: str | None = None,
     url: str | None = None,
     commitment: Commitment | None = None,
 ) -> tuple[Patch, bool]:
@@ -55,8 +54,9 @@ def commit_sealed(
         if earlier := patches.same_seal(db, campaign.name, submitter, hotkey, sealed_hash):
             return earlier[0], False
         check_room(db, campaign, submitter, hotkey)
-        label = as_label(name or "") or "sealed entry"
-        return add_patch(db, campaign, submitter, label, **sealed, **signed_fields(db, campaign, commitment)), True
+        # It is not named after its file, which could give the idea away.
+        paid = signed_fields(db, campaign, commitment)
+        return add_patch(db, campaign, submitter, "sealed entry", **sealed, **paid), True
 
 
 def sealed_fields(campaign: Campaign, sealed_hash: str, url: str | None) -> dict[str, Any]:

@@ -47,11 +47,8 @@ def receive(stream: BinaryIO, name: str) -> Received:
         digest.update(more)
         if (size := size + len(more)) > _MOST_HASHED:
             raise Refused(f"{name} is far over the limit of {MAX_PATCH_BYTES / 1e6:g} MB for a patch.")
-    return Received(as_label(name), digest.hexdigest(), size, data if size <= MAX_PATCH_BYTES else None)
-
-
-def as_label(name: str) -> str:
-    return " ".join(printable(name).split())[:MAX_LABEL]
+    label = " ".join(printable(name).split())[:MAX_LABEL]
+    return Received(label, digest.hexdigest(), size, data if size <= MAX_PATCH_BYTES else None)
 
 
 def receive_file(file: Path) -> Received:

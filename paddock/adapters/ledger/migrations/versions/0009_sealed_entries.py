@@ -25,3 +25,5 @@ def upgrade() -> None:
         sa.Column("submission_id", sa.Text()),
         sa.Column("reason", sa.Text()),
     )
+    columns = 'table_name, "partition", revision, stale'
+    op.execute(f"INSERT INTO warehouse_partitions ({columns}) SELECT 'rewards', name, 1, true FROM campaigns")
