@@ -6,7 +6,9 @@ PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reo
 
 .PHONY: install demo test test-long lint bench
 
+# Where Python may not write bytecode, every command would compile Paddock anew.
 install: .venv/.installed
+	@$(BIN)/python -m compileall -q paddock assets resources dagster_project
 
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11, 5) <= sys.version_info < (3, 14) else "Paddock needs Python 3.11.5 to 3.13. Name one, as in: make PYTHON=python3.12")'

@@ -18,13 +18,7 @@ from benchmarks.contest_home import PADDOCK
 
 Command = Sequence[object]
 ROOT, UV = Path(__file__).parents[1], PADDOCK.with_name("uv")
-REAL_ENGINES = [
-    "tests/services/test_doctor.py",
-    "tests/services/contest/test_timing_on_gpus.py",
-    "tests/services/contest/test_calibration.py",
-    "tests/demo/test_on_kubernetes.py",
-    "tests/adapters/weights/test_quantizer.py",
-]
+ELSEWHERE = ["--ignore=tests/faults", "--ignore=tests/services/contest/test_audit.py"]
 
 
 def peer(folder: Path, *packages: str) -> Path:
@@ -58,7 +52,7 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "audit_under_load": lambda _: [sys.executable, "-m", "pytest", "tests/services/contest/test_audit.py"],
     "audit": lambda folder: script("audit", folder / "audit"),
     "warm_start": lambda folder: script("warm_start", folder),
-    "real_engines": lambda _: [sys.executable, "-m", "pytest", "-m", "benchmark", *REAL_ENGINES],
+    "real_engines": lambda _: [sys.executable, "-m", "pytest", "-m", "benchmark", *ELSEWHERE],
     "portal": lambda _: script("portal"),
     "ratings": lambda folder: script("ratings", peer(folder, "arena-rank==0.1.1", "pyarrow") / "python", "--lengths"),
     "style_and_size": lambda folder: script("style_and_size", peer(folder, "arena-rank==0.1.1", "pyarrow") / "python"),

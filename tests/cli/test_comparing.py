@@ -91,6 +91,7 @@ def test_what_cannot_be_compared_is_refused_before_any_engine_starts(contest, si
 
 @pytest.mark.engine
 @needs.sandbox
+@pytest.mark.benchmark
 def test_the_quick_loop_keeps_a_warm_sees_an_uncommitted_edit_and_profiles(home, build, tmp_path):
     checkout = checkout_of(build, tmp_path / "vllm")
     subprocess.run(["git", "apply", demo.PATCHES[1]], cwd=checkout, check=True)

@@ -72,6 +72,7 @@ def test_a_mistake_names_its_cause_and_no_command_falls_back_to_this_machine(rem
 
 
 @pytest.mark.engine
+@pytest.mark.benchmark
 def test_a_trial_is_timed_and_judged_on_real_vllm_here_and_is_not_ranked(remote):
     result = paddock_json("try", demo.PATCHES[0], "--campaign", "small")
     assert (result["status"], result["leader"], result["rank"]) == ("scored", False, None)

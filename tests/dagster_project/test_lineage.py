@@ -18,11 +18,13 @@ from dagster_project.definitions import defs
 from dagster_project.jobs import ASSETS
 from paddock import demo
 from paddock.adapters.clock import now
+from paddock.adapters.ledger import chain_records
 from paddock.adapters.ledger import rounds as ledger_rounds
 from paddock.adapters.ledger.schema import metadata
 from paddock.adapters.objects import ObjectStore
 from paddock.adapters.warehouse.store import Warehouse
 from paddock.domain.arena.records import Void
+from paddock.domain.contest.chain import ChainRecord
 from paddock.services.arena.votes import Reading, import_votes, void
 from paddock.services.contest import rounds
 from paddock.services.contest.campaigns import open_campaign, read_manifest
@@ -115,6 +117,8 @@ def play_the_contest(platform, watch, by_hand, monkeypatch):
         open_campaign(platform, *read_manifest(demo.CAMPAIGN))
     with watch.on("contest/submitted_patch"):
         script.speeds[patch := send(platform, FASTER)], script._judging = 0.2, "demo-p1"
+    with watch.on("contest/chain"), platform.ledger.write() as db:
+        chain_records.add(db, ChainRecord(netuid=10, block=1, position=1, hotkey="a", text="hello", reason="no entry"))
     by_hand("contest/inbox")
     for name in ("patch_artifact", "patched_source", "engine_image"):
         by_hand(f"contest/{name}", patch)

@@ -62,7 +62,7 @@ def test_a_previewed_tick_asks_for_runs_and_changes_nothing(contest, instance, m
 
         requests = {sensor.name: len(tick(sensor, instance, preview=True)) for sensor in defs.sensors}
 
-        assert requests == {"inbox_files": 1, "planned_work": 1, "webhook": 1, "daemon_heartbeat": 0}
+        assert requests == {"inbox_files": 1, "chain_blocks": 0, "planned_work": 1, "webhook": 1, "daemon_heartbeat": 0}
         assert everything_stored(contest, instance) == before and not posted
         assert defs.resolve_job_def("notify").execute_in_process(instance=instance).success
         assert len(posted) == 1 and not tick(sensors.webhook, instance)

@@ -17,7 +17,7 @@ from tests.command_line import paddock, paddock_json
 from tests.sample_patches import small_campaign
 from tests.servers.running import program
 
-pytestmark = [pytest.mark.engine, pytest.mark.cluster, needs.sandbox]
+pytestmark = [pytest.mark.engine, pytest.mark.benchmark, pytest.mark.cluster, needs.sandbox]
 
 
 @contextmanager

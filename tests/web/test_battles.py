@@ -170,7 +170,7 @@ def test_a_models_page_shows_whom_it_beats_and_its_versions_can_be_compared(plat
     assert "<b>Bot v1 92% 67% to 99%, in 13 beats 12 1 0 rival 0% 0% to 30%, in 9 loses to 0 9 0" in model
     for shown in (
         "won 12, lost 1 and tied 0. It is the better one",
-        "temperature 0.9 0.5",
+        "Temperature 0.9 0.5",
         "rival 0% 0% to 30%, in 9 0%",
     ):
         assert shown in compared

@@ -22,6 +22,8 @@ _NO_GAIN = 1e-13
 # The curvature changes at most e-fold while log-odds move by 1, so a Newton step this short always gains.
 _SAFE_MOVE = 1.5
 _LONGEST_MOVE = 8.0
+# A whole tie would pull a rare feature's effect in, and move some ratings of LLMFAO by over a point.
+_STYLE_TIES = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +50,9 @@ def fit_with_length(rows: Tally, graph: Graph, start: Floats) -> Fit | None:
 
 
 def fit_with_style(rows: Tally, graph: Graph, start: Floats) -> Fit:
-    """As `fit`, with an effect for each style feature. A virtual tie on each keeps that of a rare one finite."""
+    """As `fit`, with an effect for each style feature. Virtual ties keep that of a rare one finite."""
     parameters = np.append(start[: rows.size], np.zeros(rows.effects))
-    return _fit(rows, rows.take(~graph.crosses(rows)), graph, parameters, length_ties=1.0)
+    return _fit(rows, rows.take(~graph.crosses(rows)), graph, parameters, length_ties=_STYLE_TIES)
 
 
 def log_odds(rows: Tally, parameters: Floats) -> Floats:

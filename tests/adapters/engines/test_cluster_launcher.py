@@ -29,6 +29,7 @@ def platform(in_cluster, kubelet):
 
 
 @pytest.mark.engine
+@pytest.mark.benchmark
 def test_real_vllm_starts_from_a_pods_command_image_and_weights(in_cluster, kubelet, build, demo_template):
     platform, model = in_cluster(), choose_campaign(demo_template, "demo").manifest.model
     weights = platform.hub.weights(model.repo, model.revision)

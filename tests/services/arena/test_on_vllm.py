@@ -267,6 +267,7 @@ def test_the_daemon_restarts_an_engine_that_died(arena):
     assert "restarted" not in stages(arena, arena.chatty) and chat(platform, arena.plain, says("Hello")).input_tokens
 
 
+@pytest.mark.benchmark
 def test_a_round_has_the_device_to_itself_and_chat_resumes_after_it(arena):
     platform, answered, frozen = arena.platform, [], []
     paddock("campaign", "create", small_campaign(arena.folder, "demo"))

@@ -51,6 +51,7 @@ def test_only_a_leader_that_nobody_still_challenges_is_promoted(script):
 
 @pytest.mark.engine
 @needs.sandbox
+@pytest.mark.benchmark
 def test_a_bracketed_round_runs_one_engine_at_a_time_and_unpatched_vllm_judges(contest, winner, tmp_path, monkeypatch):
     monkeypatch.undo()
     for name, value in contest.home.environment().items():

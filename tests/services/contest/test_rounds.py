@@ -48,7 +48,7 @@ def history(platform, name="demo"):
 def published(platform):
     for name in ("submissions", "stage_events", "contest_leaderboard", *(n for n in TABLES if "round" in n)):
         publish(platform, name)
-    for name in ("stress_requests", "stress_metrics", "leader_history", "campaigns"):
+    for name in ("stress_requests", "stress_metrics", "leader_history", "campaigns", "rewards"):
         publish(platform, name)
     return platform
 
