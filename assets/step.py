@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 
 from paddock.domain.checks import Check
 from paddock.domain.errors import Refused
@@ -95,7 +96,7 @@ def step(
                     selected = [
                         c for c in found if dg.AssetCheckKey(asset_key, c.name) in context.selected_asset_check_keys
                     ]
-                    yield from _evaluations(asset_key, partition, selected)
+                    yield from _evaluations(context.instance, asset_key, partition, selected)
 
         if update:
             UPDATES[asset_key] = partial(_updates, asset.get_asset_spec(), update)
@@ -148,7 +149,7 @@ def _updates(spec: dg.AssetSpec, update: Update, context: Context) -> Iterator[A
             shown, version = _versioned(report.metadata)
             tags = {"dagster/data_version": version, "dagster/data_version_is_user_provided": "true", **made_from}
             yield dg.AssetMaterialization(key, metadata=shown, partition=partition or None, tags=tags)
-        yield from _evaluations(key, partition, report.checks)
+        yield from _evaluations(context.instance, key, partition, report.checks)
 
 
 def _provenance(context: Context, spec: dg.AssetSpec) -> dict[str, str]:
@@ -169,14 +170,29 @@ def _versioned(metadata: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
     return shown, sha256(dg.serialize_value(shown).encode())[:16]
 
 
-def _earlier(instance: dg.DagsterInstance, key: dg.AssetKey, partition: str) -> Mapping[str, Any] | None:
+def _latest(instance: dg.DagsterInstance, key: dg.AssetKey, partition: str) -> dg.EventLogRecord | None:
     wanted = dg.AssetRecordsFilter(key, asset_partitions=[partition] if partition else None)
-    last = [record.asset_materialization for record in instance.fetch_materializations(wanted, limit=1).records]
-    return last[0].metadata if last and last[0] else None
+    return next(iter(instance.fetch_materializations(wanted, limit=1).records), None)
 
 
-def _evaluations(key: dg.AssetKey, partition: str, checks: Iterable[Check]) -> list[dg.AssetCheckEvaluation]:
-    return [dg.AssetCheckEvaluation(asset_key=key, partition=partition, **_shown(check)) for check in checks]
+def _earlier(instance: dg.DagsterInstance, key: dg.AssetKey, partition: str) -> Mapping[str, Any] | None:
+    last = _latest(instance, key, partition)
+    return last.asset_materialization.metadata if last and last.asset_materialization else None
+
+
+def _evaluations(
+    instance: dg.DagsterInstance, key: dg.AssetKey, partition: str, checks: Sequence[Check]
+) -> list[dg.AssetCheckEvaluation]:
+    """Each names the partition's latest materialisation. Without that, the UI shows it as missing."""
+    target = None
+    if checks and (last := _latest(instance, key, partition)):
+        target = AssetCheckEvaluationTargetMaterializationData(
+            storage_id=last.storage_id, run_id=last.run_id, timestamp=last.timestamp
+        )
+    return [
+        dg.AssetCheckEvaluation(asset_key=key, partition=partition, target_materialization_data=target, **_shown(check))
+        for check in checks
+    ]
 
 
 def _shown(check: Check) -> dict[str, Any]:

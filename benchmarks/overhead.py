@@ -158,7 +158,14 @@ def time_gates(platform: Platform) -> None:
         print(f"A gate verdict for a patch that comes as a seat begins: {gate(GATED + 1)[1]:.1f} s")
 
 
-PARTS = {"help": time_help, "status": time_status, "idle": time_idling, "start": time_starts, "round": time_round, "gates": time_gates}
+PARTS = {
+    "help": time_help,
+    "status": time_status,
+    "idle": time_idling,
+    "start": time_starts,
+    "round": time_round,
+    "gates": time_gates,
+}
 
 if __name__ == "__main__":
     home = open_home(Path(sys.argv[1]).resolve())

@@ -5,8 +5,10 @@ from types import SimpleNamespace
 import dagster as dg
 import pytest
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.definitions.partitions.context import partition_loading_context
 from dagster._core.loader import LoadingContextForTest
 
+from assets.partitions import patches
 from assets.step import Report, step
 from dagster_project.definitions import defs
 from dagster_project.direct import work_off
@@ -97,6 +99,12 @@ def test_waiting_rejected_and_finished_patches_differ_and_a_leaderboard_shows_it
         scored: True,
         rejected: False,
     }
+    # This is what the UI's list of partitions reads.
+    accepted = dg.AssetCheckKey(dg.AssetKey(["contest", "standing"]), "accepted")
+    with partition_loading_context(dynamic_partitions_store=instance):
+        [state] = instance.event_log_storage.get_asset_check_state([(accepted, patches)]).values()
+        shown = {status.name: [*subset.subset_value.get_partition_keys()] for status, subset in state.subsets.items()}
+    assert (shown["SUCCEEDED"], shown["FAILED"]) == ([scored], [rejected])
     assert waiting in instance.get_dynamic_partitions("patches")
     assert instance.get_materialized_partitions(dg.AssetKey(["contest", "standing"])) == {scored, rejected}
     assert latest(instance, "contest/standing", scored)["leader"].value is True

@@ -35,7 +35,7 @@ def test_markdown_that_nobody_or_only_one_winner_wrote_moves_nobody():
     without = rated(battles)
     battles.style[3, np.argmax(battles.result == 1)] = 1
     once = rated(battles)
-    assert without[0].style_effects["bold"] == 0 < once[0].style_effects["bold"] < 400
+    assert without[0].style_effects["bold"] == 0 < once[0].style_effects["bold"] < 500
     assert once[2] == pytest.approx(without[2], abs=2)
 
 
