@@ -5,7 +5,8 @@
 - verdicts: a faster, a slower and a wrong patch, with the defaults.
 - quick: `--quick` in a checkout, before and after an edit of one line.
 - sides: two values of a flag, two running servers, and two releases. The other release is built first.
-- settings: an entry that is only a flag leads a campaign, and one outside its range is rejected.
+- settings: an entry that is only a flag leads a campaign, on a CPU that computes in bfloat16. One outside its range
+  is rejected.
 
 `false_leads FOLDER windows` compares an engine with itself.
 """
@@ -67,7 +68,7 @@ def settings(folder: Path) -> None:
     prompts = demo.CAMPAIGN.with_name("prompts.jsonl")
     (rules := folder / "settings.toml").write_text(demo.CAMPAIGN.read_text() + SETTINGS)
     paddock("campaign", "create", rules, "--name", "flags", "--workload", prompts)
-    for flags in ("--max-num-seqs 65", "--dtype float16"):
+    for flags in ("--max-num-seqs 65", "--dtype bfloat16"):
         status = paddock("submit", "--campaign", "flags", "--flags", flags, "--wait")
         outcome = status["reason"] or f"{status['score']:+.1%}{', and leads' * status['leader']}"
         print(f"{flags}: {status['status']}, {outcome}. Verified: {paddock('verify', status['id'])['ok']}")
@@ -83,7 +84,7 @@ def main(folder: Path, parts: Sequence[str]) -> None:
         quick(folder, start_s)
     if "sides" in parts:
         more = ["--concurrency", "1,4", "--profile", "--report", folder / "report.html", "--price", 0.1]
-        compared("A flag", None, RELEASE, RELEASE, "--flags-b", "--dtype float16", *more)
+        compared("A flag", None, RELEASE, RELEASE, "--flags-b", "--dtype bfloat16", *more)
         servers(folder)
         compared("Two releases", None, OTHER_RELEASE, RELEASE)
     if "settings" in parts:
