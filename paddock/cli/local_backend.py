@@ -68,9 +68,7 @@ class LocalBackend:
         return check_patch(self._platform, choose_campaign(self._platform, name), received, login())
 
     def submit_patch(self, name: str, received: Received, who: str | None, signed: Commitment | None) -> Submitted:
-        if who is None:
-            who = signed.hotkey if signed else login()
-        return submissions.receipt(*submissions.submit(self._platform, received, name, who, signed))
+        return submissions.receipt(*submissions.submit(self._platform, received, name, _submitter(who, signed), signed))
 
     def own_name(self) -> str:
         return login()
@@ -80,7 +78,7 @@ class LocalBackend:
     ) -> Submitted:
         from paddock.services.contest import reveals
 
-        who = (signed.hotkey if signed else login()) if who is None else who
+        who = _submitter(who, signed)
         entry = reveals.commit_sealed(self._platform, campaign, who, sealed_hash, url=url, commitment=signed)
         return submissions.receipt(*entry)
 
@@ -163,3 +161,9 @@ class LocalBackend:
 
         refresh_battles(self._platform, get_model(self._platform, model_id).arena)
         return every_feedback(self._platform, model_id, result, newest_first)
+
+
+def _submitter(who: str | None, signed: Commitment | None) -> str:
+    if who is not None:
+        return who
+    return signed.hotkey if signed else login()

@@ -75,7 +75,7 @@ def reveal(
 
     entry = (place := backend()).reveal(submission_id, read_given(file, MAX_REVEAL_BYTES))
     if wait:
-        wait_for(entry.id, json)
+        wait_for(place, entry.id, json)
     follow = f"{entry.id} is revealed. Follow it with `paddock status {entry.id}`. {place.who_works} does the work."
     report(json, entry, f"{entry.id} is {entry.status}: {entry.reason}" if entry.reason else follow)
     raise typer.Exit(1 if entry.reason else 0)

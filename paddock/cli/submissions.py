@@ -13,6 +13,8 @@ from paddock.cli.options import CampaignName, Flags, Id, Json, Profile, Workload
 from paddock.cli.output import print_json, print_table, report, say
 
 if TYPE_CHECKING:
+    from paddock.cli.local_backend import LocalBackend
+    from paddock.cli.remote_backend import RemoteBackend
     from paddock.domain.arena.rows import ModelRecord
     from paddock.domain.contest.status import PatchStatus, Submitted
     from paddock.services.contest.submissions import Received
@@ -102,7 +104,7 @@ def submit(
         signed = commit(load_hotkey(key), chosen, received.patch_hash, commit_block, payment_tx) if key else None
         entry = place.submit_patch(chosen.name, received, who, signed)
     if wait:
-        wait_for(entry.id, json)
+        wait_for(place, entry.id, json)
     report(
         json,
         entry,
@@ -145,8 +147,8 @@ def cancel(submission_id: Id, json: Json = False) -> None:
     ask_for("cancel", submission_id, None, json)
 
 
-def wait_for(submission_id: str, json: bool) -> NoReturn:
-    (place := backend()).wait(submission_id)
+def wait_for(place: "LocalBackend | RemoteBackend", submission_id: str, json: bool) -> NoReturn:
+    place.wait(submission_id)
     _print_status(result := place.status(submission_id), json)
     raise typer.Exit(0 if result.status in ("scored", "deployed") else 1)
 

@@ -98,10 +98,9 @@ def reveal(platform: Platform, patch_id: str, file: bytes) -> Patch:
 def fetch_or_expire(platform: Platform, patch_id: str) -> None:
     """Tries a sealed entry's URL, a last time if its time is up, and rejects an entry that then has no file."""
     with platform.ledger.read() as db:
-        patch = patches.get(db, patch_id)
+        if not (patch := patches.get(db, patch_id)).awaits_reveal:
+            return
         campaign = campaigns.get(db, patch.campaign)
-    if not patch.awaits_reveal:
-        return
     file, error, started = None, None, now()
     if patch.url:
         from paddock.adapters.fetching import fetch
