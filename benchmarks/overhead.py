@@ -56,7 +56,7 @@ def time_idling(platform: Platform) -> None:
     with paddock_up(platform):
         time.sleep(20)
         before, started = cpu_seconds(), time.perf_counter()
-        time.sleep(60)
+        time.sleep(120)
         shares = {p: (s - before.get(p, 0)) / (time.perf_counter() - started) for p, s in cpu_seconds().items()}
         for process, share in shares.items():
             print(f"  {share:.1%}: {' '.join(process.cmdline()[1:6])}")

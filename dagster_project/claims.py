@@ -17,6 +17,7 @@ from paddock.services.devices import BY_HAND
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
 from paddock.services.scheduling.server import UP_SINCE
+from paddock.services.upkeep.garbage import collect_daily
 from resources.stores import PROCESS_TAG, platform_for
 
 ATTEMPT_TAG = "paddock/attempt"
@@ -49,6 +50,7 @@ def platform_resource(context: dg.InitResourceContext) -> Iterator[Platform]:
         platform.check()
         if is_planned(run) and run.job_name in RECURRING:
             prune_history(instance, run.job_name)
+            collect_daily(platform)
         try:
             yield platform
         finally:

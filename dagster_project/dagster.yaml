@@ -11,7 +11,7 @@ run_coordinator:
   module: dagster.core.run_coordinator
   class: QueuedRunCoordinator
   config:
-    dequeue_interval_seconds: 1
+    dequeue_interval_seconds: 2
 
 # Progress goes to the event log. Capturing stdout too would cost each run two more processes.
 python_logs:
@@ -26,6 +26,8 @@ retention:
   sensor:
     purge_after_days:
       skipped: 1
+      success: 7
+      failure: 7
 
 nux:
   enabled: false

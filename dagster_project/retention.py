@@ -16,10 +16,10 @@ _PLACE = "paddock/retention/"
 def prune_history(instance: dg.DagsterInstance, job: str) -> None:
     """Looks at the job's next few runs before its newest `KEPT_RUNS`, and starts over when there are no more.
 
-    A run stays if it failed, if it holds a partition's latest materialisation, or if it was there at the first call.
+    A run stays if it holds a partition's latest materialisation, or if it was there at the first call.
     """
     storage, key = instance.daemon_cursor_storage, _PLACE + job
-    done = dg.RunsFilter(job_name=job, statuses=[dg.DagsterRunStatus.SUCCESS])
+    done = dg.RunsFilter(job_name=job, statuses=[dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE])
     newest = instance.get_run_records(done, limit=KEPT_RUNS)
     # Runs up to `floor`, of which `first` is the last, were there before. `after` is the last that was looked at.
     floor, first = (newest[0].storage_id, newest[0].dagster_run.run_id) if newest else (0, None)

@@ -1,8 +1,9 @@
 """The sensors that take a submission to its verdict with nobody watching. All but one only look, and ask for runs."""
 
 import json
+import os
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from itertools import takewhile
 
 import dagster as dg
@@ -13,6 +14,7 @@ from dagster_project.jobs import JOBS, notify, partition_set, read_chain
 from paddock.adapters.clock import now
 from paddock.adapters.home import Home
 from paddock.adapters.ledger.claims import Claim
+from paddock.adapters.webhook import URL as WEBHOOK_URL
 from paddock.domain.scheduling.plan import Fault, is_due
 from paddock.services import notices
 from paddock.services.contest import chain, inbox
@@ -22,9 +24,13 @@ from paddock.services.scheduling import work
 
 _platform = cache(Platform)
 _RUNNING = dg.DefaultSensorStatus.RUNNING
+# Each tick costs the daemon some CPU, so a sensor that has nothing to watch ticks seldom, until the code is reloaded.
+_UNUSED_SECONDS = 120
+_CHAIN_SECONDS = 12 if Home.from_environment().settings().chain else _UNUSED_SECONDS
+_WEBHOOK_SECONDS = 5 if os.environ.get(WEBHOOK_URL) else _UNUSED_SECONDS
 
 
-@dg.sensor(job_name="inbox", minimum_interval_seconds=5, default_status=_RUNNING)
+@dg.sensor(job_name="inbox", minimum_interval_seconds=10, default_status=_RUNNING)
 def inbox_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
     """Asks for a run when files have been dropped in the object store's inbox."""
     if inbox.has_settled_files(_platform(Home.from_environment())):
@@ -32,7 +38,7 @@ def inbox_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipR
     return dg.SkipReason("The inbox is empty.")
 
 
-@dg.sensor(job=read_chain, minimum_interval_seconds=12, default_status=_RUNNING)
+@dg.sensor(job=read_chain, minimum_interval_seconds=_CHAIN_SECONDS, default_status=_RUNNING)
 def chain_blocks(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
     """Moves its cursor over finalised blocks that hold nothing for us, and asks for a run at the first that does."""
     platform = _platform(Home.from_environment())
@@ -51,7 +57,11 @@ def chain_blocks(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.Skip
 def planned_work(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     """Asks for the runs and partitions of the work that has a free lane. Each run then takes its own claim."""
     platform = _platform(Home.from_environment())
-    claims = work.next_claims(platform, lambda _, fault: is_due(fault, now()), launched_work(context.instance))
+    wanted = partial(work.next_claims, platform, lambda _, fault: is_due(fault, now()))
+    # The ledger is asked first, since opening Dagster's instance costs more than all the rest of a tick.
+    claims = wanted(())
+    if claims and (launched := launched_work(context.instance)):
+        claims = wanted(launched)
     if not claims:
         return dg.SensorResult(skip_reason="Nothing is due, or other work holds the device.")
     # No run key, which would block a retry.
@@ -65,7 +75,7 @@ def planned_work(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     return dg.SensorResult(run_requests=requests, dynamic_partitions_requests=additions)
 
 
-@dg.sensor(job=notify, minimum_interval_seconds=5, default_status=_RUNNING)
+@dg.sensor(job=notify, minimum_interval_seconds=_WEBHOOK_SECONDS, default_status=_RUNNING)
 def webhook(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
     """Asks for a run when there are notices for PADDOCK_WEBHOOK_URL."""
     if notices.are_waiting(_platform(Home.from_environment())):
@@ -73,7 +83,7 @@ def webhook(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReaso
     return dg.SkipReason("There is no notice to send.")
 
 
-@dg.sensor(minimum_interval_seconds=2, default_status=_RUNNING)
+@dg.sensor(minimum_interval_seconds=15, default_status=_RUNNING)
 def daemon_heartbeat(context: dg.SensorEvaluationContext) -> dg.SkipReason:
     """Keeps the engines' leases alive, and clears away runs that died. Leave it running."""
     if context.last_tick_completion_time is None:

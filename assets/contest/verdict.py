@@ -1,6 +1,7 @@
 from assets.contest.stress_metrics import stress_metrics
 from assets.partitions import ACCELERATOR, patches
 from assets.step import ON_ENGINES, Report, step
+from paddock.services.contest.rounds import start_next_seat
 from paddock.services.contest.seats import Seating
 from paddock.services.platform import Platform
 
@@ -24,6 +25,7 @@ CHECKS = {
 def verdict(platform: Platform, patch_id: str) -> Report:
     """Scored or disqualified, after the baseline has teacher-forced the tokens that were timed."""
     seat = Seating(platform, patch_id).judge()
+    start_next_seat(platform, seat.round_id)
     if seat.verdict:
         score = seat.verdict.score.model_dump() if seat.verdict.score else {}
         metadata = {

@@ -1,17 +1,23 @@
 """Slow steps that are done once, whichever process or home asks first, and again if their result is damaged."""
 
 import logging
+import math
+import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from paddock.adapters.files import write_whole
+from paddock.adapters.files import touch, write_whole
 from paddock.adapters.inventory import Inventory
 
 log = logging.getLogger("paddock")
+
+# What can be deleted alone, and is then made or fetched again.
+_PARTS = ("sources/*", "runtimes/*", "baselines/*", "models/*/*", "weights/*/*", "blobs/*/*", "answered/*")
 
 
 def is_done(result: Path) -> bool:
@@ -42,6 +48,7 @@ def once(
     """
     is_finished = is_sound if checked else is_done
     if is_finished(result):
+        touch(_beside(result, "done"))
         return result
     result.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(_beside(result, "lock"))
@@ -61,6 +68,31 @@ def once(
     finally:
         lock.release()
     return result
+
+
+def unused_parts(cache: Path, before: float) -> list[Path]:
+    """The parts of the cache that no home has used since this time, and that no running engine was given."""
+    running = " ".join(" ".join(each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"]))
+    parts = (part for pattern in _PARTS for part in cache.glob(pattern) if not part.name.startswith("."))
+    return [part for part in parts if _last_use(part) < before and str(part) not in running]
+
+
+def discard(part: Path) -> None:
+    """Its markers go first, so that whatever an interruption leaves counts as unfinished."""
+    for file in (*_markers(part), *part.glob("*/.*.done"), _beside(part, "lock")):
+        file.unlink(missing_ok=True)
+    if part.is_dir():
+        shutil.rmtree(part)
+    else:
+        part.unlink()
+
+
+def _markers(part: Path) -> list[Path]:
+    return [_beside(part, "done"), *part.glob(".*.done")]
+
+
+def _last_use(part: Path) -> float:
+    return max((file.stat().st_mtime for file in (part, *_markers(part)) if file.exists()), default=math.inf)
 
 
 def _damage(result: Path) -> list[Path] | None:

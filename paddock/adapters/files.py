@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,6 +29,12 @@ def replacing(target: Path) -> Iterator[Path]:
 def write_whole(target: Path, data: bytes) -> None:
     with replacing(target) as draft:
         draft.write_bytes(data)
+
+
+def touch(path: Path) -> None:
+    """Notes that a file is in use, since `paddock gc` spares what was used lately. It creates none."""
+    with suppress(OSError):
+        os.utime(path)
 
 
 def file_sha256(path: Path) -> str:

@@ -1,5 +1,6 @@
 """Runs a generator in a child process whose CPU time and memory are limited."""
 
+import gc
 import os
 import pickle
 import re
@@ -84,6 +85,8 @@ def _work(scratch: Path, cpu_seconds: int, memory_bytes: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds + 1))
     resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
+    # At its usual pace, the collector spends a third of the time on imports and syntax trees that are still in use.
+    gc.set_threshold(100_000)
     try:
         for number, item in enumerate(pickle.loads((scratch / "work").read_bytes())()):
             # By rename, so that a child which is stopped leaves no half of an item.

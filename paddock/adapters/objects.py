@@ -1,12 +1,10 @@
 """The object store: patches, logs, weights and evidence, by the hash of their content."""
 
-import os
 import shutil
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from paddock.adapters.files import file_sha256, place, replacing, write_whole
+from paddock.adapters.files import file_sha256, place, replacing, touch, write_whole
 from paddock.domain.errors import PlatformFault
 from paddock.domain.frozen import Frozen, sha256
 
@@ -47,7 +45,7 @@ class ObjectStore:
         target = self.path(key)
         if not (target.exists() and (target.samefile(source) or self._has_good_copy(key))):
             place(source, target)
-        self._touch(key)
+        touch(target)
 
     def unchecked(self, key: str) -> bytes | None:
         """What is stored, even if it is damaged."""
@@ -73,13 +71,8 @@ class ObjectStore:
         return model.model_validate_json(self.get(key))
 
     def _has_good_copy(self, key: str) -> bool:
-        self._touch(key)
+        touch(self.path(key))
         return self.path(key).is_file() and file_sha256(self.path(key)) == key
-
-    def _touch(self, key: str) -> None:
-        """Updates an object's time, since `paddock gc` spares what was used lately."""
-        with suppress(OSError):
-            os.utime(self.path(key))
 
     def _damaged(self, key: str) -> PlatformFault:
         return PlatformFault(f"The stored object {self.locate(key)} is missing or damaged. Restore it from a backup.")

@@ -1,5 +1,7 @@
 """The `paddock` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -73,6 +75,9 @@ class _Progress(logging.Formatter):
 
 
 def main() -> None:
+    # At its usual pace, the collector takes a fifth of the time of imports, and as much again at the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     handler.setFormatter(_Progress())
     log = logging.getLogger("paddock")

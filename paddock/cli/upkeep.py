@@ -38,12 +38,13 @@ def restore(folder: Annotated[Path, typer.Argument(help="One that `backup` made.
 def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False, json: Json = False
 ) -> None:
-    """Delete the stored objects that nothing refers to."""
+    """Delete the objects, images and parts of the cache that nothing needs."""
     from paddock.services.platform import Platform
     from paddock.services.upkeep.garbage import collect
 
     freed = collect(Platform(create=False), dry_run=dry_run)
-    amount = f"{freed.size_bytes / 1e6:.1f} MB (objects: {freed.objects}, drafts: {freed.drafts})"
+    counts = (f"{name.replace('_', ' ')}: {count}" for name, count in freed if name != "size_bytes")
+    amount = f"{freed.size_bytes / 1e6:.1f} MB ({', '.join(counts)})"
     report(json, {"dry_run": dry_run, **freed.model_dump()}, f"{'Would free' if dry_run else 'Freed'} {amount}.")
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 from paddock.adapters.ledger import leases
 from paddock.adapters.locking.device import Device
@@ -13,19 +13,40 @@ from paddock.services.platform import Platform
 
 log = logging.getLogger("paddock")
 
+_TURNS = "turns"
+
 
 @contextmanager
-def alone(platform: Platform, but: Collection[Checkpoint] = ()) -> Iterator[None]:
-    """Takes the device for a measurement, and refuses chat. `but` are the arena's weights that are measured."""
+def alone(platform: Platform, but: Collection[Checkpoint] = (), *, in_turns: bool = False) -> Iterator[None]:
+    """Takes the device for a measurement, and refuses chat. `but` are the arena's weights that are measured.
+
+    A measurement `in_turns` lets gates run, except where it is `uninterrupted`.
+    """
     with ExitStack() as held:
         for device in _devices(platform, but):
             held.enter_context(device.exclusive())
+        if not in_turns:
+            held.enter_context(uninterrupted(platform))
+        # A patch that was started ahead of its seat could wake itself, and spoil another's timing.
+        platform.engines.stop_those_ahead()
         # An idle engine spins on a CPU, and leaves a GPU alone.
         every = [] if platform.layout.parallel else platform.engines.every()
         for engine in (engine for engine in every if engine.lease.owner.startswith(SERVING)):
             held.callback(engine.thaw)
             (engine.thaw if engine.lease.owner in map(owner_of, but) else engine.freeze)()
         yield
+
+
+@contextmanager
+def uninterrupted(platform: Platform) -> Iterator[None]:
+    """A stretch of a measurement in which no gate runs."""
+    with nullcontext() if platform.layout.parallel else Device(platform.locks, _TURNS).shared(wait=True):
+        yield
+
+
+def between_turns(platform: Platform) -> AbstractContextManager[None]:
+    """For work of a few seconds. It waits for the turn under way, and the next turn waits for it."""
+    return Device(platform.locks, _TURNS).exclusive()
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -96,15 +97,16 @@ class Launcher(ABC):
         engine = self.running(spec.owner, spec.settings.request_timeout_s)
         if engine and engine.lease.image_digest == spec.image_digest:
             return engine
-        self.stop(spec.owner)
-        lease = Lease(spec.owner, secrets.token_hex(6), ",".join(spec.devices), spec.image_digest, now() + leases.TERM)
-        with self._ledger.write() as db:
-            leases.add(db, lease)
-        try:
-            return self._launch(lease, spec)
-        except BaseException:
-            self.stop(spec.owner)
-            raise
+        with self._stopped_on_failure(spec.owner):
+            return self._launch(self._started_ahead(spec) or self._new_lease(spec), spec)
+
+    def start_ahead(self, spec: EngineSpec) -> None:
+        """Begins the owner's engine and returns at once, where a launcher can. `start` then waits for that one."""
+        return
+
+    def stop_those_ahead(self) -> None:
+        for lease in self._ahead():
+            self._release(lease)
 
     def stop(self, owner: str) -> None:
         for lease in self._leases():
@@ -146,6 +148,29 @@ class Launcher(ABC):
 
     @abstractmethod
     def _clear_orphans(self) -> None: ...
+
+    def _ahead(self) -> list[Lease]:
+        """The engines that were started ahead, and that `start` has not taken up."""
+        return []
+
+    def _started_ahead(self, spec: EngineSpec) -> Lease | None:
+        wanted = (spec.owner, spec.image_digest)
+        return next((lease for lease in self._ahead() if (lease.owner, lease.image_digest) == wanted), None)
+
+    def _new_lease(self, spec: EngineSpec) -> Lease:
+        self.stop(spec.owner)
+        lease = Lease(spec.owner, secrets.token_hex(6), ",".join(spec.devices), spec.image_digest, now() + leases.TERM)
+        with self._ledger.write() as db:
+            leases.add(db, lease)
+        return lease
+
+    @contextmanager
+    def _stopped_on_failure(self, owner: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.stop(owner)
+            raise
 
     def _release(self, lease: Lease) -> None:
         self._end(lease)

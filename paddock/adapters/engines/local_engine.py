@@ -46,9 +46,12 @@ class LocalEngine(Engine):
             raise PlatformFault(f"The engine of {self.lease.owner} ended early: its keeper was killed.")
 
     @property
+    def is_alive(self) -> bool:
+        return not (self.folder / keeper.ENDING).exists() and processes.find(self.lease.keeper) is not None
+
+    @property
     def is_ready(self) -> bool:
-        ended = (self.folder / keeper.ENDING).exists() or not processes.find(self.lease.keeper)
-        return self.lease.start_seconds is not None and not ended
+        return self.lease.start_seconds is not None and self.is_alive
 
     def freeze(self) -> None:
         # An idle worker may spin, and would slow the engine being timed.

@@ -31,6 +31,9 @@ log = logging.getLogger("paddock")
 # In an engine's folder: its home if that is not the sandbox's /tmp, the cache that it starts from, and a link to
 # where its own cache is to be kept.
 HOME, SEED, KEEP_AS = "home", "cache.tar", "keep-as"
+# Marks an engine that was started ahead of its use, and has not been asked anything yet.
+AHEAD = "ahead"
+STARTUP = sandbox.Mount(Path(__file__).with_name("startup"), Path("/run/startup"))
 
 
 class LocalLauncher(Launcher):
@@ -52,24 +55,43 @@ class LocalLauncher(Launcher):
                 return keeper.Ending.model_validate_json(file.read_bytes()).cause
         return None
 
+    def start_ahead(self, spec: EngineSpec) -> None:
+        if self.running(spec.owner, 0) or self._started_ahead(spec):
+            return
+        # An engine that compiles is quicker if it waits for the baseline's cache.
+        if _archive(host := spec.host(), spec).exists() or not spec.warm_up:
+            with self._stopped_on_failure(spec.owner):
+                lease = self._spawn(self._new_lease(spec), spec, host, spec.model())
+                (self._root / lease.engine_id / AHEAD).touch()
+
+    def _ahead(self) -> list[Lease]:
+        """One that has ended meanwhile does not count, since nobody saw why. It is started again."""
+        marked = (lease for lease in self._leases() if (self._root / lease.engine_id / AHEAD).exists())
+        return [lease for lease in marked if self._engine(lease, 0).is_alive]
+
     def _engine(self, lease: Lease, request_timeout_s: float) -> LocalEngine:
         return LocalEngine(lease, request_timeout_s, server=self._server, folder=self._root / lease.engine_id)
 
     def _launch(self, lease: Lease, spec: EngineSpec) -> LocalEngine:
-        host, model, started = spec.host(), spec.model(), time.monotonic()
-        engine = self._engine(self._spawn(lease, spec, host, model), spec.settings.request_timeout_s)
+        if lease.keeper:
+            marker = self._root / lease.engine_id / AHEAD
+            head_start, started = time.time() - marker.stat().st_mtime, time.monotonic()
+            marker.unlink()
+        else:
+            host, model, started = spec.host(), spec.model(), time.monotonic()
+            head_start, lease = 0, self._spawn(lease, spec, host, model)
+        engine = self._engine(lease, spec.settings.request_timeout_s)
         try:
             await_answer(engine, spec, started, spec.settings.start_timeout_s)
         except FailedStart:
             if spec.trusted:
                 # The cache may be why.
-                _archive(host, spec).unlink(missing_ok=True)
+                (engine.folder / KEEP_AS).readlink().unlink(missing_ok=True)
             raise
         engine.freeze()
         if spec.trusted:
-            (engine.folder / KEEP_AS).symlink_to(_archive(host, spec))
             _keep_cache(engine.folder)
-        lease = self._note(engine.lease, start_seconds=time.monotonic() - started)
+        lease = self._note(engine.lease, start_seconds=head_start + time.monotonic() - started)
         return self._engine(lease, spec.settings.request_timeout_s)
 
     def _spawn(self, lease: Lease, spec: EngineSpec, host: HostFiles, model: Path) -> Lease:
@@ -88,6 +110,8 @@ class LocalLauncher(Launcher):
             # It lists every file that failed, which on a full disk is thousands.
             raise PlatformFault(f"The files of {spec.owner} cannot be written: {error.args[0][0][2]}") from None
         (folder / HOME / CACHE).mkdir(parents=True)
+        if spec.trusted:
+            (folder / KEEP_AS).symlink_to(_archive(host, spec))
         if not spec.cold:
             with suppress(FileNotFoundError):
                 link_or_copy(_archive(host, spec), folder / SEED)
@@ -111,12 +135,14 @@ class LocalLauncher(Launcher):
         command = preludes.probing([str(seen.runtime / "bin" / "python"), "-m", *arguments], spec.probe)
         # Any other engine's copy is in the sandbox's /tmp, which has a limit and ends with it.
         mounts = [sandbox.Mount(folder / HOME / CACHE, scratch / CACHE, writable=True)] if spec.trusted else []
+        mounts.append(STARTUP)
         if (seed := folder / SEED).exists():
             mounts.append(sandbox.Mount(seed, Path("/run", SEED)))
             command = preludes.unpacking(command, mounts[-1].inside if spec.sandboxed else seed, scratch / CACHE)
         if spec.sandboxed:
             command = sandbox.sandboxed(command, outside, memory_bytes, settings.max_threads, gpus=gpus, more=mounts)
         own = self._server.environment(settings, scratch / CACHE, on_gpus=bool(gpus))
+        own["PYTHONPATH"] = f"{seen.tree}:{STARTUP.inside if spec.sandboxed else STARTUP.outside}"
         return keeper.Orders(
             ledger=self._ledger.location,
             command=tuple(command),

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from filelock import FileLock
 from pydantic import ValidationError
 
-from paddock.adapters.files import write_whole
+from paddock.adapters.files import touch, write_whole
 from paddock.adapters.images.blobs import Blob, file_chunks, is_intact
 from paddock.adapters.images.documents import MANIFEST, Descriptor, ImageManifest
 from paddock.adapters.images.registry import Registry
@@ -55,6 +56,22 @@ class FolderRegistry(Registry):
             for tag in tags or [f"untagged-{file.name}"]:
                 target._store_manifest(Blob.holding(data), tag)
 
+    def blobs(self) -> dict[str, Path]:
+        return {f"sha256:{file.name}": file for file in self.root.glob("blobs/sha256/[0-9a-f]*")}
+
+    def parts_of(self, digests: Collection[str]) -> set[str]:
+        """These images' own blobs, their configs and their layers."""
+        manifests = [self._manifest(digest) for digest in digests]
+        return {*digests, *(part.digest for each in manifests for part in (each.config, *each.layers))}
+
+    def tagged(self) -> set[str]:
+        return {entry["digest"] for entry in self._listed()}
+
+    def untag(self, digests: Collection[str]) -> None:
+        if self.tagged() & set(digests):
+            with FileLock(self.root / ".lock"):
+                self._list([entry for entry in self._listed() if entry["digest"] not in digests])
+
     def _is_appended(self, layer: Descriptor, position: int) -> bool:
         # Older homes hold layers with no mark. A base in a folder has one layer, so the others were appended.
         return super()._is_appended(layer, position) or (position > 0 and not layer.annotations)
@@ -63,6 +80,7 @@ class FolderRegistry(Registry):
         return PlatformFault(f"The registry's blob {self._path(digest)} is missing or does not match its digest.")
 
     def _has(self, digest: str, size: int) -> bool:
+        touch(self._path(digest))
         return is_intact(self._path(digest), digest)
 
     def _tagged(self, tag: str) -> str | None:
@@ -77,8 +95,11 @@ class FolderRegistry(Registry):
         with FileLock(self.root / ".lock"):
             manifests = [entry for entry in self._listed() if _tag_of(entry) != tag]
             manifests.append(Descriptor.of(manifest, MANIFEST, {_TAG: tag}).plain())
-            write_whole(self.root / "oci-layout", canonical({"imageLayoutVersion": "1.0.0"}))
-            write_whole(self.root / "index.json", canonical({"schemaVersion": 2, "manifests": manifests}))
+            self._list(manifests)
+
+    def _list(self, manifests: list[Any]) -> None:
+        write_whole(self.root / "oci-layout", canonical({"imageLayoutVersion": "1.0.0"}))
+        write_whole(self.root / "index.json", canonical({"schemaVersion": 2, "manifests": manifests}))
 
     def _read_manifest(self, digest: str) -> bytes:
         return self._verified(digest).read_bytes()

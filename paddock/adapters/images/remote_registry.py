@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from paddock.adapters.files import touch
 from paddock.adapters.images.bases import read_base
 from paddock.adapters.images.blobs import Blob, is_intact
 from paddock.adapters.images.connection import Connection
@@ -75,4 +76,5 @@ class RemoteRegistry(Registry):
             patiently(lambda: self._repository.blob(blob).save(path, str(self._repository)))
         elif not self._has(blob.digest, blob.size):  # Nodes pull from the registry, whatever is cached here.
             raise self._lost(blob.digest)
+        touch(path)
         return path

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from paddock.adapters.locking.locks import FileLocks, Taken
 
-DAEMON_SILENCE_SECONDS = 20
+DAEMON_SILENCE_SECONDS = 40
 
 
 class EngineUsers:

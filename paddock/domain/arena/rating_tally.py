@@ -15,7 +15,6 @@ Ints = NDArray[np.integer]
 Mask = NDArray[np.bool_]
 
 _CHUNK_ROWS = 1 << 15
-_LARGEST_LOOKUP = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,38 +89,23 @@ def tally(counts: PairCounts) -> Tallies:
     fought = (counts.wins_a > 0) | (counts.wins_b > 0) | (counts.ties > 0)
     rows = slice(None) if fought.all() else fought
     names, a, b = _renumber(counts.names, counts.a[rows], counts.b[rows])
-    size, flipped = len(names), a > b
-    wins_a, wins_b = counts.wins_a[rows], counts.wins_b[rows]
-
-    def sums(cell: Ints, cells: int) -> Iterator[Floats]:
-        # Whole numbers add exactly in float64, so the order of the rows leaves no trace.
-        yield np.bincount(cell, np.where(flipped, wins_b, wins_a), cells).astype(np.float64, copy=False)
-        yield np.bincount(cell, np.where(flipped, wins_a, wins_b), cells).astype(np.float64, copy=False)
-        yield np.bincount(cell, counts.ties[rows], cells).astype(np.float64, copy=False)
-
-    pairs, pair = _distinct(np.minimum(a, b).astype(np.intp) * size + np.maximum(a, b), size * size)
-    first = pairs // max(size, 1)
-    second = pairs - first * size
-    by_pair = Tally(size, first, second, np.zeros(len(pairs), np.int8), *sums(pair, len(pairs)))
-
-    known = counts.bucket[rows] != UNKNOWN_LENGTH
-    has_lengths = np.zeros(size, np.bool_)
-    has_lengths[a[known]] = has_lengths[b[known]] = True
-    if not known.any():
-        return Tallies(names, by_pair, None, has_lengths)
-
-    width = 2 * LENGTH_BUCKETS + 1
-    bucket = np.where(known, counts.bucket[rows], 0).astype(np.int8)
-    bucket = np.where(flipped, -bucket, bucket)
-    cells, cell = _distinct(pair.astype(np.intp) * width + (bucket + LENGTH_BUCKETS), len(pairs) * width)
-    by_length = Tally(
-        size,
-        first.astype(np.int32)[cells // width],
-        second.astype(np.int32)[cells // width],
-        (cells % width - LENGTH_BUCKETS).astype(np.int8),
-        *sums(cell, len(cells)),
+    wins_a, wins_b, ties = (
+        each[rows].astype(np.int64, copy=False) for each in (counts.wins_a, counts.wins_b, counts.ties)
     )
-    return Tallies(names, by_pair, by_length, has_lengths)
+    size, known = len(names), counts.bucket[rows] != UNKNOWN_LENGTH
+    bucket = np.where(known, counts.bucket[rows], 0).astype(np.int8, copy=False)
+    if (flipped := a > b).any():
+        a, b, bucket = np.minimum(a, b), np.maximum(a, b), np.where(flipped, -bucket, bucket)
+        wins_a, wins_b = np.where(flipped, wins_b, wins_a), np.where(flipped, wins_a, wins_b)
+    cells = _in_order(given := Tally(size, a, b, bucket, wins_a, wins_b, ties))
+    is_new_pair = np.ones(len(cells.a), np.bool_)
+    is_new_pair[1:] = (cells.a[1:] != cells.a[:-1]) | (cells.b[1:] != cells.b[:-1])
+    pairs = _summed(cells, is_new_pair)
+    outcomes = (each.astype(np.float64) for each in (pairs.wins_a, pairs.wins_b, pairs.ties))
+    by_pair = Tally(size, pairs.a.astype(np.intp), pairs.b.astype(np.intp), np.zeros_like(pairs.bucket), *outcomes)
+    has_lengths, measured = np.zeros(size, np.bool_), by_pair if known.all() else given.take(known)
+    has_lengths[measured.a] = has_lengths[measured.b] = True
+    return Tallies(names, by_pair, cells if known.any() else None, has_lengths)
 
 
 def tally_styles(battles: StyledBattles, given: tuple[str, ...], names: tuple[str, ...]) -> Tally:
@@ -143,13 +127,23 @@ def _renumber(names: tuple[str, ...], a: Ints, b: Ints) -> tuple[tuple[str, ...]
     return tuple(names[index] for index in order), number[a], number[b]
 
 
-def _distinct(keys: Ints, limit: int) -> tuple[Ints, Ints]:
-    """`np.unique` with its inverse, for keys below `limit`, and without the sort where that is small."""
-    if limit > _LARGEST_LOOKUP:
-        return np.unique(keys, return_inverse=True)
-    seen = np.zeros(limit, np.bool_)
-    seen[keys] = True
-    values = np.flatnonzero(seen)
-    position = np.empty(limit, np.int32)
-    position[values] = np.arange(len(values), dtype=np.int32)
-    return values, position[keys]
+def _in_order(rows: Tally) -> Tally:
+    """One row for each pair and bucket, sorted. Running counts mostly come that way, and are then not copied."""
+    key = rows.a.astype(np.int64)
+    for factor, term in ((rows.size, rows.b), (2 * LENGTH_BUCKETS + 1, rows.bucket + LENGTH_BUCKETS)):
+        key *= factor
+        key += term
+    if (key[1:] > key[:-1]).all():
+        return rows
+    order = np.argsort(key, kind="stable")
+    columns = (each[order] for each in (rows.a, rows.b, rows.bucket, rows.wins_a, rows.wins_b, rows.ties))
+    return _summed(Tally(rows.size, *columns), np.diff(key[order], prepend=-1) != 0)
+
+
+def _summed(rows: Tally, is_first: Mask) -> Tally:
+    """A row for each run of rows. Whole numbers add exactly, so the order within a run leaves no trace."""
+    if is_first.all():
+        return rows
+    starts = np.flatnonzero(is_first)
+    outcomes = (np.add.reduceat(each, starts) for each in (rows.wins_a, rows.wins_b, rows.ties))
+    return Tally(rows.size, rows.a[starts], rows.b[starts], rows.bucket[starts], *outcomes)

@@ -102,9 +102,10 @@ def rate(
         return _controlled(fit_with_style(rows, graph, plain.parameters), known, graph, scale)
 
     with ThreadPoolExecutor(1) as meanwhile:
+        intervals = meanwhile.submit(_with_interval, scale.ratings, plain, graph, scale)
         styling = meanwhile.submit(with_style)
-        rating, low, high = _with_interval(scale.ratings, plain, graph, scale)
         (of_length, controlled), (of_style, by_style) = with_length(tallies.by_length), styling.result()
+        rating, low, high = intervals.result()
     length_effect = of_length[0] if of_length else None
     style_effects = dict(zip(FEATURES, of_style, strict=True)) if of_style else None
     rank, best, worst = _ranks(rating, low, high, graph)

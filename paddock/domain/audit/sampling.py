@@ -1,11 +1,12 @@
-"""A request's settings, applied to the referee's logprobs in vLLM's order, and the test of a sample against them."""
+"""A request's settings, applied to the referee's logprobs in vLLM's order, and the test of a sample against them.
+
+Every command loads a campaign's rules, and so this module. NumPy is therefore imported where it is used.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import exp, inf, log, sqrt
 from typing import Any
-
-import numpy as np
 
 from paddock.domain.audit.evidence import Rating, Tokens
 
@@ -14,7 +15,6 @@ Outcomes = Sequence[tuple[float, float]]
 
 # Rounding moves the sum that top-p is compared with by less than this.
 TOP_P_SLACK = 0.05
-_TILTS = np.concatenate([[0], np.geomspace(0.005, 50, 200)])
 
 
 def penalised(rating: Rating, before: Tokens, token: int, body: Mapping[str, Any]) -> dict[int, float]:
@@ -46,6 +46,8 @@ def lowest_allowed(rating: Rating, body: Mapping[str, Any], slack: float, before
 
     A negative `slack` narrows it. What is not known of the unlisted tokens is taken to do the same.
     """
+    import numpy as np
+
     ranked, floors = np.array(sorted(listed(rating, before, body).values(), reverse=True)), [-inf]
     temperature, is_wide = body.get("temperature", 1), slack >= 0
     if (top_k := body.get("top_k")) and top_k <= len(ranked):
@@ -78,6 +80,8 @@ def outcomes(
 
 def listed_share(rating: Rating, temperature: float) -> float:
     """The chance of a listed token: at least this below a temperature of 1, and at most this above it."""
+    import numpy as np
+
     logprobs = np.array(list(rating.top.values()))
     weights = np.exp((logprobs - logprobs.max()) / temperature)
     # No unlisted token is likelier than the last listed one.
@@ -95,6 +99,8 @@ def negated(draw: Outcomes) -> Outcomes:
 
 
 def mean(draw: Outcomes) -> float:
+    import numpy as np
+
     values, weights = np.array(draw).T
     return float(np.average(values, weights=np.exp(weights - weights.max())))
 
@@ -104,10 +110,13 @@ def excess(total: float, draws: Sequence[Outcomes]) -> float:
 
     Unlike a plain z-score, it stays honest where a rare token has an extreme logprob: see `chance_of`.
     """
-    ratios = _TILTS * total
+    import numpy as np
+
+    tilts = np.concatenate([[0], np.geomspace(0.005, 50, 200)])
+    ratios = tilts * total
     for draw, count in Counter(map(tuple, draws)).items():
         values, weights = np.array(draw).T
-        tilted = np.logaddexp.reduce(weights + np.outer(_TILTS, values), axis=1)
+        tilted = np.logaddexp.reduce(weights + np.outer(tilts, values), axis=1)
         ratios -= count * (tilted - tilted[0])
     return sqrt(2 * ratios.max())
 

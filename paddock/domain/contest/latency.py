@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from paddock.domain.stream import Reply
 
 MEASURES: dict[str, tuple[str, Callable[[Reply], list[float]]]] = {
@@ -31,6 +29,8 @@ class Latency(NamedTuple):
         return MEASURES[self.measure][1](reply)
 
     def of(self, replies: Sequence[Reply]) -> float | None:
+        import numpy as np
+
         samples = [sample for reply in replies for sample in self.samples(reply)]
         return float(np.percentile(samples, self.percent)) if samples else None
 

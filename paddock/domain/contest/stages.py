@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+# The check of a patch that changes kernel sources.
+COMPILES = "compiles"
 MAX_PATCH_BYTES = 5_000_000
 # With the process that waits for them, the gates stay within 20 s and 1 GB.
 GATE_CPU_SECONDS = 15

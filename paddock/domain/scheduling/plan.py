@@ -9,7 +9,7 @@ from paddock.domain.contest.stages import DAMAGED, reached
 
 FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(minutes=10)
-PUBLISHED_AFTER = ("open_round", "seat", "close_round", "deploy", "assess", "rate")
+PUBLISHED_AFTER = ("seat", "close_round", "deploy", "assess", "rate")
 
 
 @dataclass(frozen=True, order=True)
@@ -79,7 +79,9 @@ def plan(backlog: Backlog) -> list[Work]:
     ]
     if backlog.unpublished:
         # Analysts see each verdict at once, while a burst of patches is not slowed by publishing each one.
-        work.insert(0 if backlog.last_job in PUBLISHED_AFTER else len(work), Work("publish"))
+        # Closing a round takes a moment, so its last verdict is published with its result.
+        is_closing = bool(work) and work[0].job == "close_round" and work[0] not in backlog.faults
+        work.insert(int(is_closing) if backlog.last_job in PUBLISHED_AFTER else len(work), Work("publish"))
     if backlog.unrated:
         # Votes may never stop coming, so other work has a turn between two fits.
         work.insert(len(work) if backlog.last_job in ("rate", "publish") else 0, Work("rate"))

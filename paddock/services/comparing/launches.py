@@ -19,7 +19,6 @@ from paddock.domain.contest.records import Campaign
 from paddock.domain.contest.verdict import decide, needs_forcing
 from paddock.domain.contest.windows import draw_round
 from paddock.domain.frozen import sha256
-from paddock.domain.memory import GIB
 from paddock.domain.overrides import Overrides
 from paddock.domain.workload import Pool
 from paddock.services.comparing.rules import NAME
@@ -27,8 +26,8 @@ from paddock.services.comparing.servers import Running, time_servers
 from paddock.services.comparing.sides import Built
 from paddock.services.contest.audit import audit_setup
 from paddock.services.contest.engines import baseline_faults, baseline_owner
-from paddock.services.contest.memory import campaign_plan
-from paddock.services.contest.referee import ROOM_FOR_A_CANDIDATE, answer_prompts, force_replies
+from paddock.services.contest.memory import can_start_together
+from paddock.services.contest.referee import answer_prompts, force_replies
 from paddock.services.contest.timing import Rig
 from paddock.services.platform import Platform
 
@@ -151,10 +150,7 @@ class Launches:
     def _start_both(self) -> FailedStart | None:
         """Starts them at once, where a CPU's memory holds both. Nothing is timed meanwhile."""
         platform, built = self.platform, [side for side in (self.a, self.b) if isinstance(side, Built)]
-        if len(built) < 2 or platform.site.has_gpus or self.manifest.timing.mode == "bracketed":
-            return None
-        needed = sum(campaign_plan(platform, side.campaign.manifest).gib for side in built) * GIB
-        if platform.device.free_memory_bytes < 2 * ROOM_FOR_A_CANDIDATE * needed:
+        if len(built) < 2 or not can_start_together(platform, *(side.campaign.manifest for side in built)):
             return None
         try:
             closed_loop(lambda start: start(), [self.rig.baseline, self.rig.candidate], platform.site.starts_at_once(2))

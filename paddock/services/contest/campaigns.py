@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -130,9 +131,12 @@ def build_campaign(
     check_lengths(pool, platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=False), manifest)
     if platform.site.local:
         platform.baseline(manifest).check()
+    with ThreadPoolExecutor(1) as meanwhile:
         # In a cluster, the first round's run takes them from the hub to the registry.
-        model_folder(platform, manifest)
-    unpatched = image = _base_image(platform, manifest, tag := f"{manifest.name}-baseline")
+        weights = meanwhile.submit(model_folder, platform, manifest) if platform.site.local else None
+        unpatched = image = _base_image(platform, manifest, tag := f"{manifest.name}-baseline")
+        if weights:
+            weights.result()
     for added in promoted_layers(platform, manifest) if layers is None else layers:
         image = platform.registry.append(image, added, tag)
     return Campaign(

@@ -1,6 +1,5 @@
 """The gates that read what a submitter wrote. They run in a limited child process, and need no ledger."""
 
-import gc
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,8 +42,6 @@ class CodeGates:
 
     def run(self, gates: Sequence[str]) -> Iterator[Check | list[Change]]:
         """Yields each gate's check for as long as the next can run, and the changes once the patch applies."""
-        # At its usual pace, the collector spends a third of the time in walking syntax trees that are still in use.
-        gc.set_threshold(100_000)
         for gate in gates:
             try:
                 evidence = getattr(self, f"_{gate}")()

@@ -15,13 +15,13 @@ from paddock.domain.checks import Check
 from paddock.domain.contest import rejection
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.contest.sealing import REVEAL
-from paddock.domain.contest.stages import GATES, STAGES, reached
+from paddock.domain.contest.stages import COMPILES, GATES, STAGES, reached
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.patch.kernels import is_kernel_source
 from paddock.domain.patch.source import PatchedFiles
 from paddock.domain.scheduling.plan import is_damaged
 from paddock.services.contest.gates import Gates, overtook
-from paddock.services.contest.kernel_build import COMPILES, build_kernels
+from paddock.services.contest.kernel_build import build_kernels
 from paddock.services.contest.progress import evidence_of, record
 from paddock.services.contest.reveals import fetch_or_expire
 from paddock.services.contest.submissions import Received, displace

@@ -7,12 +7,11 @@ from typing import Any
 from paddock.adapters.vllm.build.rebuild import rebuild
 from paddock.domain.checks import Check
 from paddock.domain.contest.records import Campaign
+from paddock.domain.contest.stages import COMPILES
 from paddock.domain.patch.kernels import is_kernel_source
 from paddock.domain.text import printable
 from paddock.services.contest.promotion import promoted_files
 from paddock.services.platform import Platform
-
-COMPILES = "compiles"
 
 
 def build_kernels(platform: Platform, campaign: Campaign, files: Mapping[str, str | None], *, sandboxed: bool) -> Check:

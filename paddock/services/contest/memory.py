@@ -5,7 +5,7 @@ from functools import reduce
 from paddock.adapters.vllm.server import demand_of, gpu_share_of
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.errors import Refused
-from paddock.domain.memory import Footprint, MemoryPlan, plan_memory
+from paddock.domain.memory import GIB, Footprint, MemoryPlan, plan_memory
 from paddock.services.platform import Platform
 
 
@@ -22,6 +22,13 @@ def campaign_plan(platform: Platform, manifest: Manifest, gpu_share: float | Non
     footprint = reduce(Footprint.with_draft, footprints)
     devices = platform.site.round_devices(platform.layout, engine, gpu_share_of(engine) or gpu_share)
     return plan_memory(footprint, demand_of(engine, max(concurrency_of(manifest))), devices)
+
+
+def can_start_together(platform: Platform, *manifests: Manifest) -> bool:
+    """Whether a CPU has the memory for these engines twice over. On a GPU, each sizes its cache by what is free."""
+    if platform.site.has_gpus or any(each.timing.mode == "bracketed" for each in manifests):
+        return False
+    return platform.device.free_memory_bytes >= 2 * GIB * sum(campaign_plan(platform, each).gib for each in manifests)
 
 
 def require_fit(platform: Platform, manifest: Manifest) -> MemoryPlan:

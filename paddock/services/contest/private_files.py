@@ -3,9 +3,9 @@
 from paddock.adapters.clock import now
 from paddock.adapters.ledger import campaigns, patches, rounds, submissions
 from paddock.domain.contest.publishing import public_at
+from paddock.domain.contest.stages import COMPILES
 from paddock.domain.errors import NotFound
 from paddock.services.contest.evidence import stored_launches
-from paddock.services.contest.kernel_build import COMPILES
 from paddock.services.platform import Platform
 
 WITHHELD = "The engine's log is left out, since it could hold the campaign's private prompts."

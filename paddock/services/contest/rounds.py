@@ -2,21 +2,30 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 import sqlalchemy as sa
 
 from paddock.adapters.clock import now
 from paddock.adapters.engines.engine import Engine
-from paddock.adapters.ledger import campaigns, patches, rounds
+from paddock.adapters.ledger import campaigns, claims, patches, rounds
 from paddock.domain.contest.leader import Decision, decide_confirmation, decide_round
 from paddock.domain.contest.measurements import Draw, Reference
 from paddock.domain.contest.records import Campaign, Patch, Round, Seat, round_id
 from paddock.domain.contest.schedule import confirmation_size
 from paddock.domain.contest.windows import draw_round, drawable
-from paddock.domain.errors import Refused
+from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.scheduling.plan import Work
 from paddock.domain.workload import Pool, seed_commitment, seed_of_draw
-from paddock.services.contest.engines import BaselineFailure, baseline_owner, start_referee
+from paddock.services.contest.engines import (
+    BaselineFailure,
+    baseline_owner,
+    candidate_owner,
+    engine_spec,
+    start_referee,
+)
 from paddock.services.contest.evidence import entries
+from paddock.services.contest.memory import can_start_together
 from paddock.services.contest.progress import change_lead, record, relist, seat_losers_again
 from paddock.services.contest.referee import answer_prompts
 from paddock.services.platform import Platform
@@ -43,6 +52,10 @@ def prepare_baseline(platform: Platform, wanted_id: str) -> tuple[Reference, Eng
     with platform.ledger.read() as db:
         round_ = rounds.get(db, wanted_id)
         campaign = campaigns.get(db, round_.campaign)
+        has_failed = Work("open_round", wanted_id) in claims.faults(db)
+    # A candidate that hogs the CPU may be why the baseline failed.
+    if not (round_.reference or has_failed):
+        start_next_seat(platform, wanted_id)
     try:
         engine = None if round_.closed_at else start_referee(platform, campaign, round_.id)
         if round_.reference:
@@ -56,6 +69,20 @@ def prepare_baseline(platform: Platform, wanted_id: str) -> tuple[Reference, Eng
     with platform.ledger.write() as db:
         rounds.update(db, round_.id, reference=platform.objects.save(reference))
     return reference, engine
+
+
+def start_next_seat(platform: Platform, wanted_id: str) -> None:
+    """Lets the engine of the round's next seat start while nothing is timed. Its seat reports whatever goes wrong."""
+    with platform.ledger.read() as db:
+        waiting = [seat.submission_id for seat in rounds.seats_of_round(db, wanted_id) if seat.status == "pending"]
+        if not waiting:
+            return
+        patch = patches.get(db, waiting[0])
+        campaign = campaigns.get(db, patch.campaign)
+    with suppress(PlatformFault):
+        if can_start_together(platform, campaign.manifest, campaign.manifest):
+            owner = candidate_owner(wanted_id, patch.id)
+            platform.engines.start_ahead(engine_spec(platform, campaign, owner, str(patch.image_digest), patch))
 
 
 def close_round(platform: Platform, wanted_id: str) -> Round:

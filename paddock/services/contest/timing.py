@@ -20,7 +20,7 @@ from paddock.domain.stream import Reply
 from paddock.domain.traffic.rules import TrafficRules
 from paddock.services.contest import engines
 from paddock.services.contest.audit import Auditor
-from paddock.services.exclusive_use import alone
+from paddock.services.exclusive_use import alone, uninterrupted
 from paddock.services.platform import Platform
 
 log = logging.getLogger("paddock")
@@ -137,9 +137,10 @@ class Rig:
                 self._ask_to_stop(baseline)
             for turn in turns:
                 replies = {}
-                for side in (order := turn_order(turn.start // self.campaign.manifest.turns.pass_size)):
-                    with turn_of(side) as engine:
-                        replies[side] = self.take_turn(engine, turn)
+                with uninterrupted(self.platform):
+                    for side in (order := turn_order(turn.start // self.campaign.manifest.turns.pass_size)):
+                        with turn_of(side) as engine:
+                            replies[side] = self.take_turn(engine, turn)
                 yield self._paired(turn, order[0], replies["baseline"], replies["candidate"])
 
         return self._examine(candidate, launch, pairs(), look)
@@ -177,7 +178,7 @@ class Rig:
         log.info("Timing %s against the baseline, in launch %d", self.owner, launch.attempt)
         private = self.campaign.manifest.workload.private
         try:
-            with alone(self.platform):
+            with alone(self.platform, in_turns=self.reference.mode == "turns"):
                 with candidate.thawed():
                     launch = launch.but(stop_replies=self._ask_to_stop(candidate))
                 for turn in pairs:

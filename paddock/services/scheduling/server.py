@@ -19,6 +19,7 @@ from paddock.domain.errors import PlatformFault, Refused
 from paddock.services import notices
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
+from paddock.services.scheduling.early_gates import gating_early
 from paddock.services.scheduling.instance import instance_folder, python_command, workspace_file
 from paddock.services.warehouse.query import ensure_catalog
 
@@ -68,7 +69,7 @@ def serving(platform: Platform, port: int) -> Iterator[Server]:
     ensure_catalog(platform)
     if os.environ.get(webhook.URL):
         notices.last_sent(platform)
-    with work.using_engines(platform), _dagster(platform, port) as server:
+    with work.using_engines(platform), _dagster(platform, port) as server, gating_early(platform):
         _await_ui(server)
         yield server
 

@@ -95,7 +95,9 @@ class StressMetricsRow(_Measured):
     requests: int = Field(description="Requests that were timed.")
     failed: int = Field(default=0, description="Those that failed, and count at their elapsed time.")
     failure: str | None = Field(description="How the candidate crashed or hung, or a model's first error.")
-    start_seconds: float | None = Field(default=None, description="From the candidate's start to its first completion.")
+    start_seconds: float | None = Field(
+        default=None, description="From the candidate's start to its first completion, with any wait for its seat."
+    )
     mean_e2e_ms: float | None = Field(description="Mean time to the end of a reply.")
     e2e_percentiles_s: dict[str, Any] | None = Field(default=None, description="A model's seconds, by percentile.")
     p50_ttft_ms: float | None = Field(default=None, description="Median time to first token.")

@@ -88,8 +88,12 @@ def _require_whole(folder: Path, backup: Backup, hash_of: Callable[[str], str]) 
             raise Refused(f"{folder / name} is missing or damaged, so nothing was restored.")
 
 
+def is_one_folder(home: Home) -> bool:
+    return not ((settings := home.settings()).s3 or settings.registry)
+
+
 def require_one_folder(home: Home) -> None:
-    if (settings := home.settings()).s3 or settings.registry:
+    if not is_one_folder(home):
         raise Refused(
             f"{home.settings_file} names shared stores, and this command is for a home that is one folder. "
             "See Backups in docs/operating.md."

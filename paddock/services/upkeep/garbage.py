@@ -1,50 +1,113 @@
-"""Frees the objects that nothing refers to, and the drafts that killed processes left."""
+"""Frees what nothing needs: objects, images, parts of the cache, and the drafts that killed processes left."""
 
+import logging
 import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
+from paddock.adapters.cache import discard, unused_parts
+from paddock.adapters.clock import now
 from paddock.adapters.files import file_sha256
+from paddock.adapters.images.folder_registry import FolderRegistry
+from paddock.adapters.ledger import counters
 from paddock.adapters.ledger.copying import texts
+from paddock.adapters.locking.locks import Taken
 from paddock.adapters.objects import ObjectStore
 from paddock.domain.errors import PlatformFault
 from paddock.domain.frozen import Frozen
 from paddock.services.platform import Platform
-from paddock.services.upkeep.backups import GC_LOCK, require_one_folder
+from paddock.services.upkeep.backups import GC_LOCK, is_one_folder, require_one_folder
+from paddock.services.upkeep.retention import needed_in_cache, spent_images
 
+log = logging.getLogger("paddock")
+
+DAY_S = 24 * 3600
 # An object is stored before the ledger names it. No step keeps one waiting for this long.
-GRACE_S = 24 * 3600
+GRACE_S = DAY_S
+IMAGE_DAYS, CACHE_DAYS = 7, 30
+LAST_COLLECTED = "gc"
+# A larger object holds weights, and hashing them all each day would keep the device busy.
+_LARGEST_RECORD = 2**28
 # It looks ahead, so that a hash is found whatever stands next to it.
 _HASH = re.compile(rb"(?=([0-9a-f]{64}))")
 
 
 class Freed(Frozen):
+    """`size_bytes` counts a file in full, even if another name still links to it."""
+
     objects: int
     drafts: int
     size_bytes: int
+    image_blobs: int = 0
+    cache_parts: int = 0
 
 
-def collect(platform: Platform, *, dry_run: bool = False) -> Freed:
+def collect(platform: Platform, *, dry_run: bool = False, wait: bool = True) -> Freed:
     require_one_folder(platform.home)
     root, before = platform.home.root, time.time() - GRACE_S
-    with platform.locks.held(GC_LOCK):
+    with platform.locks.held(GC_LOCK, wait=wait):
         stored = {file.name: file for file in (platform.objects.root / "sha256").glob("*/[0-9a-f]*")}
-        unused = [stored[key] for key in stored.keys() - _reachable(platform, set(stored), before)]
+        with platform.ledger.read() as db:
+            named = {key for text in texts(db) for key in _hashes(text.encode())}
+        unused = [stored[key] for key in stored.keys() - _reachable(platform, set(stored), named, before)]
         places = (root / name for name in ("objects/sha256", "registry", "warehouse"))
         drafts = [file for place in places for file in place.rglob(".*.draft")]
+        blobs = _free_images(platform, named, dry_run)
         objects, left = (list(_delete(files, before, dry_run)) for files in (unused, drafts))
-    return Freed(objects=len(objects), drafts=len(left), size_bytes=sum(objects) + sum(left))
+        parts = list(_free_cache(platform, dry_run))
+    size = sum([*objects, *left, *blobs, *parts])
+    return Freed(
+        objects=len(objects), drafts=len(left), image_blobs=len(blobs), cache_parts=len(parts), size_bytes=size
+    )
 
 
-def _reachable(platform: Platform, stored: set[str], before: float) -> set[str]:
-    """Any hash counts as a reference: in the ledger, in a recent object, or in an object that those refer to."""
+def collect_daily(platform: Platform) -> None:
+    """Collects if a day has passed since the last time, or since the first call. A failure stops no other work."""
     with platform.ledger.read() as db:
-        found = {key for text in texts(db) for key in _hashes(text.encode()) if key in stored}
-    if stored and not found:
+        last = counters.find(db, LAST_COLLECTED)
+    if last and time.time() < last + DAY_S:
+        return
+    with platform.ledger.write() as db:
+        counters.save(db, LAST_COLLECTED, int(time.time()))
+    try:
+        with suppress(Taken):
+            if last and is_one_folder(platform.home):
+                log.info("Freed %.1f MB that nothing needed", collect(platform, wait=False).size_bytes / 1e6)
+            elif last:
+                list(_free_cache(platform, dry_run=False))
+    except (PlatformFault, OSError) as error:
+        log.warning("The daily clean-up failed: %s", error)
+
+
+def _free_images(platform: Platform, named: set[str], dry_run: bool) -> list[int]:
+    """An image stays if it has a tag or the ledger names it, unless it is spent and was not pushed again lately."""
+    registry, before = FolderRegistry(platform.home.root / "registry"), now() - timedelta(days=IMAGE_DAYS)
+    blobs = registry.blobs()
+    with platform.ledger.read() as db:
+        spent = spent_images(db, before)
+    spent -= {digest for digest in spent & blobs.keys() if blobs[digest].stat().st_mtime >= before.timestamp()}
+    kept = registry.parts_of((registry.tagged() | {f"sha256:{key}" for key in named} & blobs.keys()) - spent)
+    if not dry_run:
+        registry.untag(spent)
+    return list(_delete([blobs[digest] for digest in blobs.keys() - kept], before.timestamp(), dry_run))
+
+
+def _free_cache(platform: Platform, dry_run: bool) -> Iterator[int]:
+    """Yields the size of each part."""
+    for part in set(unused_parts(platform.home.cache, time.time() - CACHE_DAYS * DAY_S)) - {*needed_in_cache(platform)}:
+        yield sum(file.lstat().st_size for file in (part, *part.rglob("*")) if not file.is_dir())
+        if not dry_run:
+            discard(part)
+
+
+def _reachable(platform: Platform, stored: set[str], named: set[str], before: float) -> set[str]:
+    """Any hash counts as a reference: in the ledger, in a recent object, or in an object that those refer to."""
+    if stored and not (stored & named):
         raise PlatformFault(f"{platform.ledger.location} names no object, as if it had been lost. None was deleted.")
-    found |= {key for key in stored if platform.objects.path(key).stat().st_mtime >= before}
+    found = {key for key in stored if key in named or platform.objects.path(key).stat().st_mtime >= before}
     waiting = list(found)
     while waiting:
         new = (_referred_to(platform.objects, waiting.pop()) & stored) - found
@@ -54,11 +117,12 @@ def _reachable(platform: Platform, stored: set[str], before: float) -> set[str]:
 
 
 def _referred_to(objects: ObjectStore, key: str) -> set[str]:
-    if file_sha256(path := objects.path(key)) != key:
-        raise PlatformFault(f"{path} is damaged, so what it refers to is not known. Restore it from a backup first.")
-    with path.open("rb") as file:
+    with (path := objects.path(key)).open("rb") as file:
         # Records are JSON objects. Weights can begin with a brace too, but not with a quote after it.
-        return _hashes(file.read()) if file.read(2) == b'{"' else set()
+        is_record = file.read(2) == b'{"'
+    if (is_record or path.stat().st_size <= _LARGEST_RECORD) and file_sha256(path) != key:
+        raise PlatformFault(f"{path} is damaged, so what it refers to is not known. Restore it from a backup first.")
+    return _hashes(path.read_bytes()) if is_record else set()
 
 
 def _hashes(data: bytes) -> set[str]:

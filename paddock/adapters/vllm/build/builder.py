@@ -48,6 +48,11 @@ class BaselineBuild:
     def is_ready(self) -> bool:
         return self._runtime.is_ready and is_done(self._folder / "layer.tar")
 
+    @property
+    def folders(self) -> set[Path]:
+        """Its parts of the cache, beside its source."""
+        return {self._runtime.folder, self._folder, self._kernels}
+
     def source(self) -> Path:
         release = source_tree(self._cache, self._baseline)
         return promoted_tree(release, self._baseline.edits, self._edits) if self._baseline.edits else release
