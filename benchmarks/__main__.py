@@ -15,18 +15,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks.contest_home import PADDOCK
+from benchmarks.peers import ROOT, peer
 
 Command = Sequence[object]
-ROOT, UV = Path(__file__).parents[1], PADDOCK.with_name("uv")
 ELSEWHERE = ["--ignore=tests/faults", "--ignore=tests/services/contest/test_audit.py"]
-
-
-def peer(folder: Path, *packages: str) -> Path:
-    """The folder of programs in a new environment."""
-    index = ["--default-index", os.environ["PIP_INDEX_URL"]] if os.environ.get("PIP_INDEX_URL") else []
-    subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, folder / "peer"], check=True)
-    subprocess.run([UV, "pip", "install", "--quiet", "--python", folder / "peer", *index, *packages], check=True)
-    return folder / "peer" / "bin"
 
 
 def script(name: str, *arguments: object) -> Command:
@@ -34,10 +26,12 @@ def script(name: str, *arguments: object) -> Command:
 
 
 BENCHMARKS: dict[str, Callable[[Path], Command]] = {
-    "demo": lambda _: [PADDOCK, "demo"],
+    "demo": lambda folder: script("demos", folder),
+    "make_test": lambda _: ["make", "test"],
     "arena_demo": lambda _: [PADDOCK, "demo", "arena"],
     "load": lambda folder: script("load", folder, "--aiperf", peer(folder, "aiperf==0.13.0") / "aiperf"),
     "overhead": lambda folder: script("overhead", folder),
+    "month": lambda folder: script("month", folder),
     "intake": lambda _: script("intake"),
     "surface": lambda folder: script("surface", folder),
     "gate_limits": lambda folder: script("gate_limits", folder),

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from statistics import median
@@ -23,14 +24,15 @@ from dagster_project.direct import work_off
 from paddock import demo
 from paddock.adapters.engines import local_launcher
 from paddock.adapters.engines.engine import Engine
-from paddock.adapters.ledger import claims, leases, submissions
+from paddock.adapters.ledger import claims, submissions
 from paddock.services.contest.campaigns import choose_campaign, open_campaign, read_manifest
 from paddock.services.contest.engines import start_baseline
+from paddock.services.contest.standings import patch_status
 from paddock.services.contest.submissions import cancel
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
 
-COMMANDS, STARTS, GATED = 20, 4, 5
+COMMANDS, STARTS, GATED = 20, 3, 3
 
 
 def time_help(platform: Platform) -> None:
@@ -64,7 +66,10 @@ def time_idling(platform: Platform) -> None:
 
 
 def time_starts(platform: Platform) -> None:
-    """Each is timed from nothing to its first completion. One start comes first, to warm the caches of both."""
+    """Each is timed from nothing to its first completion. One start comes first, to warm the caches of both.
+
+    Plain vLLM has the same flags and variables, but keeps its own choice of processes.
+    """
     campaign, folder = choose_campaign(platform, "demo"), platform.home.root.parent
 
     def sandboxed() -> float:
@@ -82,12 +87,13 @@ def time_starts(platform: Platform) -> None:
 
     sandboxed()
     vllm, seconds = prepare_vllm(folder), {sandboxed: list[float](), plain: []}
+    vllm = replace(vllm, env={name: value for name, value in vllm.env.items() if "MULTIPROCESSING" not in name})
     for turn in range(STARTS):
         for start in (sandboxed, plain) if turn % 2 else (plain, sandboxed):
             seconds[start].append(start())
     for start, each in seconds.items():
         print(f"Starts, {start.__name__}: {', '.join(f'{value:.1f}' for value in each)} s")
-    print(f"The sandbox over plain vLLM: {median(seconds[sandboxed]) / median(seconds[plain]):.2f} (target 1)")
+    print(f"The sandbox over plain vLLM: {median(seconds[sandboxed]) / median(seconds[plain]):.2f} (target 0.6)")
 
 
 def time_round(platform: Platform) -> None:
@@ -114,7 +120,8 @@ def time_round(platform: Platform) -> None:
     manifest, pool = read_manifest(demo.CAMPAIGN, name="round")
     # No noise clears this margin, so no confirmation follows.
     open_campaign(platform, manifest.but(scoring=manifest.scoring.but(margin=0.5)), pool)
-    loading = command_seconds(platform, PADDOCK, "run")
+    # The first has a new campaign to publish.
+    loading = [command_seconds(platform, PADDOCK, "run") for _ in range(2)][-1]
     for number in range(2):
         send(platform, "round", "new.patch", new_file("vllm/_new.py", f"x = {number}\n"))
     with counting(local_launcher, "await_answer", "start"), counting(Engine, "send_all", "inference"):
@@ -123,7 +130,7 @@ def time_round(platform: Platform) -> None:
         total = time.perf_counter() - started + loading
     rest = total - spent["start"] - spent["inference"]
     print(f"A round of {total:.1f} s: {spent['start']:.1f} in engines' starts, {spent['inference']:.1f} in inference")
-    print(f"The rest: {rest:.1f} s, of which {loading:.1f} to load Paddock: {rest / total:.1%} (target 10%)")
+    print(f"The rest: {rest:.1f} s, of which {loading:.1f} to load Paddock: {rest / total:.1%} (target 5%)")
 
 
 def time_gates(platform: Platform) -> None:
@@ -144,18 +151,27 @@ def time_gates(platform: Platform) -> None:
         times = wait_for(times_once_gated)
         return patch_id, (times["surface_ok"] - times["committed"]).total_seconds()
 
+    def withdrawn(number: int) -> float:
+        patch_id, taken = gate(number)
+        cancel(platform, patch_id)
+        return taken
+
     with paddock_up(platform):
-        seconds = []
+        idle, busy = [], []
         for number in range(GATED):
-            time.sleep(10 + 0.4 * number)
+            time.sleep(5 + 1.7 * number)
             wait_for(lambda db: not claims.live(db) and not work.planned(platform))
-            patch_id, taken = gate(number)
-            cancel(platform, patch_id)
-            seconds.append(taken)
-        print(f"Gate verdicts when idle: {', '.join(f'{value:.1f}' for value in seconds)} s (target 15)", flush=True)
-        gate(GATED)
-        wait_for(lambda db: len(leases.every(db)) == 2)
-        print(f"A gate verdict for a patch that comes as a seat begins: {gate(GATED + 1)[1]:.1f} s")
+            idle.append(withdrawn(number))
+        seated, _ = gate(GATED)
+        wait_for(lambda db: any(claim.work.job == "seat" for claim in claims.live(db) if claim.holder))
+        for number in range(GATED):
+            busy.append(withdrawn(GATED + 1 + number))
+            time.sleep(4)
+        if patch_status(platform, seated).status != "pending":
+            sys.exit("The seat ended before the last patch was gated.")
+    for when, seconds in {"when idle": idle, "during a seat": busy}.items():
+        print(f"Gate verdicts {when}: {', '.join(f'{value:.1f}' for value in seconds)} s")
+    print(f"The slowest during a seat over the median when idle: {max(busy) / median(idle):.2f} (target 2)")
 
 
 PARTS = {

@@ -135,7 +135,8 @@ def main() -> None:
         small, _, ours = (measure(Path(scratch), options.battles * tenths // 10) for tenths in (1, 3, 10))
         peer = run(options.peer, _PEER, Path(scratch, "all.parquet"))
         if options.lengths:
-            measure(Path(scratch), options.battles, lengths=True)
+            refresh, _ = measure(Path(scratch), options.battles, lengths=True)["refresh"]
+            print(f"refresh with lengths: {peer['seconds'] / refresh:.1f} times faster (target 30)")
     gaps = [ours["ratings"][name] - rating for name, rating in peer["ratings"].items()]
     print(f"arena-rank: {peer['seconds']:.1f} s, {peer['peak_gb']:.2f} GB")
     print(f"ratings differ by at most {max(abs(gap - median(gaps)) for gap in gaps):.3f} points")

@@ -20,8 +20,11 @@ import sqlalchemy as sa
 
 from dagster_project.direct import work_off
 from paddock.adapters.home import Home
+from paddock.adapters.vllm import probing
 from paddock.cli.main import main as paddock
 from paddock.domain.scheduling import plan
+from paddock.services.contest import seats
+from paddock.services.contest.timing import Rig
 from paddock.services.scheduling import worker
 from tests.faults.audit import records
 
@@ -78,7 +81,14 @@ def run_once(asked, struck):
                 print(kind, file=file)
             FAULTS[asked.fault](asked.marker)
 
+    def before_each(kind, real):
+        return lambda *arguments: (on_commit(kind), real(*arguments))[1]
+
     watch_commits(on_commit)
+    # Two moments without a commit: a turn or a window has been timed, and the audit's probes have been answered.
+    Rig._paired, probing.rate = before_each("timed", Rig._paired), before_each("audited", probing.rate)
+    if asked.audit:
+        seats.is_audit_due = lambda *_: True
     # The commits can be watched only in this process.
     worker.run_worker = work_off
     if asked.no_rounds:
@@ -107,6 +117,7 @@ def main():
     parser.add_argument("--at", nargs="*")
     parser.add_argument("--marker", type=Path, help="the fault lasts while this file is there")
     parser.add_argument("--no-rounds", action="store_true")
+    parser.add_argument("--audit", action="store_true", help="audit each seat, as if it were a confirmation")
     parser.add_argument("--copy", type=Path, help="the home is copied from this folder, and back at the end")
     asked, home = parser.parse_args(), Home.from_environment().root
     if asked.copy:

@@ -13,6 +13,7 @@ import pytest
 
 from benchmarks.portal import UNLIMITED, battles_to_vote_on
 from paddock.adapters.vllm.build.source import source_folder
+from paddock.domain.contest.sealing import reveal_file
 from paddock.domain.contest.stages import STAGES
 from paddock.services.keys import issue_key
 from tests import needs
@@ -20,6 +21,7 @@ from tests.command_line import eventually, in_background
 from tests.faults.audit import check_patch, records
 from tests.sample_patches import DENIED, FASTER, new_file, send
 from tests.sample_votes import board, cast
+from tests.sealed_entries import seal
 
 INTAKE = STAGES[1 : STAGES.index("round_assigned")]
 
@@ -45,6 +47,20 @@ def test_a_run_is_killed_at_each_stage_of_intake_rating_and_publishing(waiting, 
     assert {*INTAKE, "verified failed"} < set(report.struck) and set(report.codes[:-1]) == {-9}
     assert all(any(table in kind for kind in report.struck) for table in ("boards", "warehouse_files", "claims"))
     waiting()
+
+
+def test_a_run_is_killed_at_each_stage_of_fetching_and_gating_sealed_entries(contest, cup, file_host, faults):
+    cup(reveal={"hosts": [file_host.host]})
+    (honest, file), (other, _) = (seal(contest, FASTER, name, url=f"{file_host.url}/{name}") for name in ("ada", "bo"))
+    file_host.files |= {"/ada": file, "/bo": reveal_file(DENIED, "5a" * 16)}
+    faults.seen |= records(contest.home)
+
+    report = faults.strike("--fault=kill", "--no-rounds", "--at", "picked_up", "fetched", "fetched failed", "patches")
+
+    assert len(report.struck) >= 3 and set(report.codes[:-1]) == {-9}
+    faults.audit(contest)
+    check_patch(contest, honest, "pending", "round_queued")
+    check_patch(contest, other, "rejected", "fetched")
 
 
 @needs.sandbox

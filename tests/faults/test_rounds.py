@@ -9,15 +9,20 @@ from pathlib import Path
 import psutil
 import pytest
 
+from paddock import demo, query
 from paddock.adapters.engines import keeper
 from paddock.adapters.home import Home
 from paddock.adapters.ledger import leases, rounds
+from paddock.services.comparing import comparison
+from paddock.services.contest.campaigns import open_campaign, read_manifest
+from paddock.services.contest.standings import patch_status
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
 from tests import needs
-from tests.command_line import eventually, in_background, living
+from tests.command_line import eventually, in_background, living, paddock_json, processes_of
 from tests.faults.audit import check_patch, records, stages
 from tests.sample_patches import new_file, send, send_and_build
+from tests.sample_traffic import RULES, chats
 from tests.servers.running import free_port
 
 pytestmark = [pytest.mark.engine, pytest.mark.benchmark, needs.sandbox]
@@ -45,9 +50,37 @@ def check_round(platform, faults, patch_id):
 
 def test_a_run_is_killed_at_each_stage_of_a_round(contest, queued, faults):
     report = faults.strike("--fault=kill")
-    assert {"round_assigned", "engine spawned", "rounds", "candidate spawned", "scored"} < set(report.struck)
+    assert {"round_assigned", "engine spawned", "rounds", "candidate spawned", "timed", "scored"} < set(report.struck)
     assert any("launches" in kind for kind in report.struck)
     check_round(contest, faults, queued)
+
+
+def test_a_run_is_killed_between_windows_and_in_the_audit(contest, faults, tmp_path):
+    open_campaign(contest, *read_manifest(chats(tmp_path, rules=RULES.replace("[scoring]", "[scoring]\nmargin = 0.5"))))
+    patch_id = send_and_build(contest, HARMLESS, campaign="chats")
+
+    assert faults.strike("--fault=kill", "--audit", "--at", "timed", "audited").struck == ["timed", "audited"]
+
+    faults.audit(contest)
+    check_patch(contest, patch_id, "scored", "scored")
+    assert "passed" in {each.outcome for each in patch_status(contest, patch_id).audit}
+    assert query("SELECT count(*), count(DISTINCT (side, position)) FROM stress_requests").rows() == [(24, 24)]
+
+
+def test_a_comparison_is_killed_while_it_times_and_the_next_uses_none_of_its_candidate(contest, faults, tmp_path):
+    with in_background(tmp_path / "cut", "compare", "0.31.0", demo.PATCHES[1], "--quick") as cut:
+        eventually(lambda: "Timing" in (tmp_path / "cut.err").read_text())
+        left = processes_of(contest.home)
+        cut.kill(), faults.tried()
+
+    again = paddock_json("compare", "0.31.0", demo.PATCHES[0], "--quick")
+
+    warm = Platform(Home(contest.home.root / comparison.FOLDER, contest.home.cache))
+    assert [engine.lease.owner.rpartition("/")[2] for engine in warm.engines.every()] == ["baseline"]
+    warm.engines.reap(keep=())
+    assert again["verdict"] != "wrong" and query("SELECT count(*) FROM comparisons").item() == 1
+    assert left and not living(left)
+    faults.audit(contest)
 
 
 def test_the_disk_fills_up_as_a_candidate_starts(contest, queued, faults):

@@ -148,7 +148,7 @@ def test_gc_frees_only_old_objects_that_nothing_refers_to(contest, script):
     objects.put(b"again")
 
     found = paddock_json("gc", "--dry-run")
-    assert objects.path(garbage).exists() and found == {"dry_run": True, "objects": 1, "drafts": 1, "size_bytes": 11}
+    assert objects.path(garbage).exists() and (found["objects"], found["drafts"], found["image_blobs"]) == (1, 1, 0)
     assert collect(contest).objects == 1
     assert set(objects.root.glob("sha256/*/*")) == {*before, objects.path(wanted_again)}
     assert verify(contest, leader).ok

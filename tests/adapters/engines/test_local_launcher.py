@@ -1,6 +1,7 @@
 import json
 import os
 import socket
+import sys
 import time
 from dataclasses import replace
 from datetime import timedelta
@@ -16,10 +17,13 @@ from paddock.adapters.engines.launcher import FailedStart
 from paddock.adapters.engines.warm_up import has_settled
 from paddock.adapters.ledger import leases
 from paddock.domain.errors import PlatformFault
+from paddock.services.exclusive_use import alone
 from tests import needs
 from tests.command_line import eventually, living, processes_of
 
 pytestmark = needs.sandbox
+
+USUAL_THRESHOLD = 2000 if sys.version_info >= (3, 13) else 700
 
 
 @pytest.fixture
@@ -180,3 +184,33 @@ serve(99)"""
     engine = platform.engines.start(replace(spec(compiles, request_timeout_s=0.5), warm_up=(1,)))
     assert engine.log().split()[:6] == ["3", "2", "1", "0", "0", "0"]
     assert has_settled([9, 1.05, 1]) and not any(map(has_settled, ([1], [9, 1], [1, 9])))
+
+
+def test_an_engine_started_ahead_is_the_one_that_serves_unless_something_else_was_measured_first(platform, spec):
+    def ahead():
+        platform.engines.start_ahead(wanted), platform.engines.start_ahead(wanted)
+        with platform.ledger.read() as db:
+            [lease] = leases.every(db)
+        return lease
+
+    wanted = spec()
+    first = ahead()
+    assert platform.engines.start(wanted).lease.engine_id == first.engine_id
+    with alone(platform):
+        assert platform.engines.running("owner", 0)
+    platform.engines.stop("owner")
+
+    second = ahead()
+    with alone(platform):
+        assert not living(processes_of(platform.home))
+    assert platform.engines.start(wanted).lease.engine_id != second.engine_id
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
+@pytest.mark.parametrize(("own", "serving"), [("", USUAL_THRESHOLD), ("gc.set_threshold(123)", 123)])
+def test_the_collector_rests_only_while_an_engine_starts(platform, spec, sandboxed, own, serving):
+    shows = "loads = json.loads\njson.loads = lambda text: (print(gc.get_threshold()[0]), loads(text))[1]"
+    engine = platform.engines.start(spec(f"import gc\n{own}\n{shows}\nserve(9)", sandboxed))
+    with engine.thawed():
+        engine.complete([1], 1)
+    assert list(map(int, engine.log().split())) == [123 if own else 5_000_000, serving]

@@ -1,88 +1,42 @@
 """The watcher, through Bittensor's own client, on a node in memory."""
 
-import os
-import shutil
-import signal
 import sys
-from itertools import count
 
-import bittensor
 import dagster as dg
 import pytest
-import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
 from dagster_project.definitions import defs
 from dagster_project.direct import open_instance, work_off
 from dagster_project.sensors import chain_blocks
 from paddock import query
-from paddock.adapters.home import Home
-from paddock.adapters.ledger import chain_records, patches
-from paddock.domain.contest.hotkey import Hotkey
 from paddock.domain.contest.stages import STAGES
 from paddock.domain.errors import PlatformFault, Refused
-from paddock.domain.frozen import sha256
 from paddock.services.contest.campaigns import close_campaign
 from paddock.services.contest.chain import Gap, read_chain
 from paddock.services.contest.standings import patch_status
 from paddock.services.contest.verification import verify
-from paddock.services.platform import Platform
 from paddock.services.warehouse.publish import publish
 from paddock.web.serving.app import create_app
 from tests import needs
+from tests.sample_chain import (
+    ADA,
+    BO,
+    CAMPAIGN,
+    COLD,
+    COMMIT,
+    COMMITTED,
+    FEE,
+    FEES,
+    PAID,
+    a_busy_stretch,
+    pay_and_commit,
+    recorded,
+    watched_node,
+)
 from tests.sample_patches import FASTER, send
-from tests.servers.chain_node import Node
 
-ADA, COLD, BO, FEES = (Hotkey.from_seed(bytes([number]) * 32).address for number in range(4))
-CAMPAIGN, COMMIT = "0b9c1a52-6f0e-4d3b-9a57-2f4c8e1d7a60", "ab" * 20
-PAID, COMMITTED, FEE = 8974192, 8974195, 150_000_000
-
-
-@pytest.fixture
-def node(contest, cup, file_host, tmp_path, monkeypatch):
-    """Its next block is PAID. Ada's entry is `node.entry()`."""
-    node = Node(PAID - 1)
-    monkeypatch.setattr("bittensor.client.RpcSubstrate", lambda *_, **__: node)
-    monkeypatch.setenv("BTCLI_TOKEN_SYMBOLS_CACHE", str(tmp_path / "symbols.json"))
-    settings = f'network = "ws://{file_host.host}"\nnetuid = 10\nstart_block = {PAID}\nfee_address = "{FEES}"'
-    contest.home.settings_file.write_text(f"[chain]\n{settings}")
-    cup(
-        chain={"campaign_id": CAMPAIGN, "baseline_commit": COMMIT},
-        reveal={"hosts": [file_host.host]},
-        admission={"fee": "0.15"},
-        workload={"prompts_per_round": 6, "max_tokens": 6},
-        # No patch clears this margin, so no confirmation follows.
-        scoring={"margin": 0.99},
-    )
-    file_host.files["/a.patch"] = FASTER
-
-    def entry(payment=f"|{PAID}|4", digest=None, url=file_host.url, campaign=CAMPAIGN, commit=COMMIT):
-        return f"v2|{campaign}|{commit}|sha256:{digest or sha256(FASTER)}|{url}/a.patch{payment}"
-
-    node.entry = entry
-    return node
-
-
-def pay_and_commit(node):
-    node.transfer(4, COLD, FEES, FEE), node.make_blocks(COMMITTED - PAID)
-    node.commit(ADA, node.entry(), owner=COLD), node.make_blocks()
-
-
-def a_busy_stretch(node):
-    """Two payments with the index 4, two entries, and two commitments that become none."""
-    pay_and_commit(node)
-    node.transfer(4, BO, FEES, FEE), node.commit(BO, "hello"), node.make_blocks(2)
-    (
-        node.commit(BO, node.entry(f"|{COMMITTED + 1}|4", "1" * 64)),
-        node.commit(ADA, node.entry(digest="2" * 64), owner=COLD),
-    )
-    node.make_blocks(2)
-
-
-def recorded(platform):
-    with platform.ledger.read() as db:
-        entries = [(each.hotkey, each.commit_block, each.payment_tx) for each in patches.of_campaign(db, "cup")]
-        return entries, chain_records.of_subnet(db, 10), db.scalar(sa.text("SELECT count(*) FROM payments"))
+node = pytest.fixture(watched_node, name="node")
 
 
 @pytest.mark.engine
@@ -146,50 +100,6 @@ def test_only_finalised_blocks_count_and_each_at_its_own_time(contest, node):
     assert read_chain(contest) == 3 and read_chain(contest) == 0
     entries, (_, late), _ = recorded(contest)
     assert entries == [(ADA, PAID + 1, f"{PAID}-4")] and "ended at" in late.reason
-
-
-@pytest.mark.parametrize("fault", ["killed", "outage"])
-def test_nothing_is_lost_or_doubled_whichever_step_is_cut_off(contest, node, tmp_path, fault):
-    """A step is a request to the node, or a write to the ledger, or its commit."""
-    a_busy_stretch(node)
-
-    def fresh(name):
-        shutil.copytree(contest.home.root, tmp_path / name, ignore=shutil.ignore_patterns("registry", "objects"))
-        return Home(tmp_path / name, contest.home.cache)
-
-    def cut_off(home, at):
-        steps = count(1)
-
-        def step(*statement):
-            if not "".join(map(str, statement[2:3])).startswith(("SELECT", "PRAGMA")) and next(steps) == at:
-                if fault == "outage":
-                    raise bittensor.RpcConnectionError("gone")
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        try:
-            platform, node.on_read = Platform(home), step
-            for event in ("before_cursor_execute", "commit") if fault == "killed" else ():
-                sa.event.listen(sa.Engine, event, step)
-            read_chain(platform)
-            os._exit(0)
-        except PlatformFault:
-            os._exit(1)
-        finally:
-            os._exit(2)
-
-    read_chain(whole := Platform(fresh("whole")))
-    entries, records, payments = expected = recorded(whole)
-    assert entries == [(ADA, COMMITTED, f"{PAID}-4"), (BO, COMMITTED + 3, f"{COMMITTED + 1}-4")]
-    assert (len(records), payments) == (4, 2)
-    for at in count(1):
-        home = fresh(f"cut-{at}")
-        child = os.fork() or cut_off(home, at)
-        if not (code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])):
-            break
-        assert code == (-signal.SIGKILL if fault == "killed" else 1)
-        read_chain(restarted := Platform(home))
-        assert recorded(restarted) == expected, at
-    assert at > 20
 
 
 def test_the_sensor_only_looks_and_no_cursor_makes_it_lose_or_double_a_block(contest, node):
