@@ -55,9 +55,9 @@ def test_a_run_is_killed_at_each_stage_of_fetching_and_gating_sealed_entries(con
     file_host.files |= {"/ada": file, "/bo": reveal_file(DENIED, "5a" * 16)}
     faults.seen |= records(contest.home)
 
-    report = faults.strike("--fault=kill", "--no-rounds", "--at", "picked_up", "fetched", "fetched failed", "patches")
+    report = faults.strike("--fault=kill", "--no-rounds")
 
-    assert len(report.struck) >= 3 and set(report.codes[:-1]) == {-9}
+    assert {"picked_up", "fetched", "picked_up failed"} < set(report.struck) and set(report.codes[:-1]) == {-9}
     faults.audit(contest)
     check_patch(contest, honest, "pending", "round_queued")
     check_patch(contest, other, "rejected", "fetched")

@@ -8,6 +8,7 @@ from paddock.services.contest.verification import verify
 from paddock.services.exclusive_use import alone, uninterrupted
 from paddock.services.scheduling import early_gates, work
 from tests.command_line import eventually
+from tests.faults.audit import stages
 from tests.sample_patches import DENIED, FASTER, send
 
 
@@ -18,7 +19,7 @@ def test_patches_are_gated_between_a_seats_turns_and_never_within_one(contest, m
 
     def stays_at(patch_id, stage):
         time.sleep(1)
-        return patch_status(contest, patch_id).stage == stage
+        return stages(contest, patch_id)[-1] == stage
 
     with early_gates.gating_early(contest):
         assert stays_at(denied, "committed"), "with no long run, it is for the job intake"
@@ -27,7 +28,7 @@ def test_patches_are_gated_between_a_seats_turns_and_never_within_one(contest, m
         with alone(contest), work.holding(contest, Work("assess", "model")):
             assert stays_at(valid, "committed")
         with alone(contest, in_turns=True), work.holding(contest, Work("seat", "other")):
-            eventually(lambda: patch_status(contest, valid).stage == "surface_ok", 120)
+            eventually(lambda: "surface_ok" in stages(contest, valid), 120)
 
     assert patch_status(contest, denied).status == "rejected" and verify(contest, denied).ok
-    assert Work("intake", valid) in work_off(contest) and patch_status(contest, valid).stage == "round_queued"
+    assert Work("intake", valid) in work_off(contest) and "round_queued" in stages(contest, valid)

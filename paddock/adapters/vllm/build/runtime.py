@@ -27,6 +27,8 @@ LEFT_OUT = {
     "torchcodec": _BUILT_FOR_CUDA,
     "torchvision": _BUILT_FOR_CUDA,
 }
+# vLLM has models of its own, and imports at most one of Transformers'.
+_SELDOM_IMPORTED = r"site-packages/(pip/|.*/tests?/|transformers/models/(?!auto/).*/(modeling|modular)_)"
 # 0.32.0 dies at its first request without Triton, and 0.36.0 refuses to start.
 FIRST_TO_NEED_TRITON = [0, 32]
 
@@ -109,7 +111,7 @@ class Runtime:
             "Installing vLLM's requirements", self.python, self.folder, f"torch=={self._baseline.torch}", *wanted
         )
         log.info("Compiling the engine's Python packages")
-        self.compile_bytecode(self.packages, "-x", r"site-packages/(pip|.*/tests?)/")
+        self.compile_bytecode(self.packages, "-x", _SELDOM_IMPORTED)
 
 
 def torch_of(source: Path, profile: EngineProfile) -> str:
