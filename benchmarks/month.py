@@ -34,7 +34,7 @@ def vote(platform: Platform) -> None:
     pairs = (RANDOM.sample(MODELS, 2) for _ in range(VOTES))
     with platform.ledger.write() as db:
         record_votes(db, [Vote(model_a=a, model_b=b, **same) for a, b in pairs])
-    # As the conversation of a battle that got no vote.
+    # As a step that was cut off would leave.
     platform.objects.put(RANDOM.randbytes(20_000))
 
 

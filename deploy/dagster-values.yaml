@@ -32,7 +32,7 @@ telemetry: {enabled: false}
 retention:
   enabled: true
   sensor:
-    purgeAfterDays: {skipped: 1}
+    purgeAfterDays: {skipped: 1, success: 7, failure: 7}
 
 dagsterWebserver:
   envSecrets: [{name: paddock-s3}]

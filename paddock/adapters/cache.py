@@ -2,6 +2,7 @@
 
 import logging
 import math
+import secrets
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -72,19 +73,25 @@ def once(
 
 def unused_parts(cache: Path, before: float) -> list[Path]:
     """The parts of the cache that no home has used since this time, and that no running engine was given."""
+    # An earlier Paddock noted no use, so the time counts from this file at the earliest.
+    if not (first_look := cache / ".first-collected").exists():
+        write_whole(first_look, b"")
+    if first_look.stat().st_mtime >= before:
+        return []
     running = " ".join(" ".join(each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"]))
     parts = (part for pattern in _PARTS for part in cache.glob(pattern) if not part.name.startswith("."))
     return [part for part in parts if _last_use(part) < before and str(part) not in running]
 
 
-def discard(part: Path) -> None:
-    """Its markers go first, so that whatever an interruption leaves counts as unfinished."""
-    for file in (*_markers(part), *part.glob("*/.*.done"), _beside(part, "lock")):
-        file.unlink(missing_ok=True)
-    if part.is_dir():
-        shutil.rmtree(part)
-    else:
-        part.unlink()
+def discard(part: Path, before: float) -> None:
+    """Deletes a part, unless it has been used meanwhile. It is moved aside first, so that nobody finds half of it."""
+    aside = part.with_name(f"discarded-{secrets.token_hex(8)}")
+    with suppress(Timeout), FileLock(_beside(part, "lock"), timeout=0):
+        if _last_use(part) < before:
+            forget(part)
+            # What an interruption leaves aside is itself an unused part.
+            part.rename(aside)
+            (shutil.rmtree if aside.is_dir() else Path.unlink)(aside)
 
 
 def _markers(part: Path) -> list[Path]:

@@ -93,7 +93,7 @@ def teardown(model_id: Id, reason: Reason = None, json: Json = False) -> None:
 
 @app.command()
 def resubmit(model_id: Id, json: Json = False) -> None:
-    """Enter a model's settings again, as its next version."""
+    """Enter a model again as its next version, or a patch that was withdrawn."""
     ask_for("resubmit", model_id, None, json)
 
 

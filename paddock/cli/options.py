@@ -11,9 +11,7 @@ Csv = Annotated[bool, typer.Option("--csv", help="Print the rows as CSV that a s
 CampaignName = Annotated[
     str | None, typer.Option("--campaign", metavar="NAME", help="May be left out while only one campaign is open.")
 ]
-Workload = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="JSON Lines of prompt, messages or turns, to use instead.")
-]
+Workload = Annotated[Path | None, typer.Option(metavar="FILE", help="Prompts, chats or a trace, to use instead.")]
 Encoding = Annotated[
     str | None, typer.Option(metavar="NAME", help="Such as cp1251. UTF-8, UTF-16 and Windows-1252 need no naming.")
 ]

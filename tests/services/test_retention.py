@@ -16,6 +16,7 @@ from paddock.adapters.vllm.build.source import source_folder
 from paddock.domain.errors import PlatformFault
 from paddock.services.contest.campaigns import close_campaign
 from paddock.services.contest.intake import build_image
+from paddock.services.contest.standings import patch_status
 from paddock.services.contest.verification import verify
 from paddock.services.platform import Platform
 from paddock.services.upkeep import garbage
@@ -39,7 +40,10 @@ def test_only_the_images_that_can_never_run_again_go_and_their_verdicts_still_ve
     leader, rival, slower, wrong = (script.enter(speed) for speed in (0.3, 0.2, -0.1, 0.5))
     script.wrong.add(wrong)
     script.play("demo-r1", "demo-r2")
-    waiting = script.enter(0.1)
+    # Blobs that are no images: the baseline's layer, and the leader's own.
+    largest = max(contest.registry.blobs().values(), key=lambda blob: blob.stat().st_size)
+    named = [largest.name, contest.registry.verify(patch_status(contest, leader).image_digest)[0].name]
+    waiting, _ = (script.enter(0.1, name=name) for name in named)
     with contest.ledger.read() as db:
         images = {each.id: each.image_digest for each in patches.of_campaign(db, "demo")}
     age(contest.home.root)
@@ -66,13 +70,15 @@ def test_the_cache_loses_what_nobody_has_used_for_a_month_unless_a_campaign_or_a
     source = made(source_folder(cache, campaign.manifest.baseline))
     weights = made(own_cache.hub.snapshot_folder(model.repo, model.revision))
     unused, used, running = (made(cache / "runtimes" / name) for name in ("unused", "used", "running"))
+    age(cache)
+    assert garbage.collect(own_cache).cache_parts == 0, "no use was noted before the first collection"
     age(cache), made(used)
 
     with subprocess.Popen([sys.executable, "-c", "input()", running], stdin=subprocess.PIPE) as engine:
         freed = garbage.collect(own_cache)
         engine.communicate(b"\n")
 
-    assert (freed.cache_parts, freed.size_bytes) == (1, 5) and not list(unused.parent.glob("*unused*"))
+    assert (freed.cache_parts, freed.size_bytes) == (1, 5) and sorted(unused.parent.glob("[a-z]*")) == [running, used]
     assert all(map(is_done, (source, weights, used, running)))
     close_campaign(own_cache, "demo"), garbage.collect(own_cache)
     assert [each.exists() for each in (source, weights, used, running)] == [True, False, True, False]

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -60,9 +61,14 @@ class FolderRegistry(Registry):
         return {f"sha256:{file.name}": file for file in self.root.glob("blobs/sha256/[0-9a-f]*")}
 
     def parts_of(self, digests: Collection[str]) -> set[str]:
-        """These images' own blobs, their configs and their layers."""
-        manifests = [self._manifest(digest) for digest in digests]
-        return {*digests, *(part.digest for each in manifests for part in (each.config, *each.layers))}
+        """These blobs, and the config and layers of each that is an image. A submitter can name any blob."""
+        parts = set(digests)
+        for digest in digests:
+            if not (path := self._path(digest)).exists() or path.stat().st_size <= _LARGEST_MANIFEST:
+                with suppress(ValidationError):
+                    manifest = ImageManifest.model_validate_json(self._read_manifest(digest))
+                    parts |= {part.digest for part in (manifest.config, *manifest.layers)}
+        return parts
 
     def tagged(self) -> set[str]:
         return {entry["digest"] for entry in self._listed()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,9 +25,9 @@ class Tally:
     a: Ints
     b: Ints
     bucket: Ints
-    wins_a: Floats
-    wins_b: Floats
-    ties: Floats
+    wins_a: NDArray[Any]
+    wins_b: NDArray[Any]
+    ties: NDArray[Any]
     style: NDArray[np.floating] | None = None
     """A row for each style feature. It takes the place of `bucket`."""
 
@@ -45,7 +45,8 @@ class Tally:
 
     @property
     def battles(self) -> Floats:
-        return self.wins_a + self.wins_b + self.ties
+        battles: Floats = self.wins_a + self.wins_b + self.ties
+        return battles
 
     @property
     def length(self) -> Floats:
@@ -59,8 +60,8 @@ class Tally:
         """For each model, the sum where it is a less the sum where it is b."""
         return np.subtract(np.bincount(self.a, amount, self.size), np.bincount(self.b, amount, self.size), dtype=float)
 
-    def take(self, rows: Mask | slice) -> Self:
-        if not isinstance(rows, slice) and rows.all():
+    def take(self, rows: Mask | Ints | slice) -> Self:
+        if not isinstance(rows, slice) and rows.dtype == np.bool_ and rows.all():
             return self
         columns = {name: getattr(self, name)[rows] for name in ("a", "b", "bucket", "wins_a", "wins_b", "ties")}
         return replace(self, **columns, style=None if self.style is None else self.style[:, rows])
@@ -136,8 +137,7 @@ def _in_order(rows: Tally) -> Tally:
     if (key[1:] > key[:-1]).all():
         return rows
     order = np.argsort(key, kind="stable")
-    columns = (each[order] for each in (rows.a, rows.b, rows.bucket, rows.wins_a, rows.wins_b, rows.ties))
-    return _summed(Tally(rows.size, *columns), np.diff(key[order], prepend=-1) != 0)
+    return _summed(rows.take(order), np.diff(key[order], prepend=-1) != 0)
 
 
 def _summed(rows: Tally, is_first: Mask) -> Tally:

@@ -58,7 +58,10 @@ class Fault:
 
 @dataclass(frozen=True)
 class Backlog:
-    """The unfinished part of the ledger. `patches` are in order of commitment."""
+    """The unfinished part of the ledger. `patches` are in order of commitment.
+
+    Those that `ended_early` were gated outside a run, and need one only so that Dagster shows their checks.
+    """
 
     patches: Sequence[PendingPatch] = ()
     open_rounds: Mapping[str, OpenRound] = field(default_factory=dict)
@@ -70,6 +73,7 @@ class Backlog:
     faults: Mapping[Work, Fault] = field(default_factory=dict)
     last_job: str | None = None
     rounds_at_once: int = 1
+    ended_early: Sequence[PendingPatch] = ()
 
 
 def plan(backlog: Backlog) -> list[Work]:
@@ -100,6 +104,7 @@ def is_damaged(patch_id: str, faults: Mapping[Work, Fault]) -> bool:
 
 
 def _intake(backlog: Backlog) -> Iterator[tuple[datetime, Work]]:
+    yield from ((patch.updated_at, Work("intake", patch.id)) for patch in backlog.ended_early)
     # A campaign's patches are gated one by one, because the earliest to pass owns its fingerprint.
     gating = set()
     for patch in backlog.patches:

@@ -1,8 +1,9 @@
 """Opening and closing campaigns."""
 
 import logging
+import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from paddock.domain.contest.manifest import FEWEST_PASSES, Manifest, Model, Scor
 from paddock.domain.contest.records import Campaign, only_open
 from paddock.domain.contest.schedule import pool_size
 from paddock.domain.engine import Engine
-from paddock.domain.errors import Refused
+from paddock.domain.errors import PaddockError, Refused
 from paddock.domain.frozen import Frozen, sha256
 from paddock.domain.settings_file import read_toml, validate
 from paddock.domain.traffic.rules import TrafficRules
@@ -131,12 +132,11 @@ def build_campaign(
     check_lengths(pool, platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=False), manifest)
     if platform.site.local:
         platform.baseline(manifest).check()
-    with ThreadPoolExecutor(1) as meanwhile:
-        # In a cluster, the first round's run takes them from the hub to the registry.
-        weights = meanwhile.submit(model_folder, platform, manifest) if platform.site.local else None
-        unpatched = image = _base_image(platform, manifest, tag := f"{manifest.name}-baseline")
-        if weights:
-            weights.result()
+        threading.Thread(target=_download_early, args=(platform, manifest), daemon=True).start()
+    unpatched = image = _base_image(platform, manifest, tag := f"{manifest.name}-baseline")
+    # In a cluster, the first round's run takes the weights from the hub to the registry.
+    if platform.site.local:
+        model_folder(platform, manifest)
     for added in promoted_layers(platform, manifest) if layers is None else layers:
         image = platform.registry.append(image, added, tag)
     return Campaign(
@@ -178,6 +178,12 @@ def choose_campaign(platform: Platform, name: str | None) -> Campaign:
         with platform.ledger.read() as db:
             return campaigns.get(db, name)
     return only_open([campaign for campaign in list_campaigns(platform) if campaign.is_open(now())])
+
+
+def _download_early(platform: Platform, manifest: Manifest) -> None:
+    """Fetches the weights while the baseline is built. A failure shows when they are asked for again."""
+    with suppress(PaddockError, OSError):
+        model_folder(platform, manifest)
 
 
 def _base_image(platform: Platform, manifest: Manifest, tag: str) -> str:

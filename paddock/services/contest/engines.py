@@ -78,6 +78,9 @@ def cannot_run(platform: Platform, manifest: Manifest) -> str | None:
 
 
 def start_baseline(platform: Platform, campaign: Campaign, round_id: str, beside: Placement | None = None) -> Engine:
+    if not platform.engines.running(baseline_owner(round_id), 0):
+        # A candidate that hogs the CPU could make it miss its time to start, and void the round.
+        platform.engines.stop_those_ahead()
     with baseline_faults():
         return start_engine(platform, campaign, baseline_owner(round_id), campaign.baseline_image, None, beside)
 

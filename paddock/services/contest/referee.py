@@ -106,5 +106,8 @@ def _mode(platform: Platform, running: Engine, manifest: Manifest) -> Mode:
         return manifest.timing.mode
     if platform.site.has_gpus:
         return "bracketed"
-    fits = platform.device.free_memory_bytes > ROOM_FOR_A_CANDIDATE * running.memory_bytes
-    return "turns" if fits else "bracketed"
+    needed = ROOM_FOR_A_CANDIDATE * running.memory_bytes
+    if platform.device.free_memory_bytes <= needed:
+        # Or the first candidate could choose the mode for its rivals, by the memory that it takes.
+        platform.engines.stop_those_ahead()
+    return "turns" if platform.device.free_memory_bytes > needed else "bracketed"

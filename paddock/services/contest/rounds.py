@@ -80,7 +80,8 @@ def start_next_seat(platform: Platform, wanted_id: str) -> None:
         patch = patches.get(db, waiting[0])
         campaign = campaigns.get(db, patch.campaign)
     with suppress(PlatformFault):
-        if can_start_together(platform, campaign.manifest, campaign.manifest):
+        # On a promoted winner, each seat starts its baseline anew, and no candidate may run beside that.
+        if not campaign.unpatched_image and can_start_together(platform, campaign.manifest, campaign.manifest):
             owner = candidate_owner(wanted_id, patch.id)
             platform.engines.start_ahead(engine_spec(platform, campaign, owner, str(patch.image_digest), patch))
 

@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from paddock.adapters.clock import now
-from paddock.adapters.ledger import arenas, claims, models, patches, publication, rounds
+from paddock.adapters.ledger import arenas, claims, counters, models, patches, publication, rounds
 from paddock.domain.arena import capacity
 from paddock.domain.arena.records import Arena, Model
 from paddock.domain.scheduling.plan import ActiveModel, Backlog, OpenRound, PendingPatch, Work
@@ -17,14 +17,19 @@ from paddock.services.arena.votes import RATED_TABLES, awaits_publishing
 from paddock.services.contest.engines import baseline_owner, candidate_owner
 from paddock.services.platform import Platform
 
+# With a patch's id, the counter that says that it was gated outside a run, and has had no run of `intake` since.
+GATED_EARLY = "gated early/"
+
 
 def backlog(platform: Platform, db: sa.Connection, alive: Collection[str] | None = None) -> Backlog:
     """The unfinished work. Given the owners of the engines that are `alive`, a model that lacks one needs deploying."""
     pending, stale = [each for each in patches.pending(db) if each.needs_work(now())], publication.stale_tables(db)
     active, known = models.with_status(db, *capacity.ACTIVE), {arena.name: arena for arena in arenas.every(db)}
     room = limits_for_admission(platform, db)
+    ended = [p for each in counters.names_after(db, GATED_EARLY) if (p := patches.get(db, each)).status != "pending"]
     return Backlog(
         patches=[PendingPatch(p.id, p.campaign, p.stage, p.committed_at, p.updated_at) for p in pending],
+        ended_early=[PendingPatch(p.id, p.campaign, p.stage, p.committed_at, p.updated_at) for p in ended],
         open_rounds=_open_rounds(db),
         rounds_held={campaign: rounds.held(db, campaign) for campaign in {patch.campaign for patch in pending}},
         models=[

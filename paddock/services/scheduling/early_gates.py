@@ -5,12 +5,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from paddock.adapters.ledger import claims, patches
+from paddock.adapters.ledger import claims, counters, patches
 from paddock.domain.contest.stages import reached
 from paddock.domain.errors import PaddockError
 from paddock.services.contest import intake
 from paddock.services.exclusive_use import between_turns
 from paddock.services.platform import Platform
+from paddock.services.scheduling.backlog import GATED_EARLY
 
 log = logging.getLogger("paddock")
 
@@ -30,6 +31,8 @@ def gate_one(platform: Platform, tried: set[str]) -> None:
     if patch_id := next((each for each in waiting if each not in tried), None):
         tried.add(patch_id)
         with between_turns(platform):
+            with platform.ledger.write() as db:
+                counters.save(db, GATED_EARLY + patch_id, 1)
             intake.verify_artifact(platform, patch_id)
             intake.patch_source(platform, patch_id)
 

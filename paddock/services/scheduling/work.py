@@ -13,14 +13,14 @@ import sqlalchemy as sa
 
 from paddock.adapters import processes
 from paddock.adapters.clock import now
-from paddock.adapters.ledger import claims, leases, reservations
+from paddock.adapters.ledger import claims, counters, leases, reservations
 from paddock.adapters.ledger.claims import Claim
 from paddock.domain.errors import PlatformFault
 from paddock.domain.scheduling.devices import CPU, collides
 from paddock.domain.scheduling.plan import Fault, Work, plan
 from paddock.services.devices import free_lane, lane_for
 from paddock.services.platform import Platform
-from paddock.services.scheduling.backlog import backlog, engines_in_use
+from paddock.services.scheduling.backlog import GATED_EARLY, backlog, engines_in_use
 
 log = logging.getLogger("paddock")
 
@@ -103,6 +103,8 @@ def release(platform: Platform, claim: Claim, error: str | None) -> None:
         running = {name for lease in leases.every(db) for name in (lease.owner, lease.owner.partition("/")[0])}
         reservations.keep_only(db, _needed(platform, db, claim, error) | running)
         claims.end(db, claim, now(), error)
+        if claim.work.job == "intake" and not error:
+            counters.remove(db, GATED_EARLY + claim.work.partition)
 
 
 def reap_if_idle(platform: Platform, *, everything: bool = False) -> None:
@@ -142,6 +144,9 @@ def holding(
     outcome = Outcome()
     try:
         with renewing(platform, claim):
+            if work.job not in ("seat", "publish"):
+                # A patch that waits for its seat could hog the CPU, and make this work miss a time limit.
+                platform.engines.stop_those_ahead()
             yield outcome
     except BaseException as error:
         outcome.error = outcome.error or str(error) or type(error).__name__

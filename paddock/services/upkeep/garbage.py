@@ -97,10 +97,11 @@ def _free_images(platform: Platform, named: set[str], dry_run: bool) -> list[int
 
 def _free_cache(platform: Platform, dry_run: bool) -> Iterator[int]:
     """Yields the size of each part."""
-    for part in set(unused_parts(platform.home.cache, time.time() - CACHE_DAYS * DAY_S)) - {*needed_in_cache(platform)}:
+    before = time.time() - CACHE_DAYS * DAY_S
+    for part in set(unused_parts(platform.home.cache, before)) - {*needed_in_cache(platform)}:
         yield sum(file.lstat().st_size for file in (part, *part.rglob("*")) if not file.is_dir())
         if not dry_run:
-            discard(part)
+            discard(part, before)
 
 
 def _reachable(platform: Platform, stored: set[str], named: set[str], before: float) -> set[str]:

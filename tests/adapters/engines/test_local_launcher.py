@@ -17,7 +17,9 @@ from paddock.adapters.engines.launcher import FailedStart
 from paddock.adapters.engines.warm_up import has_settled
 from paddock.adapters.ledger import leases
 from paddock.domain.errors import PlatformFault
+from paddock.domain.scheduling.plan import Work
 from paddock.services.exclusive_use import alone
+from paddock.services.scheduling import work
 from tests import needs
 from tests.command_line import eventually, living, processes_of
 
@@ -186,7 +188,7 @@ serve(99)"""
     assert has_settled([9, 1.05, 1]) and not any(map(has_settled, ([1], [9, 1], [1, 9])))
 
 
-def test_an_engine_started_ahead_is_the_one_that_serves_unless_something_else_was_measured_first(platform, spec):
+def test_an_engine_started_ahead_is_the_one_that_serves_unless_other_work_came_first(platform, spec):
     def ahead():
         platform.engines.start_ahead(wanted), platform.engines.start_ahead(wanted)
         with platform.ledger.read() as db:
@@ -200,9 +202,10 @@ def test_an_engine_started_ahead_is_the_one_that_serves_unless_something_else_wa
         assert platform.engines.running("owner", 0)
     platform.engines.stop("owner")
 
-    second = ahead()
-    with alone(platform):
-        assert not living(processes_of(platform.home))
+    for other in (alone(platform), work.holding(platform, Work("deploy", "model"))):
+        second = ahead()
+        with other:
+            assert not living(processes_of(platform.home))
     assert platform.engines.start(wanted).lease.engine_id != second.engine_id
 
 

@@ -31,4 +31,5 @@ def test_patches_are_gated_between_a_seats_turns_and_never_within_one(contest, m
             eventually(lambda: "surface_ok" in stages(contest, valid), 120)
 
     assert patch_status(contest, denied).status == "rejected" and verify(contest, denied).ok
-    assert Work("intake", valid) in work_off(contest) and "round_queued" in stages(contest, valid)
+    assert [each.partition for each in work_off(contest) if each.job == "intake"] in ([valid, denied], [denied, valid])
+    assert "round_queued" in stages(contest, valid) and not work.planned(contest)
