@@ -15,7 +15,7 @@ from benchmarks.contest_home import new_file, open_home, send
 from dagster_project.direct import work_off
 from paddock import demo
 from paddock.adapters.clock import now
-from paddock.adapters.ledger import counters, patches
+from paddock.adapters.ledger import counters, patches, schema, submissions
 from paddock.domain.arena.records import Vote
 from paddock.services.arena.votes import record_votes
 from paddock.services.contest import intake
@@ -52,7 +52,8 @@ def let_a_day_pass(platform: Platform) -> None:
     with platform.ledger.write() as db:
         counters.save(db, LAST_COLLECTED, (counters.find(db, LAST_COLLECTED) or 0) - DAY_S)
         for patch in patches.of_campaign(db, "demo"):
-            patches.update(db, patch.id, updated_at=patch.updated_at - timedelta(days=1))
+            # Not by `patches.update`, which would have each one published again.
+            submissions.update(db, schema.patches, patch.id, {"updated_at": patch.updated_at - timedelta(days=1)})
 
 
 def megabytes(path: Path) -> float:
