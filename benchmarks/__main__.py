@@ -39,6 +39,7 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "limits": lambda folder: script("limits", folder),
     "faults": lambda _: [sys.executable, "-m", "pytest", "tests/faults"],
     "false_leads": lambda folder: script("false_leads", folder),
+    "false_leads_again": lambda folder: script("false_leads", folder, "again"),
     "false_leads_on_windows": lambda folder: script("false_leads", folder, "windows"),
     "windows": lambda folder: script("windows", folder),
     "compare": lambda folder: script("compare", folder),

@@ -1,13 +1,15 @@
 """How often noise alone takes the lead, and how often a true gain does. It takes about 40 minutes.
 
-    python -m benchmarks.false_leads FOLDER [windows]
+    python -m benchmarks.false_leads FOLDER [windows | again] [--launches N]
 
 It calibrates, opens a campaign with the proposed rules, and enters patches that change nothing until they have been
 launched 20 times. Those launches are then resampled through the judge's own rules. FOLDER keeps each step's result,
-so a second run goes on from there. With `windows`, the launches are ten runs of `paddock compare` with unchanged
-vLLM on both sides, on the retrieval example's traffic with one client. Each two are a round and its confirmation.
+so a second run goes on from there. With `again`, it takes the rules that an earlier calibration proposed, which shows
+how they hold in another hour. With `windows`, the launches are ten runs of `paddock compare` with unchanged vLLM on
+both sides, on the retrieval example's traffic with one client. Each two are a round and its confirmation.
 """
 
+import argparse
 import random
 import sys
 from collections.abc import Sequence
@@ -15,6 +17,8 @@ from dataclasses import replace
 from itertools import pairwise, permutations
 from pathlib import Path
 from statistics import fmean, stdev
+
+from scipy.stats import ttest_1samp
 
 from benchmarks.contest_home import new_file, open_home, send
 from benchmarks.windows import with_one_client
@@ -76,6 +80,15 @@ def calibrated(platform: Platform, manifest: Manifest, pool: Pool, file: Path) -
         timing=manifest.timing.but(launches=result.proposal.launches),
         scoring=manifest.scoring.but(margin=result.proposal.margin, launch_sd=result.noise.launch_sd),
         correctness=manifest.correctness.but(**result.model_dump(include={"max_mean_logit_gap", "max_logit_gap"})),
+    )
+
+
+def as_calibrated_before(manifest: Manifest) -> Manifest:
+    return manifest.but(
+        workload=manifest.workload.but(prompts_per_round=38),
+        timing=manifest.timing.but(launches=2),
+        scoring=manifest.scoring.but(margin=0.022, launch_sd=0.01),
+        correctness=manifest.correctness.but(max_mean_logit_gap=0.01, max_logit_gap=0.5),
     )
 
 
@@ -149,22 +162,23 @@ def report_rounds(platform: Platform) -> None:
     print(f"Device minutes: {fmean(opening):.1f} for a round with one seat, {fmean(seating or [0]):.1f} for each other")
 
 
-def on_turns(platform: Platform, folder: Path) -> tuple[Manifest, list[list[Turn]]]:
+def on_turns(platform: Platform, folder: Path, count: int, calibrates: bool) -> tuple[Manifest, list[list[Turn]]]:
     manifest, pool = read_manifest(demo.CAMPAIGN, name=NAME)
     pool = larger_pool(pool)
     manifest = manifest.but(workload=manifest.workload.but(sha256=sha256(pool.canonical())), scoring=Scoring())
-    manifest = calibrated(platform, manifest, pool, folder / "calibration.json")
+    file = folder / "calibration.json"
+    manifest = calibrated(platform, manifest, pool, file) if calibrates else as_calibrated_before(manifest)
     open_campaign(platform, manifest, pool)
-    for number in range(-(-LAUNCHES // manifest.timing.launches)):
+    for number in range(-(-count // manifest.timing.launches)):
         send(platform, NAME, f"nothing-{number}.patch", new_file("vllm/_unused.py", f"NUMBER = {number}\n"))
     work_off(platform)
     report_rounds(platform)
     return manifest, real_launches(platform, manifest)
 
 
-def on_windows(platform: Platform, folder: Path) -> tuple[Manifest, list[list[Turn]]]:
+def on_windows(platform: Platform, folder: Path, count: int) -> tuple[Manifest, list[list[Turn]]]:
     manifest, launches = read_manifest(rules := with_one_client(folder, windows=7))[0], []
-    for number in range(LAUNCHES // 2):
+    for number in range(count // 2):
         if not (file := folder / f"itself-{number}.json").exists():
             release = manifest.baseline.vllm
             file.write_bytes(compare(release, release, rules=rules, budget=0, home=platform.home.root).canonical())
@@ -180,11 +194,17 @@ def on_windows(platform: Platform, folder: Path) -> tuple[Manifest, list[list[Tu
     return manifest, launches
 
 
-def main(folder: Path, is_on_windows: bool) -> None:
-    manifest, launches = (on_windows if is_on_windows else on_turns)(open_home(folder), folder)
+def main(folder: Path, kind: str | None, count: int) -> None:
+    platform = open_home(folder)
+    if kind == "windows":
+        manifest, launches = on_windows(platform, folder, count)
+    else:
+        manifest, launches = on_turns(platform, folder, count, calibrates=kind is None)
     scores = [centre(launch) for launch in launches]
     print(f"{len(scores)} launches read {fmean(scores):+.2%} on average, with a deviation of {stdev(scores):.2%}:")
     print(" ".join(f"{score:+.1%}" for score in scores))
+    low, high = ttest_1samp(scores, 0).confidence_interval()
+    print(f"So the lean lies between {low:+.2%} and {high:+.2%}, with 95% confidence")
     for noise, factor in NOISES.items():
         scaled = [[with_noise(turn, factor) for turn in launch] for launch in launches]
         for case, (gain, leader_gain) in CASES.items():
@@ -194,4 +214,8 @@ def main(folder: Path, is_on_windows: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), is_on_windows=sys.argv[2:] == ["windows"])
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("kind", nargs="?", choices=["windows", "again"])
+    parser.add_argument("--launches", type=int, default=LAUNCHES)
+    main(*vars(parser.parse_args()).values())

@@ -27,6 +27,28 @@ from tests.servers.registry import answering
 from tests.servers.running import program
 
 END_TO_END = ("tests/demo/test_contest.py", "tests/services/arena/test_on_vllm.py")
+# These start no vLLM, and each still takes half a minute or more, at seconds for each test.
+SLOW = (
+    "tests/adapters/engines/test_contract.py",
+    "tests/adapters/engines/test_local_launcher.py",
+    "tests/cli/test_battles.py",
+    "tests/cli/test_remote_backend.py",
+    "tests/cli/test_submissions.py",
+    "tests/compatibility/test_wheel.py",
+    "tests/dagster_project/test_by_hand.py",
+    "tests/faults/",
+    "tests/services/arena/test_life_cycle.py",
+    "tests/services/contest/test_promotion.py",
+    "tests/services/contest/test_reveals",
+    "tests/services/contest/test_rounds.py",
+    "tests/services/contest/test_stage_machine.py",
+    "tests/services/contest/test_verification.py",
+    "tests/services/test_devices.py",
+    "tests/services/warehouse/test_growing_tables.py",
+    "tests/web/test_access.py",
+    "tests/web/test_api.py",
+    "tests/web/test_as_a_stranger.py",
+)
 
 pytest.register_assert_rewrite("tests.faults.audit")
 # A background job starts with Ctrl-C ignored. Dagster copies that to SIGTERM, and every child would inherit it.
@@ -34,9 +56,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_itemcollected(item):
-    """`make test` has one real contest and one real model. Other tests on engines are left to `make test-long`."""
-    is_left = item.get_closest_marker("engine") and not item.nodeid.startswith(END_TO_END)
-    if is_left and not item.get_closest_marker("benchmark"):
+    """`make test` has one real contest, one real model and the quick tests. `make test-long` has the rest."""
+    is_slow = item.get_closest_marker("engine") or item.get_closest_marker("cluster") or item.nodeid.startswith(SLOW)
+    if is_slow and not (item.nodeid.startswith(END_TO_END) or item.get_closest_marker("benchmark")):
         item.add_marker("long")
 
 

@@ -49,18 +49,21 @@ def test_a_run_is_killed_at_each_stage_of_intake_rating_and_publishing(waiting, 
     waiting()
 
 
-def test_a_run_is_killed_at_each_stage_of_fetching_and_gating_sealed_entries(contest, cup, file_host, faults):
+@pytest.mark.parametrize(
+    ("served", "moments", "ending"),
+    [(FASTER, ["picked_up", "fetched"], ("pending", "round_queued")), (DENIED, ["picked_up"], ("rejected", "fetched"))],
+    ids=["the sealed file", "another"],
+)
+def test_a_run_is_killed_as_it_reveals_an_entry(contest, cup, file_host, faults, served, moments, ending):
     cup(reveal={"hosts": [file_host.host]})
-    (honest, file), (other, _) = (seal(contest, FASTER, name, url=f"{file_host.url}/{name}") for name in ("ada", "bo"))
-    file_host.files |= {"/ada": file, "/bo": reveal_file(DENIED, "5a" * 16)}
+    entry, _ = seal(contest, FASTER, url=f"{file_host.url}/entry")
+    file_host.files["/entry"] = reveal_file(served, "5a" * 16)
     faults.seen |= records(contest.home)
 
-    report = faults.strike("--fault=kill", "--no-rounds")
+    assert faults.strike("--fault=kill", "--no-rounds", "--at", *moments).struck == moments
 
-    assert {"picked_up", "fetched", "picked_up failed"} < set(report.struck) and set(report.codes[:-1]) == {-9}
     faults.audit(contest)
-    check_patch(contest, honest, "pending", "round_queued")
-    check_patch(contest, other, "rejected", "fetched")
+    check_patch(contest, entry, *ending)
 
 
 @needs.sandbox

@@ -130,9 +130,9 @@ def test_a_truncated_base_layer_fails_verification(registry, image, stored, base
 
 def test_a_blob_that_is_there_is_not_written_again(registry, image, stored, base_layer, monkeypatch):
     monkeypatch.setattr(Blob, "checked_chunks", lambda *_: pytest.fail("A blob was sent."))
-    written = stored(file_sha256(base_layer)).stat().st_mtime_ns
+    written = stored(file_sha256(base_layer)).stat().st_ino
     registry.push_base(base_layer, {}, "again")
-    assert stored(file_sha256(base_layer)).stat().st_mtime_ns == written
+    assert stored(file_sha256(base_layer)).stat().st_ino == written
 
 
 def test_weights_become_plain_files_that_anyone_can_read(registry, server, weights, tmp_path):
