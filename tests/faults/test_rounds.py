@@ -50,8 +50,8 @@ def check_round(platform, faults, patch_id):
 
 def test_a_run_is_killed_at_each_stage_of_a_round(contest, queued, faults):
     report = faults.strike("--fault=kill")
-    assert {"round_assigned", "engine spawned", "rounds", "candidate spawned", "timed", "scored"} < set(report.struck)
-    assert any("launches" in kind for kind in report.struck)
+    assert {"round_assigned", "engine spawned", "candidate spawned", "timed", "scored"} < set(report.struck)
+    assert all(any(table in kind for kind in report.struck) for table in ("rounds", "launches"))
     check_round(contest, faults, queued)
 
 
