@@ -1,11 +1,13 @@
 """`paddock demo` beside the released commit's, with an empty cache and then with a warm one.
 
-python -m benchmarks.demos FOLDER
+python -m benchmarks.demos FOLDER [once]
 
 Each is installed from this repository's git URL, so only what is committed counts, and runs outside the checkout.
+With `once`, the warm runs are left out. What the first took after its campaign was open comes near them.
 """
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -27,20 +29,25 @@ def installed(folder: Path, commit: str) -> Path:
     return peer(folder, "--compile-bytecode", "--constraint", str(pins), source) / "paddock"
 
 
-def demo_seconds(paddock: Path, folder: Path, cache: str) -> float:
+def demo_seconds(paddock: Path, folder: Path, cache: str) -> tuple[float, float]:
+    """In all, and from when the campaign was open."""
     places = {"PADDOCK_HOME": str(folder / f"home-{cache}"), "PADDOCK_CACHE": str(folder / "cache"), "PYTHONPATH": ""}
     started = time.perf_counter()
-    with (folder / f"{cache}.log").open("w") as log:
+    with (file := folder / f"{cache}.log").open("w") as log:
         subprocess.run([paddock, "demo"], cwd=folder, env=os.environ | places, stdout=log, stderr=log, check=True)
-    return time.perf_counter() - started
+    taken = time.perf_counter() - started
+    [(minutes, seconds)] = re.findall(r"\[ ?(\d+):(\d+)\] The campaign demo is open", file.read_text())
+    return taken, taken - 60 * int(minutes) - int(seconds)
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, caches: list[str]) -> None:
     commands = {name: installed(folder / name, commit) for name, commit in COMMITS.items()}
-    for cache, target in TARGETS.items():
-        release, ours = (demo_seconds(commands[name], folder / name, cache) for name in COMMITS)
-        print(f"The demo, {cache} cache: {ours:.0f} s, against {release:.0f}: {ours / release:.2f} (target {target})")
+    for cache in caches:
+        runs = [demo_seconds(commands[name], folder / name, cache) for name in COMMITS]
+        for part, release, ours in zip(("in all", "once it was open"), *runs, strict=True):
+            print(f"The demo, {cache} cache, {part}: {ours:.0f} s, against {release:.0f}: {ours / release:.2f}")
+        print(f"The target is {TARGETS[cache]} in all", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(Path(sys.argv[1]).resolve(), ["empty"] if sys.argv[2:] == ["once"] else list(TARGETS))
