@@ -73,7 +73,7 @@ class Backlog:
     faults: Mapping[Work, Fault] = field(default_factory=dict)
     last_job: str | None = None
     rounds_at_once: int = 1
-    ended_early: Sequence[PendingPatch] = ()
+    ended_early: Mapping[str, datetime] = field(default_factory=dict)
 
 
 def plan(backlog: Backlog) -> list[Work]:
@@ -104,7 +104,7 @@ def is_damaged(patch_id: str, faults: Mapping[Work, Fault]) -> bool:
 
 
 def _intake(backlog: Backlog) -> Iterator[tuple[datetime, Work]]:
-    yield from ((patch.updated_at, Work("intake", patch.id)) for patch in backlog.ended_early)
+    yield from ((at, Work("intake", patch_id)) for patch_id, at in backlog.ended_early.items())
     # A campaign's patches are gated one by one, because the earliest to pass owns its fingerprint.
     gating = set()
     for patch in backlog.patches:

@@ -26,10 +26,10 @@ def backlog(platform: Platform, db: sa.Connection, alive: Collection[str] | None
     pending, stale = [each for each in patches.pending(db) if each.needs_work(now())], publication.stale_tables(db)
     active, known = models.with_status(db, *capacity.ACTIVE), {arena.name: arena for arena in arenas.every(db)}
     room = limits_for_admission(platform, db)
-    ended = [p for each in counters.names_after(db, GATED_EARLY) if (p := patches.get(db, each)).status != "pending"]
+    gated = [patches.get(db, each) for each in counters.names_after(db, GATED_EARLY)]
     return Backlog(
         patches=[PendingPatch(p.id, p.campaign, p.stage, p.committed_at, p.updated_at) for p in pending],
-        ended_early=[PendingPatch(p.id, p.campaign, p.stage, p.committed_at, p.updated_at) for p in ended],
+        ended_early={patch.id: patch.updated_at for patch in gated if patch.status != "pending"},
         open_rounds=_open_rounds(db),
         rounds_held={campaign: rounds.held(db, campaign) for campaign in {patch.campaign for patch in pending}},
         models=[

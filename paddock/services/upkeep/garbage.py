@@ -72,11 +72,13 @@ def collect_daily(platform: Platform) -> None:
         return
     with platform.ledger.write() as db:
         counters.save(db, LAST_COLLECTED, int(time.time()))
+    if not last:
+        return
     try:
         with suppress(Taken):
-            if last and is_one_folder(platform.home):
+            if is_one_folder(platform.home):
                 log.info("Freed %.1f MB that nothing needed", collect(platform, wait=False).size_bytes / 1e6)
-            elif last:
+            else:
                 list(_free_cache(platform, dry_run=False))
     except (PlatformFault, OSError) as error:
         log.warning("The daily clean-up failed: %s", error)

@@ -19,10 +19,10 @@ def spent_images(db: sa.Connection, before: datetime) -> set[str]:
     spent, wanted = set[str | None](), set[str | None]()
     seated = {seat.submission_id for each in rounds.open_rounds(db) for seat in rounds.seats_of_round(db, each.id)}
     for campaign in campaigns.every(db):
-        leaders = {change.submission_id for change in campaigns.leader_history(db, campaign.name)}
+        protected = seated | {change.submission_id for change in campaigns.leader_history(db, campaign.name)}
         wanted |= {campaign.baseline_image, campaign.unpatched_image}
         for patch in patches.of_campaign(db, campaign.name):
-            is_over = patch.status != "pending" and patch.updated_at < before and patch.id not in seated | leaders
+            is_over = patch.status != "pending" and patch.updated_at < before and patch.id not in protected
             if is_over and patch.status == "scored":
                 # One that beat the baseline is seated again if its rival withdraws.
                 seat = rounds.latest_verdicts(db, [patch.id]).get(patch.id)
