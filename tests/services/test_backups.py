@@ -135,7 +135,7 @@ def test_nothing_is_overwritten_and_damage_in_the_home_is_reported(platform, tmp
         back_up(platform, platform.home.root / "backup")
 
 
-def test_gc_frees_only_old_objects_that_nothing_refers_to(contest, script):
+def test_gc_frees_only_old_objects_that_nothing_refers_to(contest, script, tmp_path, monkeypatch):
     leader, objects = script.enter(0.2), contest.objects
     script.play("demo-r1", "demo-r2")
     import_rows(contest, "a,b,model_a")
@@ -147,8 +147,10 @@ def test_gc_frees_only_old_objects_that_nothing_refers_to(contest, script):
     age(contest.home)
     objects.put(b"again")
 
+    monkeypatch.setenv("PADDOCK_CACHE", str(tmp_path / "empty-cache"))
     found = paddock_json("gc", "--dry-run")
-    assert objects.path(garbage).exists() and (found["objects"], found["drafts"], found["image_blobs"]) == (1, 1, 0)
+    assert objects.path(garbage).exists()
+    assert found == {"dry_run": True, "objects": 1, "drafts": 1, "size_bytes": 11, "image_blobs": 0, "cache_parts": 0}
     assert collect(contest).objects == 1
     assert set(objects.root.glob("sha256/*/*")) == {*before, objects.path(wanted_again)}
     assert verify(contest, leader).ok
