@@ -1,10 +1,13 @@
-"""Writes `warehouse.duckdb`. It is replaced by rename, so a reader never blocks a writer or another reader.
+"""Writes `warehouse.duckdb`, a link to the newest catalog. A reader never blocks a writer or another reader.
+
+DuckDB follows the link once and then opens the file several times, so a file replaced by rename could be read torn.
 
 Each table is a view of a macro in the schema `paddock`, which lists its files. So new files need no new comments.
 """
 
 import secrets
 import shutil
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,12 +15,14 @@ from pathlib import Path
 
 import duckdb
 
-from paddock.adapters.files import replacing
+from paddock.adapters.files import replacing, touch
 from paddock.adapters.warehouse.duck import literal, worker
 from paddock.adapters.warehouse.tables import Table, View
 from paddock.domain.frozen import sha256
 
 Files = Mapping[str, Sequence[Path]]
+# A replaced catalog stays this long, for a reader who has followed the link and not yet opened the file.
+_OPENING_S = 10
 
 
 class Catalog:
@@ -36,7 +41,11 @@ class Catalog:
         tables, stamp, files = self._tables, self.stamp, defaultdict(list)
         for name in names:
             files[name.partition("/")[0]].append(self.folder / name)
-        with replacing(self.file) as draft:
+        home = self.file.parent
+        # DuckDB names a database after its file, so each catalog has a folder of its own.
+        draft = home / "catalogs" / secrets.token_hex(8) / self.file.name
+        draft.parent.mkdir(parents=True)
+        with replacing(self.file) as link:
             if not _amend(self.file, draft, tables, files, stamp):
                 draft.unlink(missing_ok=True)
                 public = [View(t.name, t.comment, _over_files(t), t.columns) for t in tables]
@@ -44,6 +53,15 @@ class Catalog:
                 with _editing(draft) as db:
                     db.execute(";".join(["CREATE SCHEMA paddock", *_listing(tables, files, stamp), *defined]))
             draft.chmod(0o444)
+            link.symlink_to(draft.relative_to(home))
+            touch(self.file)
+        _delete_replaced(draft)
+
+
+def _delete_replaced(newest: Path) -> None:
+    for folder in set(newest.parents[1].iterdir()) - {newest.parent}:
+        if not (file := folder / newest.name).exists() or file.stat().st_mtime < time.time() - _OPENING_S:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _amend(target: Path, draft: Path, tables: Sequence[Table], files: Files, stamp: str) -> bool:
