@@ -76,7 +76,7 @@ class _Progress(logging.Formatter):
 
 def main() -> None:
     # At its usual pace, the collector takes a fifth of the time of imports, and as much again at the exit.
-    gc.set_threshold(100_000)
+    gc.set_threshold(250_000)
     atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     handler.setFormatter(_Progress())

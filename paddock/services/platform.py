@@ -1,4 +1,7 @@
-"""The resources of one home, which every service is given. Its settings choose the kind of each."""
+"""The resources of one home, which every service is given. Its settings choose the kind of each.
+
+Those that only a build or an engine needs are imported at their first use, since most commands only read the ledger.
+"""
 
 import secrets
 from dataclasses import replace
@@ -6,31 +9,30 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from paddock.adapters.engines.gpus import Gpu
 from paddock.adapters.home import Home
-from paddock.adapters.hub import Hub
-from paddock.adapters.images.folder_registry import FolderRegistry
-from paddock.adapters.images.registry import Registry
 from paddock.adapters.inbox import BucketInbox, FolderInbox, Inbox
 from paddock.adapters.ledger import counters, reservations
 from paddock.adapters.ledger.database import Ledger
-from paddock.adapters.locking.device import Device
 from paddock.adapters.locking.engine_users import EngineUsers
 from paddock.adapters.locking.locks import FileLocks, Locks, PostgresLocks
 from paddock.adapters.objects import BucketStore, ObjectStore
 from paddock.adapters.settings import Settings
-from paddock.adapters.vllm.build.builder import BaselineBuild
-from paddock.adapters.vllm.build.profiles import build_of
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.errors import NotFound, Refused
-from paddock.domain.patch.source import PatchedFiles
 from paddock.domain.scheduling.devices import CPU, Layout
-from paddock.services.sites import Owner, site_of
 
 if TYPE_CHECKING:
     from paddock.adapters.bucket import Bucket
+    from paddock.adapters.engines.gpus import Gpu
     from paddock.adapters.engines.launcher import Launcher
+    from paddock.adapters.hub import Hub
+    from paddock.adapters.images.registry import Registry
+    from paddock.adapters.locking.device import Device
+    from paddock.adapters.vllm.build.builder import BaselineBuild
     from paddock.adapters.weights.store import WeightStore
+    from paddock.domain.engine import EngineProfile
+    from paddock.domain.patch.source import PatchedFiles
+    from paddock.services.sites import Site
 
 
 class Platform:
@@ -51,10 +53,6 @@ class Platform:
         self.objects = BucketStore(root / "objects", self.bucket) if self.bucket else ObjectStore(root / "objects")
         self.inbox: Inbox = BucketInbox(self.bucket) if self.bucket else FolderInbox(root / "objects")
         self.locks: Locks = PostgresLocks(self.ledger) if self.ledger.is_shared else FileLocks(root / "locks")
-        self.hub = Hub(self.home.cache)
-        self.device = Device(self.locks, CPU)
-        self.site = site_of(settings)
-        self.engine_profile = self.site.engine_profile
 
     def check(self, *, for_portal: bool = False) -> None:
         """Names a store or a server that cannot be used, before any work depends on it."""
@@ -65,15 +63,39 @@ class Platform:
         self.engines.check()
 
     @cached_property
-    def registry(self) -> Registry:
+    def hub(self) -> "Hub":
+        from paddock.adapters.hub import Hub
+
+        return Hub(self.home.cache)
+
+    @cached_property
+    def device(self) -> "Device":
+        from paddock.adapters.locking.device import Device
+
+        return Device(self.locks, CPU)
+
+    @cached_property
+    def site(self) -> "Site":
+        from paddock.services.sites import site_of
+
+        return site_of(self._settings)
+
+    @cached_property
+    def engine_profile(self) -> "EngineProfile":
+        return self.site.engine_profile
+
+    @cached_property
+    def registry(self) -> "Registry":
         if self._settings.registry is None:
+            from paddock.adapters.images.folder_registry import FolderRegistry
+
             return FolderRegistry(self.home.root / "registry")
         from paddock.adapters.images.remote_registry import RemoteRegistry
 
         return RemoteRegistry(self._settings.registry, self.home.cache / "blobs")
 
     @property
-    def gpus(self) -> list[Gpu]:
+    def gpus(self) -> list["Gpu"]:
         return self.site.gpus
 
     @cached_property
@@ -82,6 +104,8 @@ class Platform:
 
     @cached_property
     def engines(self) -> "Launcher":
+        from paddock.services.sites import Owner
+
         return self.site.launcher(self.ledger, self.registry, Owner(self._machine, lambda: self._id))
 
     @property
@@ -98,11 +122,15 @@ class Platform:
 
         return WeightStore(self.home.cache, self.objects, images=None if self.site.local else self.registry)
 
-    def baseline(self, manifest: Manifest) -> BaselineBuild:
+    def baseline(self, manifest: Manifest) -> "BaselineBuild":
+        from paddock.adapters.vllm.build.profiles import build_of
+
         return build_of(self.home.cache, manifest.baseline, self.edits_of(manifest).files)
 
-    def edits_of(self, manifest: Manifest) -> PatchedFiles:
+    def edits_of(self, manifest: Manifest) -> "PatchedFiles":
         """The files in which a checkout that is the baseline differs from its release."""
+        from paddock.domain.patch.source import PatchedFiles
+
         return self.objects.load(PatchedFiles, key) if (key := manifest.baseline.edits) else PatchedFiles(files={})
 
     @cached_property
@@ -135,6 +163,8 @@ class Guest(Platform):
             with host.ledger.read() as theirs, self.ledger.write() as own:
                 reservations.add(own, reservations.every(theirs))
         if not self.site.local:
+            from paddock.services.sites import Owner
+
             self.registry = host.registry
             self.engines = self.site.launcher(self.ledger, self.registry, Owner(root, lambda: host._id, devices[0]))
 

@@ -1,5 +1,6 @@
 """Puts the portal together."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 from starlette.exceptions import HTTPException
 
 from paddock.domain.errors import PaddockError
@@ -28,6 +30,8 @@ _FAILURES: dict[int | str, dict[str, Any]] = {
 
 def create_app(platform: Platform, loopback: str | None = "127.0.0.1") -> FastAPI:
     """The portal's app. `loopback` is the address that it is served on, or None if other machines can reach it."""
+    # FastAPI hides this warning about its own fields as it builds a route, but our models are built at first use.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     # FastAPI's own pages for the API would load their scripts from another host.
     app = FastAPI(
         title="Paddock",
