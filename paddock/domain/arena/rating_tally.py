@@ -90,9 +90,7 @@ def tally(counts: PairCounts) -> Tallies:
     fought = (counts.wins_a > 0) | (counts.wins_b > 0) | (counts.ties > 0)
     rows = slice(None) if fought.all() else fought
     names, a, b = _renumber(counts.names, counts.a[rows], counts.b[rows])
-    wins_a, wins_b, ties = (
-        each[rows].astype(np.int64, copy=False) for each in (counts.wins_a, counts.wins_b, counts.ties)
-    )
+    wins_a, wins_b, ties = counts.wins_a[rows], counts.wins_b[rows], counts.ties[rows]
     size, known = len(names), counts.bucket[rows] != UNKNOWN_LENGTH
     bucket = np.where(known, counts.bucket[rows], 0).astype(np.int8, copy=False)
     if (flipped := a > b).any():
@@ -119,7 +117,6 @@ def tally_styles(battles: StyledBattles, given: tuple[str, ...], names: tuple[st
 
 
 def _renumber(names: tuple[str, ...], a: Ints, b: Ints) -> tuple[tuple[str, ...], Ints, Ints]:
-    a, b = a.astype(np.intp, copy=False), b.astype(np.intp, copy=False)
     seen = np.zeros(len(names), np.bool_)
     seen[a] = seen[b] = True
     order = sorted(np.flatnonzero(seen).tolist(), key=names.__getitem__)
