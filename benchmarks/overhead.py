@@ -3,6 +3,8 @@
 python -m benchmarks.overhead FOLDER [help status idle start round gates]
 """
 
+import os
+import shutil
 import sys
 import time
 from collections import Counter
@@ -19,6 +21,7 @@ import httpx
 import psutil
 
 from benchmarks.contest_home import PADDOCK, command_seconds, new_file, open_home, paddock_up, send
+from benchmarks.load_clients import free_port, running
 from benchmarks.plain_vllm import prepare_vllm, real_vllm
 from dagster_project.direct import work_off
 from paddock import demo
@@ -31,8 +34,17 @@ from paddock.services.contest.standings import patch_status
 from paddock.services.contest.submissions import cancel
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
+from paddock.services.scheduling.instance import instance_folder
 
 COMMANDS, STARTS, GATED = 20, 3, 3
+# The least that any command which reads the ledger must do.
+LIBRARIES_ALONE = """
+import gc; gc.disable()
+import pydantic, sqlalchemy, typer
+pydantic.create_model("Row", number=int)(number=1)
+sqlalchemy.create_engine("sqlite://").connect().execute(sqlalchemy.select(1))
+gc.freeze()
+"""
 
 
 def time_help(platform: Platform) -> None:
@@ -44,25 +56,44 @@ def time_help(platform: Platform) -> None:
 
 def time_status(platform: Platform) -> None:
     cancel(platform, patch_id := send(platform, "demo", "new.patch", new_file("vllm/_status.py", "x = 0\n")))
-    commands = [(PADDOCK, "status", patch_id), (PADDOCK, "--help")]
+    commands = [(PADDOCK, "status", patch_id), (PADDOCK, "--help"), (sys.executable, "-c", LIBRARIES_ALONE)]
     turns = [[command_seconds(platform, *command) for command in commands] for _ in range(COMMANDS)]
-    status, bare = map(median, zip(*turns, strict=True))
+    status, bare, least = map(median, zip(*turns, strict=True))
     print(f"paddock status: {1000 * status:.0f} ms, against {1000 * bare:.0f}: {status / bare:.1f} (target 4)")
+    print(f"Its libraries alone: {1000 * least:.0f} ms: {least / bare:.1f}")
 
 
 def time_idling(platform: Platform) -> None:
+    """Beside it, `dagster dev` has the same settings, and one asset with no sensor."""
+
     def cpu_seconds() -> dict[psutil.Process, float]:
         return {each: sum(each.cpu_times()[:4]) for each in psutil.Process().children(recursive=True)}
 
     command_seconds(platform, PADDOCK, "run")
-    with paddock_up(platform):
-        time.sleep(20)
+    (folder := platform.home.root.with_name("dagster-alone")).mkdir()
+    shutil.copy(instance_folder(platform.home) / "dagster.yaml", folder)
+    (code := folder / "one_asset.py").write_text("import dagster\n@dagster.asset\ndef one(): ...\n")
+    alone = [
+        sys.executable,
+        "-m",
+        "dagster",
+        "dev",
+        "--python-file",
+        code,
+        "--port",
+        free_port(),
+        "--log-level=warning",
+    ]
+    with paddock_up(platform), running(alone, folder / "log", {**os.environ, "DAGSTER_HOME": str(folder)}) as peer:
+        time.sleep(40)
         before, started = cpu_seconds(), time.perf_counter()
         time.sleep(120)
         shares = {p: (s - before.get(p, 0)) / (time.perf_counter() - started) for p, s in cpu_seconds().items()}
+        root = psutil.Process(peer.pid)
+        least = sum(shares.pop(each) for each in (root, *root.children(recursive=True)))
         for process, share in shares.items():
             print(f"  {share:.1%}: {' '.join(process.cmdline()[1:6])}")
-    print(f"An idle paddock up: {sum(shares.values()):.1%} of a core (target 3%)")
+    print(f"An idle paddock up: {sum(shares.values()):.1%} of a core (target 3%). Dagster alone: {least:.1%}")
 
 
 def time_starts(platform: Platform) -> None:
