@@ -26,7 +26,7 @@ from tests.scripted_rounds import Script
 from tests.servers.registry import answering
 from tests.servers.running import program
 
-END_TO_END = ("tests/demo/test_contest.py", "tests/services/arena/test_on_vllm.py")
+END_TO_END = ("tests/demo/test_contest.py", "tests/demo/test_model.py")
 # These start no vLLM, and each still takes half a minute or more, at seconds for each test.
 SLOW = (
     "tests/adapters/engines/test_contract.py",
