@@ -27,7 +27,8 @@ def script(name: str, *arguments: object) -> Command:
 
 BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "demo": lambda folder: script("demos", folder),
-    "make_test": lambda _: ["make", "test"],
+    # It would otherwise inherit the ARGS of `make bench`.
+    "make_test": lambda _: ["make", "test", "ARGS=--durations=4"],
     "arena_demo": lambda _: [PADDOCK, "demo", "arena"],
     "load": lambda folder: script("load", folder, "--aiperf", peer(folder, "aiperf==0.13.0") / "aiperf"),
     "overhead": lambda folder: script("overhead", folder),
