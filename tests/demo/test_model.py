@@ -7,14 +7,14 @@ from paddock import query
 from paddock.services.scheduling import work
 from tests import needs
 from tests.command_line import living, paddock_json, processes_of
-from tests.sample_models import CHAT_MODEL, enter, open_arena
+from tests.sample_models import CHAT_MODEL, RERANKER, enter, open_arena
 
 pytestmark = [pytest.mark.engine, needs.sandbox]
 
 
 def test_a_model_is_deployed_answers_is_rated_by_a_blind_vote_and_ends(platform):
     brief = {"stress": {"requests": 2, "timeout_s": 120}, "profile": {"clients": [1], "requests_per_client": 1}}
-    open_arena(platform, teardown_grace_s=0, **brief)
+    open_arena(platform, teardown_grace_s=0, classifier={"repo": RERANKER, "replies": 2}, **brief)
     ids = [enter(platform, CHAT_MODEL, {"temperature": temperature}) for temperature in (0.2, 1.0)]
     with work.using_engines(platform):
         work_off(platform)
