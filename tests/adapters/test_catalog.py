@@ -1,6 +1,7 @@
 import os
 
 import duckdb
+import pytest
 
 from paddock.adapters.warehouse.catalog import Catalog
 
@@ -37,3 +38,15 @@ def test_a_catalog_that_is_a_plain_file_is_replaced_like_any_other(tmp_path):
     with duckdb.connect(catalog.file, read_only=True) as db:
         assert listed(db) == ["second"]
     assert len(list(tmp_path.glob("catalogs/*"))) == 1
+
+
+def test_failed_writes_do_not_pile_up_and_spare_the_last_catalog_and_a_users_own_folder(tmp_path, monkeypatch):
+    (catalog := Catalog(tmp_path, [], [])).write(["t/p/first"])
+    (own := tmp_path / "catalogs" / "mine").mkdir()
+    monkeypatch.setattr("paddock.adapters.warehouse.catalog._OPENING_S", -1)
+    for _ in range(3):
+        with pytest.raises(duckdb.Error):
+            catalog.write(["t/p/\ud800"])
+    assert own.exists() and len(list(tmp_path.glob("catalogs/*"))) == 3
+    with duckdb.connect(catalog.file, read_only=True) as db:
+        assert listed(db) == ["first"]

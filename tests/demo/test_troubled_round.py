@@ -8,6 +8,7 @@ import pytest
 from paddock.adapters import processes
 from paddock.adapters.home import Home
 from paddock.adapters.ledger import leases
+from paddock.services.contest.campaigns import list_campaigns
 from paddock.services.platform import Platform
 from tests import needs
 from tests.command_line import eventually, in_background, living, paddock, paddock_json, processes_of
@@ -23,29 +24,35 @@ def engines(platform):
         return {lease.owner: lease for lease in leases.every(db)}
 
 
+def cut_short(platform, command, ending):
+    """Its exit code, the processes and engines that it left, and its errors."""
+    with in_background(output := platform.home.root.with_name("cut.out"), command) as process:
+        started = eventually(lambda: len(found := processes_of(platform.home)) > 2 and found)
+        process.send_signal(ending)
+        code = process.wait(120)
+    return code, living(started), engines(platform), output.with_suffix(".err").read_text()
+
+
 @pytest.fixture(scope="module")
 def troubled(tmp_path_factory, cache):
     folder = tmp_path_factory.mktemp("troubled")
     with pytest.MonkeyPatch.context() as patcher:
         for name, value in Home(folder / "home", cache).environment().items():
             patcher.setenv(name, value)
-        paddock("campaign", "create", small_campaign(folder, "demo"))
-        platform, interrupted = Platform(), {}
+        # No noise clears this margin, so no confirmation follows.
+        (rules := small_campaign(folder, "demo")).write_text(rules.read_text().replace("margin = 0.04", "margin = 0.9"))
+        paddock("campaign", "create", rules)
+        platform = Platform()
         send(platform, runs_at_start(platform, "raise RuntimeError('my kernel is broken')"))
         for number in range(2):
             send(platform, new_file("vllm/_new.py", f"x = {number}\n"))
-        for ending in (signal.SIGINT, signal.SIGTERM):
-            with in_background(folder / "cut.out", "run") as process:
-                started = eventually(lambda: len(found := processes_of(platform.home)) > 2 and found)
-                process.send_signal(ending)
-                code = process.wait(120)
-            interrupted[ending] = (code, living(started), engines(platform), (folder / "cut.err").read_text())
-        with in_background(folder / "run.out", "run"):
+        interrupted = {ending: cut_short(platform, "run", ending) for ending in (signal.SIGINT, signal.SIGTERM)}
+        with in_background(folder / "run.out", "run") as process:
             eventually(lambda: (lease := engines(platform).get(f"demo-r1/{SECOND}")) and lease.start_seconds)
             eventually(lambda: "Timing" in (folder / "run.err").read_text())
-            for process in processes.find(engines(platform)["demo-r1/baseline"].keeper).children():
-                process.kill()
-            eventually(lambda: "demo-r2/baseline" in engines(platform))
+            for child in processes.find(engines(platform)["demo-r1/baseline"].keeper).children():
+                child.kill()
+            assert process.wait(1200) == 0, (folder / "run.err").read_text()
         yield SimpleNamespace(interrupted=interrupted)
 
 
@@ -68,3 +75,13 @@ def test_a_round_whose_baseline_dies_is_void_and_its_seats_move_on(troubled):
     assert void["void"] and "its baseline failed" in void["reason"]
     assert [seat["status"] for seat in void["seats"]] == ["disqualified", "void", "void"]
     assert [seat["submission_id"] for seat in following["seats"]] == [SECOND, THIRD]
+    assert [seat["status"] for seat in following["seats"]] == ["scored", "scored"]
+    assert paddock_json("verify", SECOND)["ok"] and paddock_json("verify", THIRD)["ok"]
+
+
+def test_an_interrupted_demo_takes_up_its_own_campaign_and_submits_nothing_twice(platform):
+    for _ in range(2):
+        assert cut_short(platform, "demo", signal.SIGINT)[:3] == (130, [], {})
+    assert [campaign.name for campaign in list_campaigns(platform)] == ["demo"]
+    assert len(paddock_json("leaderboard", "contest")) == 3
+    assert [round_["id"] for round_ in paddock_json("campaign", "show", "demo")["rounds"]] == ["demo-r1"]

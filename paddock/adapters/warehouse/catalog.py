@@ -21,6 +21,7 @@ from paddock.adapters.warehouse.tables import Table, View
 from paddock.domain.frozen import sha256
 
 Files = Mapping[str, Sequence[Path]]
+_FOLDER = "catalogs"
 # A replaced catalog stays this long, for a reader who has followed the link and not yet opened the file.
 _OPENING_S = 10
 
@@ -42,8 +43,10 @@ class Catalog:
         for name in names:
             files[name.partition("/")[0]].append(self.folder / name)
         home = self.file.parent
+        # First, so that neither a full disk nor a run of failures makes them pile up.
+        _delete_unlinked(self.file)
         # DuckDB names a database after its file, so each catalog has a folder of its own.
-        draft = home / "catalogs" / secrets.token_hex(8) / self.file.name
+        draft = home / _FOLDER / secrets.token_hex(8) / self.file.name
         draft.parent.mkdir(parents=True)
         with replacing(self.file) as link:
             if not _amend(self.file, draft, tables, files, stamp):
@@ -55,13 +58,15 @@ class Catalog:
             draft.chmod(0o444)
             link.symlink_to(draft.relative_to(home))
             touch(self.file)
-        _delete_replaced(draft)
 
 
-def _delete_replaced(newest: Path) -> None:
-    for folder in set(newest.parents[1].iterdir()) - {newest.parent}:
-        if not (file := folder / newest.name).exists() or file.stat().st_mtime < time.time() - _OPENING_S:
-            shutil.rmtree(folder, ignore_errors=True)
+def _delete_unlinked(link: Path) -> None:
+    for folder in (link.parent / _FOLDER).glob("[0-9a-f]" * 16):
+        if (file := folder / link.name).exists() and (
+            file.stat().st_mtime >= time.time() - _OPENING_S or file.resolve() == link.resolve()
+        ):
+            continue
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _amend(target: Path, draft: Path, tables: Sequence[Table], files: Files, stamp: str) -> bool:
