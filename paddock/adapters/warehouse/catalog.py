@@ -61,12 +61,12 @@ class Catalog:
 
 
 def _delete_unlinked(link: Path) -> None:
+    newest, since = link.resolve(), time.time() - _OPENING_S
     for folder in (link.parent / _FOLDER).glob("[0-9a-f]" * 16):
-        if (file := folder / link.name).exists() and (
-            file.stat().st_mtime >= time.time() - _OPENING_S or file.resolve() == link.resolve()
-        ):
-            continue
-        shutil.rmtree(folder, ignore_errors=True)
+        file = folder / link.name
+        is_needed = file.exists() and (file.stat().st_mtime >= since or file.resolve() == newest)
+        if not is_needed:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _amend(target: Path, draft: Path, tables: Sequence[Table], files: Files, stamp: str) -> bool:
