@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -50,6 +51,8 @@ def cpu_seconds(pid: int) -> float:
 
 @contextmanager
 def running(command: Sequence[object], log: Path, env: Mapping[str, str]) -> Iterator["subprocess.Popen[str]"]:
+    # A background job starts with Ctrl-C ignored. Dagster would inherit that, and then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     pipe, words = subprocess.PIPE, [*map(str, command)]
     with log.open("w") as err, subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=err, env=env, text=True) as run:
         try:

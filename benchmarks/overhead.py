@@ -5,7 +5,6 @@ python -m benchmarks.overhead FOLDER [help status idle start round gates]
 
 import os
 import shutil
-import signal
 import sys
 import time
 from collections import Counter
@@ -216,8 +215,6 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    # A background job starts with Ctrl-C ignored, and Dagster would then ignore SIGTERM too.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     home = open_home(Path(sys.argv[1]).resolve())
     open_campaign(home, *read_manifest(demo.CAMPAIGN))
     for part in sys.argv[2:] or PARTS:

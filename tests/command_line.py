@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from paddock.adapters.ledger import leases
+
 PADDOCK = Path(sys.executable).with_name("paddock")
 
 
@@ -42,6 +44,11 @@ def eventually(find, seconds=600):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.25)
     return found
+
+
+def engines(platform):
+    with platform.ledger.read() as db:
+        return {lease.owner: lease for lease in leases.every(db)}
 
 
 def processes_of(home):

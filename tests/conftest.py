@@ -96,6 +96,16 @@ def home(tmp_path, cache, monkeypatch):
     return home
 
 
+@pytest.fixture(scope="module")
+def module_folder(tmp_path_factory, cache):
+    """A folder for a whole file's tests. The environment names a home inside it."""
+    folder = tmp_path_factory.mktemp("module")
+    with pytest.MonkeyPatch.context() as patcher:
+        for name, value in Home(folder / "home", cache).environment().items():
+            patcher.setenv(name, value)
+        yield folder
+
+
 @pytest.fixture
 def platform(home):
     return Platform(home)

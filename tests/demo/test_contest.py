@@ -7,45 +7,34 @@ from types import SimpleNamespace
 import duckdb
 import pytest
 
-from paddock.adapters.home import Home
-from paddock.adapters.ledger import leases
 from paddock.domain.contest.measurements import Reference
 from paddock.domain.contest.stages import STAGES
 from paddock.services.contest.seats import Seating
 from paddock.services.platform import Platform
 from paddock.services.warehouse.query import ensure_catalog
 from tests import needs
-from tests.command_line import in_background, living, paddock_json, processes_of
+from tests.command_line import engines, in_background, living, paddock_json, processes_of
 
 pytestmark = [pytest.mark.engine, needs.sandbox]
 
 FASTER, WRONG, DENIED = (f"demo-p{number}" for number in range(1, 4))
 
 
-def engines(platform):
-    with platform.ledger.read() as db:
-        return leases.every(db)
-
-
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory, cache):
-    folder = tmp_path_factory.mktemp("demo")
-    with pytest.MonkeyPatch.context() as patcher:
-        for name, value in Home(folder / "home", cache).environment().items():
-            patcher.setenv(name, value)
-        platform, seen, reads = Platform(), set(), []
-        ensure_catalog(platform)
-        # This reader stays open throughout, as an analyst's session would.
-        analyst = duckdb.connect(platform.home.root / "warehouse.duckdb", read_only=True)
-        with analyst, in_background(folder / "demo.out", "demo", "--json") as process:
-            while process.poll() is None:
-                if len(engines(platform)) == 2:
-                    seen |= processes_of(platform.home)
-                    reads.append(analyst.sql("SELECT count(*) FROM contest_leaderboard").fetchall())
-                time.sleep(5)
-        assert process.returncode == 0, (folder / "demo.err").read_text()
-        rows = {row["submission_id"]: row for row in json.loads((folder / "demo.out").read_text())["leaderboard"]}
-        yield SimpleNamespace(platform=platform, rows=rows, seen=seen, reads=reads)
+def demo(module_folder):
+    platform, seen, reads = Platform(), set(), []
+    ensure_catalog(platform)
+    # This reader stays open throughout, as an analyst's session would.
+    analyst = duckdb.connect(platform.home.root / "warehouse.duckdb", read_only=True)
+    with analyst, in_background(module_folder / "demo.out", "demo", "--json") as process:
+        while process.poll() is None:
+            if len(engines(platform)) == 2:
+                seen |= processes_of(platform.home)
+                reads.append(analyst.sql("SELECT count(*) FROM contest_leaderboard").fetchall())
+            time.sleep(5)
+    assert process.returncode == 0, (module_folder / "demo.err").read_text()
+    rows = {row["submission_id"]: row for row in json.loads((module_folder / "demo.out").read_text())["leaderboard"]}
+    return SimpleNamespace(platform=platform, rows=rows, seen=seen, reads=reads)
 
 
 def test_an_honest_patch_is_scored_and_leads_only_after_a_confirmation(demo):

@@ -1,27 +1,19 @@
 """A round on real vLLM that is interrupted twice. Its first patch crashes, and its baseline is killed in the next."""
 
 import signal
-from types import SimpleNamespace
 
 import pytest
 
 from paddock.adapters import processes
-from paddock.adapters.home import Home
-from paddock.adapters.ledger import leases
 from paddock.services.contest.campaigns import list_campaigns
 from paddock.services.platform import Platform
 from tests import needs
-from tests.command_line import eventually, in_background, living, paddock, paddock_json, processes_of
+from tests.command_line import engines, eventually, in_background, living, paddock, paddock_json, processes_of
 from tests.sample_patches import new_file, runs_at_start, send, small_campaign
 
 pytestmark = [pytest.mark.engine, needs.sandbox]
 
 CRASHES, SECOND, THIRD = (f"demo-p{number}" for number in range(1, 4))
-
-
-def engines(platform):
-    with platform.ledger.read() as db:
-        return {lease.owner: lease for lease in leases.every(db)}
 
 
 def cut_short(platform, command, ending):
@@ -34,31 +26,29 @@ def cut_short(platform, command, ending):
 
 
 @pytest.fixture(scope="module")
-def troubled(tmp_path_factory, cache):
-    folder = tmp_path_factory.mktemp("troubled")
-    with pytest.MonkeyPatch.context() as patcher:
-        for name, value in Home(folder / "home", cache).environment().items():
-            patcher.setenv(name, value)
-        # No noise clears this margin, so no confirmation follows.
-        (rules := small_campaign(folder, "demo")).write_text(rules.read_text().replace("margin = 0.04", "margin = 0.9"))
-        paddock("campaign", "create", rules)
-        platform = Platform()
-        send(platform, runs_at_start(platform, "raise RuntimeError('my kernel is broken')"))
-        for number in range(2):
-            send(platform, new_file("vllm/_new.py", f"x = {number}\n"))
-        interrupted = {ending: cut_short(platform, "run", ending) for ending in (signal.SIGINT, signal.SIGTERM)}
-        with in_background(folder / "run.out", "run") as process:
-            eventually(lambda: (lease := engines(platform).get(f"demo-r1/{SECOND}")) and lease.start_seconds)
-            eventually(lambda: "Timing" in (folder / "run.err").read_text())
-            for child in processes.find(engines(platform)["demo-r1/baseline"].keeper).children():
-                child.kill()
-            assert process.wait(1200) == 0, (folder / "run.err").read_text()
-        yield SimpleNamespace(interrupted=interrupted)
+def troubled(module_folder):
+    """What each signal left behind."""
+    rules = small_campaign(module_folder, "demo")
+    # No noise clears this margin, so no confirmation follows.
+    rules.write_text(rules.read_text().replace("margin = 0.04", "margin = 0.9"))
+    paddock("campaign", "create", rules)
+    platform = Platform()
+    send(platform, runs_at_start(platform, "raise RuntimeError('my kernel is broken')"))
+    for number in range(2):
+        send(platform, new_file("vllm/_new.py", f"x = {number}\n"))
+    interrupted = {ending: cut_short(platform, "run", ending) for ending in (signal.SIGINT, signal.SIGTERM)}
+    with in_background(module_folder / "run.out", "run") as process:
+        eventually(lambda: (lease := engines(platform).get(f"demo-r1/{SECOND}")) and lease.start_seconds)
+        eventually(lambda: "Timing" in (module_folder / "run.err").read_text())
+        for child in processes.find(engines(platform)["demo-r1/baseline"].keeper).children():
+            child.kill()
+        assert process.wait(1200) == 0, (module_folder / "run.err").read_text()
+    return interrupted
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_round_leaves_no_engine_and_goes_on_later(troubled, ending):
-    code, alive, held, errors = troubled.interrupted[ending]
+    code, alive, held, errors = troubled[ending]
     assert (code, alive, held) == (130, [], {})
     assert "Traceback" not in errors
     assert [round_["id"] for round_ in paddock_json("status", CRASHES)["rounds"]] == ["demo-r1"]

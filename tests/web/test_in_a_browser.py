@@ -13,7 +13,6 @@ from playwright.sync_api import expect, sync_playwright
 
 from paddock import demo
 from paddock.adapters import processes
-from paddock.adapters.home import Home
 from paddock.client import Busy, Client, PlatformFault
 from paddock.domain.arena.capacity import owner_of
 from paddock.services.arena.progress import get_model
@@ -32,30 +31,27 @@ HELLO = [{"role": "system", "content": "Be brief."}, {"role": "user", "content":
 
 
 @pytest.fixture(scope="module")
-def up(tmp_path_factory, cache):
-    folder = tmp_path_factory.mktemp("up")
-    with pytest.MonkeyPatch.context() as patcher:
-        for name, value in Home(folder / "home", cache).environment().items():
-            patcher.setenv(name, value)
-        paddock("campaign", "create", small_campaign(folder))
-        quick = {"stress": {"requests": 2, "timeout_s": 120}, "profile": {"clients": [1, 2], "requests_per_client": 1}}
-        open_arena(
-            platform := Platform(),
-            reward_model={"repo": RERANKER},
-            classifier={"repo": RERANKER, "replies": 1},
-            keep_conversations=True,
-            **quick,
-        )
-        greedy, best_of = (enter(platform, CHAT_MODEL, params) for params in ({"temperature": 0}, {"best_of": 2}))
-        keys = {role: issue_key(platform, "ada", role)[1] for role in ("submitter", "app")}
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        with in_background(output := folder / "up.out", "up", "--port", 0, "--dagster-port", port, "--json") as process:
-            urls = json.loads(eventually(lambda: output.read_text() or process.poll()))
-            yield SimpleNamespace(platform=platform, keys=keys, greedy=greedy, best_of=best_of, **urls)
-            started = processes_of(platform.home)
-        assert process.returncode == 0 and started and not living(started)
-        assert "Traceback" not in output.with_suffix(".err").read_text()
+def up(module_folder):
+    paddock("campaign", "create", small_campaign(module_folder))
+    quick = {"stress": {"requests": 2, "timeout_s": 120}, "profile": {"clients": [1, 2], "requests_per_client": 1}}
+    open_arena(
+        platform := Platform(),
+        reward_model={"repo": RERANKER},
+        classifier={"repo": RERANKER, "replies": 1},
+        keep_conversations=True,
+        **quick,
+    )
+    greedy, best_of = (enter(platform, CHAT_MODEL, params) for params in ({"temperature": 0}, {"best_of": 2}))
+    keys = {role: issue_key(platform, "ada", role)[1] for role in ("submitter", "app")}
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    output = module_folder / "up.out"
+    with in_background(output, "up", "--port", 0, "--dagster-port", port, "--json") as process:
+        urls = json.loads(eventually(lambda: output.read_text() or process.poll()))
+        yield SimpleNamespace(platform=platform, keys=keys, greedy=greedy, best_of=best_of, **urls)
+        started = processes_of(platform.home)
+    assert process.returncode == 0 and started and not living(started)
+    assert "Traceback" not in output.with_suffix(".err").read_text()
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ import pytest
 from dagster_project.direct import execute, open_instance, work_off
 from paddock import query
 from paddock.adapters import processes
-from paddock.adapters.home import Home
 from paddock.adapters.vllm import control
 from paddock.domain.arena.capacity import owner_of
 from paddock.domain.arena.conversation import ChatRequest
@@ -54,11 +53,8 @@ def another_reranker(platform, folder):
 
 
 @pytest.fixture(scope="module")
-def arena(tmp_path_factory, cache):
-    folder = tmp_path_factory.mktemp("arena")
+def arena(module_folder):
     with pytest.MonkeyPatch.context() as patcher:
-        for name, value in Home(folder / "home", cache).environment().items():
-            patcher.setenv(name, value)
         # So that classifying takes several runs.
         patcher.setattr(assessment, "BATCH", 3)
         patcher.setattr(assessment, "SLICE_SECONDS", 0)
@@ -68,7 +64,7 @@ def arena(tmp_path_factory, cache):
             teardown_grace_s=0,
             house_model={"model_repo": CHAT_MODEL, "generation_params": {"best_of": 2, "max_output_tokens": 8}},
             reward_model={"repo": RERANKER},
-            judge={"repo": another_reranker(platform, folder / "judge"), "battles_per_model": 4},
+            judge={"repo": another_reranker(platform, module_folder / "judge"), "battles_per_model": 4},
             classifier={"repo": RERANKER, "replies": 5},
             stress={"requests": 2, "timeout_s": 120},
             profile={"clients": [1, 3], "requests_per_client": 1},
@@ -80,7 +76,7 @@ def arena(tmp_path_factory, cache):
             plain=enter(platform, GPT2, {"max_input_tokens": 40, "stopping_words": STOPS}, formatter=TEMPLATES),
         )
         with work.using_engines(platform):
-            yield SimpleNamespace(platform=platform, folder=folder, done=work_off(platform), **vars(ids))
+            yield SimpleNamespace(platform=platform, folder=module_folder, done=work_off(platform), **vars(ids))
             started = processes_of(platform.home)
         assert started and not living(started)
 
