@@ -12,7 +12,7 @@ import numpy as np
 
 from paddock.domain.arena.rating_graph import Graph, length_explains_all
 from paddock.domain.arena.rating_information import Information
-from paddock.domain.arena.rating_tally import Floats, Ints, Tally
+from paddock.domain.arena.rating_tally import Chunks, Floats, Ints, Tally
 
 _MAX_STEPS = 500
 # A step leaves an error of about its size times its distance from where the Hessian was taken.
@@ -134,24 +134,33 @@ class _Likelihood:
                 return parameters
         raise ArithmeticError(f"The ratings did not converge in {_MAX_STEPS} steps.")
 
-    def _chances(self, parameters: Floats) -> Iterator[tuple[Tally, Floats, Floats]]:
-        for rows, part in self.rows.chunks():
+    def _chances(self, parameters: Floats, chunks: Chunks) -> Iterator[tuple[Tally, Floats, Floats]]:
+        for rows, part in chunks:
             margin = log_odds(part, parameters)
             yield part, *chances(margin if self.offset is None else margin + self.offset[rows])
 
     def _gradient(self, parameters: Floats, hessian: Information | None = None) -> Floats:
         """It also fills `hessian`, if one is given."""
-        size, gradient = self.rows.size, np.zeros_like(parameters)
-        gradient[size:] = -self.length_ties * np.tanh(parameters[size:] / 2) / 2
-        for part, chance_a, chance_b in self._chances(parameters):
-            half = part.ties * 0.5
-            surprise = (part.wins_a + half) * chance_b - (part.wins_b + half) * chance_a
-            gradient[:size] += part.net(surprise)
-            if (features := part.features) is not None:
-                gradient[size:] += np.dot(features, surprise)
-            if hessian:
-                hessian.add(part, part.battles * chance_a * chance_b)
-        return gradient
+        size = self.rows.size
+
+        def summed(chunks: Chunks) -> tuple[Floats, Information | None]:
+            gradient, own = np.zeros_like(parameters), hessian and Information(size, parameters, self.length_ties)
+            for part, chance_a, chance_b in self._chances(parameters, chunks):
+                half = part.ties * 0.5
+                surprise = (part.wins_a + half) * chance_b - (part.wins_b + half) * chance_a
+                gradient[:size] += part.net(surprise)
+                if (features := part.features) is not None:
+                    gradient[size:] += np.dot(features, surprise)
+                if own:
+                    own.add(part, part.battles * chance_a * chance_b)
+            return gradient, own
+
+        total = np.append(np.zeros(size), -self.length_ties * np.tanh(parameters[size:] / 2) / 2)
+        for gradient, own in self.rows.on_two_cores(summed):
+            total += gradient
+            if hessian and own:
+                hessian.merge(own)
+        return total
 
     def _step_size(self, parameters: Floats, step: Floats) -> float:
         of_effects = np.abs(step[self.rows.size :])
@@ -168,7 +177,7 @@ class _Likelihood:
     def _loss(self, parameters: Floats) -> float:
         effects = parameters[self.rows.size :]
         loss = self.length_ties * float(np.logaddexp(effects / 2, -effects / 2).sum())
-        for part, chance_a, chance_b in self._chances(parameters):
+        for part, chance_a, chance_b in self._chances(parameters, self.rows.chunks()):
             half = part.ties * 0.5
             loss -= float(((part.wins_a + half) * np.log(chance_a) + (part.wins_b + half) * np.log(chance_b)).sum())
         return loss

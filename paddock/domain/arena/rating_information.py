@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -38,6 +39,14 @@ class Information:
             self._effects += moments @ features.T
             for effect, moment in enumerate(moments):
                 self._across[:, effect] += rows.net(moment)
+
+    def merge(self, other: Self) -> Self:
+        """Adds the rows of another with the same parameters. The virtual ties count once."""
+        self._matrix += other._matrix
+        self._pairs += other._pairs
+        self._across += other._across
+        self._effects += other._effects - np.diag(other.prior)
+        return self
 
     def finish(self, label: Ints | None = None) -> Floats:
         """The lower triangle of a dense one, in LAPACK's order. Without labels, no model is pinned."""

@@ -1,7 +1,7 @@
 """Sandwich standard errors that stay honest where the battles are few or all alike."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy.linalg import cho_factor
@@ -13,7 +13,7 @@ from paddock.domain.arena.bradley_terry import Fit, chances, log_odds
 from paddock.domain.arena.rating_graph import Graph
 from paddock.domain.arena.rating_information import Information
 from paddock.domain.arena.rating_solver import SparseSolver, membership
-from paddock.domain.arena.rating_tally import Floats, Ints, Tally
+from paddock.domain.arena.rating_tally import Chunks, Floats, Ints, Tally
 
 _MODELS_AT_ONCE = 512
 _ROWS_IN_A_DRAW = 1 << 17
@@ -30,7 +30,7 @@ def standard_errors(fit: Fit, graph: Graph, references: Sequence[Ints]) -> Float
     variance of the pair's log-odds, which comes to four battles of an even match, and is all of them between blocks.
     A share taken from each model's own count would miss two busy sets of models that met only once.
     """
-    hessian = _summed(fit, _expected(fit, fit.rows.chunks()))
+    hessian = _summed(fit, partial(_expected, fit))
     return np.sqrt((_exact if hessian.is_dense else _estimated)(fit, graph, references, hessian))
 
 
@@ -42,7 +42,7 @@ def _exact(fit: Fit, graph: Graph, references: Sequence[Ints], hessian: Informat
         inverse[row, :row] = inverse[:row, row]
     # A quadratic form needs only one triangle, with its diagonal halved, and that is half the work.
     doubt = partial(_margin_variance, inverse)
-    triangle = _summed(fit, _observed(fit, graph, fit.rows.chunks(), doubt)).finish()
+    triangle = _summed(fit, partial(_observed, fit, graph, doubt=doubt)).finish()
     np.fill_diagonal(triangle, triangle.diagonal() / 2)
     influence = inverse[: fit.rows.size]
     centres = np.array([influence[members].mean(axis=0) for members in references])
@@ -73,7 +73,7 @@ def _estimated(fit: Fit, graph: Graph, references: Sequence[Ints], hessian: Info
         return variance
 
     observed = partial(_observed, fit, graph, doubt=doubt)
-    variance = _summed(fit, observed(fit.rows.chunks())).sparse()
+    variance = _summed(fit, observed).sparse()
     # One step of inverse iteration turns the drawn errors towards the least certain directions.
     weight = hessian.sparse().diagonal()[:size]
     centred = _centred(errors[:size], weight / np.bincount(graph.group, weight)[graph.group], graph)
@@ -99,15 +99,13 @@ def _centred(columns: Floats, share: Floats, graph: Graph) -> Floats:
     return centred
 
 
-def _expected(fit: Fit, chunks: Iterator[tuple[slice, Tally]]) -> Iterator[Weighted]:
+def _expected(fit: Fit, chunks: Chunks) -> Iterator[Weighted]:
     for _, part in chunks:
         chance_a, chance_b = chances(log_odds(part, fit.parameters))
         yield part, part.battles * chance_a * chance_b
 
 
-def _observed(
-    fit: Fit, graph: Graph, chunks: Iterator[tuple[slice, Tally]], doubt: Callable[[Tally], Floats]
-) -> Iterator[Weighted]:
+def _observed(fit: Fit, graph: Graph, chunks: Chunks, doubt: Callable[[Tally], Floats]) -> Iterator[Weighted]:
     for _, part in chunks:
         chance_a, chance_b = chances(log_odds(part, fit.parameters))
         observed = part.wins_a * chance_b**2 + part.wins_b * chance_a**2 + part.ties * (chance_a - 0.5) ** 2
@@ -116,11 +114,14 @@ def _observed(
         yield part, (1 - share) * observed + share * part.battles * chance_a * chance_b
 
 
-def _summed(fit: Fit, parts: Iterator[Weighted]) -> Information:
-    total = Information(fit.rows.size, fit.parameters, fit.length_ties)
-    for part, weight in parts:
-        total.add(part, weight)
-    return total
+def _summed(fit: Fit, weigh: Callable[[Chunks], Iterator[Weighted]]) -> Information:
+    def share(chunks: Chunks) -> Information:
+        total = Information(fit.rows.size, fit.parameters, fit.length_ties)
+        for part, weight in weigh(chunks):
+            total.add(part, weight)
+        return total
+
+    return reduce(Information.merge, fit.rows.on_two_cores(share))
 
 
 def _drawn(parts: Iterator[Weighted], prior: Floats, count: int, random: np.random.Generator) -> Floats:

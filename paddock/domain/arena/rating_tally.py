@@ -1,8 +1,9 @@
 """Pair counts in one canonical form, so that the same battles give the same bits however they were listed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,11 @@ from paddock.domain.arena.style import StyledBattles
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer]
 Mask = NDArray[np.bool_]
+Chunks = Iterator[tuple[slice, "Tally"]]
+_Result = TypeVar("_Result")
 
 _CHUNK_ROWS = 1 << 15
+_FEWEST_SHARED_ROWS = 4 * _CHUNK_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +70,17 @@ class Tally:
         columns = {name: getattr(self, name)[rows] for name in ("a", "b", "bucket", "wins_a", "wins_b", "ties")}
         return replace(self, **columns, style=None if self.style is None else self.style[:, rows])
 
-    def chunks(self, length: int = _CHUNK_ROWS) -> Iterator[tuple[slice, Self]]:
+    def on_two_cores(self, work: Callable[[Chunks], _Result]) -> list[_Result]:
+        """The work's result for the even chunks and for the odd ones, or for all of them where they are few."""
+        if len(self.a) < _FEWEST_SHARED_ROWS:
+            return [work(self.chunks())]
+        with ThreadPoolExecutor(1) as meanwhile:
+            odd = meanwhile.submit(work, self.chunks(first=1, step=2))
+            return [work(self.chunks(step=2)), odd.result()]
+
+    def chunks(self, length: int = _CHUNK_ROWS, first: int = 0, step: int = 1) -> Iterator[tuple[slice, Self]]:
         """Pieces whose temporaries stay in the processor's cache, which also bounds the memory used."""
-        for start in range(0, len(self.a), length):
+        for start in range(first * length, len(self.a), step * length):
             part = self.take(rows := slice(start, start + length))
             # Stored narrow, and widened once here, since NumPy would do it for each use.
             a, b = part.a.astype(np.intp, copy=False), part.b.astype(np.intp, copy=False)
@@ -120,6 +132,8 @@ def _renumber(names: tuple[str, ...], a: Ints, b: Ints) -> tuple[tuple[str, ...]
     seen = np.zeros(len(names), np.bool_)
     seen[a] = seen[b] = True
     order = sorted(np.flatnonzero(seen).tolist(), key=names.__getitem__)
+    if order == list(range(len(names))):
+        return names, a.astype(np.int32, copy=False), b.astype(np.int32, copy=False)
     number = np.zeros(len(names), np.int32)
     number[order] = np.arange(len(order))
     return tuple(names[index] for index in order), number[a], number[b]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.simulated_votes import SHAPES, as_counts, styled
-from paddock.domain.arena import rating_information, rating_solver
+from paddock.domain.arena import rating_information, rating_solver, rating_tally
 from paddock.domain.arena.pairing import choose_pair
 from paddock.domain.arena.ratings import Anchors, rate
 
@@ -58,3 +58,16 @@ def test_three_thousand_competitors_with_one_battle_each_are_rated(shape):
 def test_a_pair_is_chosen_among_the_few_that_remain_of_fifty_thousand():
     met = {(f"old{at}", "a"): 3 for at in range(50_000)} | {("a", "b"): 100}
     assert "new" in choose_pair(["a", "b", "new"], met, {}, random.Random(0))
+
+
+@pytest.mark.parametrize("most_dense", [0, 2000])
+def test_two_cores_give_the_ratings_and_intervals_of_one(monkeypatch, most_dense):
+    monkeypatch.setattr(rating_information, "MOST_DENSE_MODELS", most_dense)
+    battles = styled(0, 300, 140_000, next(iter(SHAPES)))[2]
+    counts = as_counts(300, battles.a, battles.b, battles.result)
+    two = rate(counts, Anchors(), (), battles)
+    monkeypatch.setattr(rating_tally, "_FEWEST_SHARED_ROWS", 10**9)
+    one = rate(counts, Anchors(), (), battles)
+    for field in ("style_controlled_rating", "style_controlled_low", "style_controlled_high"):
+        assert column(two.rows, field) == pytest.approx(column(one.rows, field), abs=1e-4)
+    assert two.style_effects == pytest.approx(one.style_effects, abs=1e-4)
