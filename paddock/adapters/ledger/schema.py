@@ -380,7 +380,8 @@ offers = sa.Table(
     sa.Column("outcome", sa.Text),
     required("turns", sa.Integer, server_default="1"),
     required("is_kept", sa.Boolean, server_default=sa.true()),
-    sa.Index("held_conversations", "expires_at", sqlite_where=_HELD, postgresql_where=_HELD),
+    # Its migration makes it partial on PostgreSQL too. Saying so here would import that dialect in every command.
+    sa.Index("held_conversations", "expires_at", sqlite_where=_HELD),
 )
 
 meetings = sa.Table(

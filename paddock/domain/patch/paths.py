@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from pathspec import GitIgnoreSpec
 from pydantic import Field, field_validator
 
 from paddock.domain.errors import Refused
@@ -124,6 +123,8 @@ def check_kinds(files: Sequence[FileDiff]) -> None:
 
 def check_allowed(files: Sequence[FileDiff], paths: Paths) -> None:
     """Both sides of a rename or a copy must be allowed, and a denial wins."""
+    from pathspec import GitIgnoreSpec
+
     allowed, denied = GitIgnoreSpec.from_lines(paths.allowed), GitIgnoreSpec.from_lines(paths.denied)
     for path in (path for file in files for path in file.paths):
         if (match := denied.check_file(path)).include and match.index is not None:

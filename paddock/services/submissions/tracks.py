@@ -1,6 +1,6 @@
 """Which track a submission is on, whose it is, and whether it has ended."""
 
-from paddock.adapters.ledger import models, patches, rounds, submissions
+from paddock.adapters.ledger import patches, rounds, submissions
 from paddock.domain.listing import Listed, Page
 from paddock.services.platform import Platform
 
@@ -22,6 +22,8 @@ def submissions_of(platform: Platform, submitter: str, offset: int = 0, limit: i
 
 def why_ended(platform: Platform, name: str) -> str | None:
     """Why no step will make anything more for this patch, model or round. None while one may."""
+    from paddock.adapters.ledger import models
+
     with platform.ledger.read() as db:
         if round_ := rounds.find(db, name):
             return f"{name} is over, and {round_.reason}" if round_.closed_at else None
