@@ -155,7 +155,7 @@ class Hub:
         wanted = [*_SETTINGS, *["*.safetensors"] * tensors, *CODE * code]
 
         def download() -> None:
-            log.info("Downloading %s", repo)
+            log.info("Downloading the %s of %s", "weights" if tensors else "settings", repo)
             # Mistral's repositories hold their weights twice, and the second copy is in a format of their own.
             names = [file.name for file in self.files(repo, commit) if file.name.endswith(".safetensors")]
             twice = ["consolidated*"] * any(not name.startswith("consolidated") for name in names)
