@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -66,5 +67,6 @@ def test_the_doctor_names_what_is_missing(home, monkeypatch, tmp_path):
 
 
 def test_a_trial_that_fails_a_gate_stores_nothing(contest):
-    assert paddock_json("try", DENIED, expect=1)["status"] == "rejected"
+    tried = paddock("try", DENIED, "--json", expect=1)
+    assert json.loads(tried.stdout)["status"] == "rejected" and "alone in a copy of demo" in tried.stderr
     assert paddock_json("leaderboard", "contest") == []

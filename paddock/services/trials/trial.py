@@ -1,5 +1,6 @@
 """Tries a patch with the real steps of one round and the audit, unranked."""
 
+import logging
 import time
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from paddock.services.platform import Platform
 from paddock.services.trials.keeping import comparison_of_seat, keep
 from paddock.services.trials.profiling import with_profile
 from paddock.services.trials.scratch import gate_and_build, scratch_campaign
+
+log = logging.getLogger("paddock")
 
 
 class Tried(PatchStatus):
@@ -40,6 +43,7 @@ def try_patch(
     require_prompts(pool, needed, str(workload), "a round draws", manifest=bundle.manifest)
     _require_a_safe_build(host, bundle)
     with scratch_campaign(host, "try", bundle, pool, keeps_evidence=True) as (scratch, campaign):
+        log.info("Trying it alone in a copy of %s. The ids below are the copy's, and nothing is ranked", campaign.name)
         started, patch = time.monotonic(), gate_and_build(scratch, campaign, received, submitter)
         if patch.status == "pending":
             prepared = rounds.prepare_baseline(scratch, rounds.open_round(scratch, round_id(campaign.name, 1)).id)
