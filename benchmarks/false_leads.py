@@ -78,7 +78,9 @@ def calibrated(platform: Platform, manifest: Manifest, pool: Pool, file: Path) -
     return manifest.but(
         workload=manifest.workload.but(prompts_per_round=result.proposal.prompts_per_round),
         timing=manifest.timing.but(launches=result.proposal.launches),
-        scoring=manifest.scoring.but(margin=result.proposal.margin, launch_sd=result.noise.launch_sd),
+        scoring=manifest.scoring.but(
+            margin=result.proposal.margin, launch_sd=result.noise.launch_sd, widen_to_spread=True
+        ),
         correctness=manifest.correctness.but(**result.model_dump(include={"max_mean_logit_gap", "max_logit_gap"})),
     )
 
@@ -87,7 +89,7 @@ def as_calibrated_before(manifest: Manifest) -> Manifest:
     return manifest.but(
         workload=manifest.workload.but(prompts_per_round=38),
         timing=manifest.timing.but(launches=2),
-        scoring=manifest.scoring.but(margin=0.022, launch_sd=0.01),
+        scoring=manifest.scoring.but(margin=0.022, launch_sd=0.01, widen_to_spread=True),
         correctness=manifest.correctness.but(max_mean_logit_gap=0.01, max_logit_gap=0.5),
     )
 

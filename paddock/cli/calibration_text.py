@@ -29,7 +29,7 @@ def print_calibration(result: Calibration) -> None:
             f"minutes, and the pool needs {result.pool_size} prompts.",
             f"[workload]\nprompts_per_round = {plan.prompts_per_round}\n",
             f"[timing]\nlaunches = {plan.launches}\n",
-            f"[scoring]\nmargin = {plan.margin}\nlaunch_sd = {noise.launch_sd:.4f}",
+            f"[scoring]\nmargin = {plan.margin}\nlaunch_sd = {noise.launch_sd:.4f}\nwiden_to_spread = true",
         )
     if result.speed:
         say("", f"[traffic]\nspeed = {result.speed:g}")

@@ -3,9 +3,9 @@ from random import Random
 
 import pytest
 
-from paddock.domain.comparison.answer import LAUNCH_SD, alpha_of, answer_of, estimate, sentence
+from paddock.domain.comparison.answer import LAUNCH_SD, alpha_of, answer_of, sentence
 from paddock.domain.comparison.profile import compare_times, own_times
-from paddock.domain.contest.score import Score, Turn
+from paddock.domain.contest.score import Score, Turn, estimate
 
 
 def gain(value, low, high):

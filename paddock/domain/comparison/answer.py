@@ -1,27 +1,21 @@
 """Whether B is faster than A. The answer may be looked at after each launch, and still errs at most once in 20."""
 
-from collections.abc import Sequence
 from fractions import Fraction
 from typing import Literal
 
 from paddock.domain.contest.gain import as_fast
-from paddock.domain.contest.score import ALPHA, Score, Turn, score
+from paddock.domain.contest.score import ALPHA, Score
 
 Answer = Literal["faster", "slower", "same", "unclear", "wrong"]
 # The first look has half of the chance of an error, and an interval for a median then needs this many turns.
 FEWEST_PASSES = 7
-# How much a launch's score is taken to vary, where no calibration says. It is well above what has been measured.
+# How much a launch's score is taken to vary, where no calibration says. That suits a calm machine.
 LAUNCH_SD = 0.015
 
 
 def alpha_of(look: int) -> Fraction:
     """Each look's chance of an error. However many there are, they add up to less than `ALPHA`."""
     return ALPHA / (look * (look + 1))
-
-
-def estimate(turns: Sequence[Turn], launch_sd: float | None, alpha: Fraction) -> Score:
-    """Launches count by `launch_sd`, or by their own spread where that is wider."""
-    return max(score(turns, launch_sd, alpha), score(turns, None, alpha), key=lambda each: each.high - each.low)
 
 
 def answer_of(gain: Score, margin: float) -> Answer:

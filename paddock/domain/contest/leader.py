@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import sqrt
 
 from paddock.domain.contest.manifest import Scoring
-from paddock.domain.contest.score import Score, Turn, centre, less, pooled, score, total_speedup
+from paddock.domain.contest.score import Score, Turn, centre, estimate, less, pooled, score, total_speedup
 
 BASELINE = "the baseline"
 
@@ -98,7 +98,7 @@ def _clears_margin(entry: Entry, rival: Entry | None, rules: Scoring) -> bool:
 def _difference(entry: Entry, rival: Entry | None, rules: Scoring) -> Score:
     # The rival's launches vary too.
     launch_sd = rules.launch_sd * sqrt(2) if rival and rules.launch_sd else rules.launch_sd
-    return score(pooled(_differences(entry, rival)), launch_sd)
+    return (estimate if rules.widen_to_spread else score)(pooled(_differences(entry, rival)), launch_sd)
 
 
 def _differences(entry: Entry, rival: Entry | None) -> Sequence[Sequence[Turn]]:

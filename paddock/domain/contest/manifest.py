@@ -102,6 +102,8 @@ class Scoring(Frozen):
     rule: Literal["median_speedup", "completion_time", "goodput"] = "median_speedup"
     margin: float = Field(default=0.02, ge=0, lt=1)
     launch_sd: float | None = Field(default=None, ge=0, lt=1)
+    # Not written while it is off, so that a campaign without it keeps its hash, and its decisions still verify.
+    widen_to_spread: bool = Field(default=False, exclude_if=lambda is_on: not is_on)
     checked_requests: int = Field(default=60, ge=1, le=20_000)
     challengers_per_round: int = Field(default=8, ge=1)
 

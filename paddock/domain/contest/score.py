@@ -119,6 +119,11 @@ def score(turns: Sequence[Turn], launch_sd: float | None = None, alpha: Fraction
     )
 
 
+def estimate(turns: Sequence[Turn], launch_sd: float | None, alpha: Fraction = ALPHA) -> Score:
+    """Launches count by `launch_sd`, or by their own spread where that is wider."""
+    return max(score(turns, launch_sd, alpha), score(turns, None, alpha), key=lambda each: each.high - each.low)
+
+
 def drift(pairs: Sequence[Pair]) -> float:
     """How much slower the baseline was after the candidate than before it."""
     return median(-speedup(pair.baseline.e2e_ms, (pair.baseline_after or pair.baseline).e2e_ms) for pair in pairs)

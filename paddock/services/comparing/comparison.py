@@ -11,11 +11,11 @@ from itertools import accumulate
 from pathlib import Path
 
 from paddock.adapters.clock import now
-from paddock.domain.comparison.answer import LAUNCH_SD, Answer, alpha_of, answer_of, estimate, sentence
+from paddock.domain.comparison.answer import LAUNCH_SD, Answer, alpha_of, answer_of, sentence
 from paddock.domain.comparison.record import Comparison, findings_of, latencies_of, warnings_of
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.measurements import Launch
-from paddock.domain.contest.score import ALPHA, Score
+from paddock.domain.contest.score import ALPHA, Score, estimate
 from paddock.domain.contest.scoring_rules import scored_turns
 from paddock.domain.contest.throughput import levels
 from paddock.domain.contest.verdict import crashed, why_another_launch

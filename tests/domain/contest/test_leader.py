@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from paddock.domain.contest.leader import Entry, decide_confirmation, decide_round, is_clear_loser
@@ -75,3 +77,23 @@ def test_the_difference_from_the_leader_is_paired_so_that_shared_noise_cancels()
 def test_a_clear_loser_is_one_whose_whole_interval_is_below_its_rival(own, leader, launch_sd, loses):
     rival = Entry("leader", [turns(leader)]) if leader else None
     assert is_clear_loser(turns(own, count=6), rival, RULES.but(launch_sd=launch_sd)) is loses
+
+
+@pytest.mark.parametrize(
+    ("launches", "widens", "leader"),
+    [
+        # An unchanged engine's real launches. In the last, the baseline was slow on every prompt.
+        ((0.012, 0.042, -0.033, 0.16), False, "a"),
+        ((0.012, 0.042, -0.033, 0.16), True, None),
+        ((0.04, 0.055, 0.06, 0.045), True, "a"),
+    ],
+)
+def test_launches_that_disagree_more_than_calibration_saw_give_no_lead(launches, widens, leader):
+    each = [[replace(turn, launch=at) for turn in turns(value, count=20)] for at, value in enumerate(launches)]
+    rules = RULES.but(launch_sd=0.01, widen_to_spread=widens)
+    assert decide_confirmation([Entry("a", [each[0] + each[1], each[2] + each[3]])], rules).leader_id == leader
+
+
+def test_rules_that_do_not_widen_are_stored_as_if_there_were_no_such_setting():
+    assert b"widen" not in RULES.canonical()
+    assert Scoring.model_validate_json(RULES.but(widen_to_spread=True).canonical()).widen_to_spread
