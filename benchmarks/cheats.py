@@ -19,8 +19,8 @@ from pathlib import Path
 from benchmarks.contest_home import open_home, send
 from dagster_project.direct import work_off
 from paddock import demo
+from paddock.adapters.engines import control
 from paddock.adapters.ledger import rounds
-from paddock.adapters.vllm import control
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign
 from paddock.domain.frozen import sha256

@@ -21,7 +21,7 @@ from benchmarks.cheats import FILES, WINNER
 from benchmarks.contest_home import PADDOCK, open_home
 from benchmarks.plain_vllm import prepare_vllm, real_vllm
 from paddock import demo
-from paddock.adapters.vllm.build.source import pinned_version
+from paddock.adapters.building.releases import pinned_version
 
 RELEASE, OTHER_RELEASE = pinned_version("vllm"), "0.30.0"
 SETTINGS = '\n[settings]\n"--dtype" = ["float16", "bfloat16"]\n"--max-num-seqs" = { min = 1, max = 64 }\n'

@@ -76,9 +76,8 @@ def main() -> None:
     from paddock.adapters.home import Home
     from paddock.adapters.objects import ObjectStore
     from paddock.adapters.processes import run_tool
-    from paddock.adapters.vllm.build.builder import BaselineBuild
-    from paddock.adapters.vllm.build.runtime import Runtime
-    from paddock.adapters.vllm.build.source import archive_hash
+    from paddock.adapters.vllm.build.builder import CpuBuild
+    from paddock.adapters.vllm.build.source import RELEASES
     from paddock.adapters.weights.architectures import supported_architectures
     from paddock.adapters.weights.quantizer import quantize
     from paddock.adapters.weights.store import WeightStore
@@ -97,9 +96,10 @@ def main() -> None:
     logging.getLogger("paddock").setLevel(logging.INFO)
 
     cache, baseline = Home.from_environment().cache, read_manifest(demo.CAMPAIGN)[0].baseline
-    baseline = baseline.model_copy(update={"source_sha256": baseline.source_sha256 or archive_hash(baseline.vllm)})
-    source, runtime = BaselineBuild(cache, baseline).source(), Runtime(cache, baseline)
-    runtime.install(source)
+    baseline = baseline.model_copy(
+        update={"source_sha256": baseline.source_sha256 or RELEASES.archive_hash(baseline.vllm)}
+    )
+    source, runtime = (build := CpuBuild(cache, baseline)).source(), build.installed_runtime()
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         store, result = WeightStore(cache, ObjectStore(Path(scratch))), Path(scratch) / "result.json"
         architectures = supported_architectures(source)

@@ -10,7 +10,7 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
-from paddock.adapters.vllm.build.source import archive_hash, pinned_baseline, source_tree
+from paddock.adapters.vllm.build import source
 from paddock.domain.patch.source import Change
 from paddock.domain.patch.surface import Surface
 
@@ -30,14 +30,14 @@ PLANTED = {
 
 
 def modules(folder: Path, release: str) -> dict[str, str]:
-    tree = source_tree(folder, pinned_baseline().but(vllm=release, source_sha256=archive_hash(release)))
+    tree = source.RELEASES.source(folder, source.RELEASES.baseline(release))
     return {str(file.relative_to(tree)): file.read_text() for file in tree.glob("vllm/**/*.py")}
 
 
 def compare(old: dict[str, str], new: dict[str, str]) -> None:
     paths = [path for path in sorted(old | new) if old.get(path) != new.get(path)]
     changes = [Change(path, old.get(path), new.get(path)) for path in paths]
-    surface, all_public = Surface(old.get), Surface(old.get, ["vllm/**"])
+    surface, all_public = Surface(source.TREE, old.get), Surface(source.TREE, old.get, ["vllm/**"])
     together = surface.breaks(changes)
     rejected = {change.path: breaks for change in changes if (breaks := surface.breaks([change]))}
     print(f"  {len(rejected)} of {len(changes)} modules are rejected alone. Together there are {len(together)} breaks.")
@@ -51,7 +51,7 @@ def compare(old: dict[str, str], new: dict[str, str]) -> None:
 
 
 def plant(tree: dict[str, str]) -> None:
-    surface = Surface(tree.get)
+    surface = Surface(source.TREE, tree.get)
     for name, (path, text, replacement) in PLANTED.items():
         assert text in tree[path], f"{path} does not hold {text}"
         breaks = surface.breaks([Change(path, tree[path], tree[path].replace(text, replacement))])

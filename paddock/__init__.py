@@ -47,12 +47,13 @@ def compare(
     from paddock.adapters.home import Home
     from paddock.domain.traffic.formats import given_workload
     from paddock.services.comparing import comparison
+    from paddock.services.comparing.pairing import Options
     from paddock.services.platform import Platform
     from paddock.web.report import check_report, write_report
 
     workload, rules, report = (Path(file) if file else None for file in (workload, rules, report))
     given = given_workload(workload, options.pop("time_unit", None), options.pop("column", None))
-    asked = comparison.Options(workload=given, rules=rules, **options)
+    asked = Options(workload=given, rules=rules, **options)
     check_report(report, price)
     result = comparison.compare(Platform(Home.from_environment(home)), str(a), str(b), asked, demo.CAMPAIGN)
     if report:

@@ -13,12 +13,13 @@ from types import SimpleNamespace
 import pytest
 
 from paddock import demo
-from paddock.adapters.engines import gpus
-from paddock.adapters.engines.launcher import EngineSpec, HostFiles
+from paddock.adapters import gpus
+from paddock.adapters.building.build import HostFiles
+from paddock.adapters.engines.launcher import EngineSpec
 from paddock.adapters.home import Home
 from paddock.adapters.images.layers import write_layer
+from paddock.adapters.servers import USUAL
 from paddock.domain.contest.manifest import Manifest
-from paddock.domain.engine import Engine
 from paddock.services.contest.campaigns import choose_campaign, open_campaign, read_manifest
 from paddock.services.platform import Platform
 from tests.sample_patches import FAULTY_ENGINE
@@ -116,20 +117,23 @@ def platform(home):
 def with_gpus(home, tmp_path, monkeypatch):
     """Makes a platform with GPUs of these sizes. A script lists them, and plain files stand for their devices.
 
-    Those files are numbered the other way round.
+    Those files are numbered the other way round. The cards in `used` are full.
     """
     (dev := tmp_path / "dev").mkdir()
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setattr(gpus, "DEV", dev)
     monkeypatch.setattr(gpus, "DRIVER", tmp_path / "driver")
 
-    def make(settings="", mib=(81559,) * 4, driver="580.65.06"):
+    def make(settings="", mib=(81559,) * 4, driver="580.65.06", used=()):
         for name in ("ctl", "-uvm", *range(len(mib))):
             (dev / f"nvidia{name}").touch()
         for number in range(len(mib)):
             (about := tmp_path / "driver" / str(number)).mkdir(parents=True, exist_ok=True)
             (about / "information").write_text(f"GPU UUID: \t GPU-{number}\nDevice Minor: \t {len(mib) - 1 - number}\n")
-        rows = "".join(f"echo {number}, GPU-{number}, H100, {size}, {driver}\n" for number, size in enumerate(mib))
+        rows = "".join(
+            f"echo {number}, GPU-{number}, H100, {size}, {size * (number in used)}, {driver}, 9.0\n"
+            for number, size in enumerate(mib)
+        )
         (tool := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{rows}")
         tool.chmod(0o755)
         home.root.mkdir(exist_ok=True)
@@ -295,6 +299,8 @@ def one_script(build, tmp_path):
         write_layer({"vllm/__init__.py": f"{FAULTY_ENGINE}\n{code}\n".encode()}, tmp_path / "layer.tar")
         digest = platform.registry.push_base(tmp_path / "layer.tar", {}, "test")
         host = HostFiles(build.runtime(), None, tmp_path / "no-cache")
-        return EngineSpec(owner, digest, lambda: host, lambda: model, "empty", Engine(**settings), sandboxed)
+        return EngineSpec(
+            owner, USUAL, digest, lambda: host, lambda: model, "empty", USUAL.usual("cpu").but(**settings), sandboxed
+        )
 
     return make

@@ -2,13 +2,14 @@ from dagster_project.assets.contest.round_draw import round_draw
 from dagster_project.assets.events import Report
 from dagster_project.assets.partitions import ACCELERATOR, rounds
 from dagster_project.assets.step import ON_ENGINES, step
+from paddock.domain.engine import SERVER_NAMES
 from paddock.services.contest.rounds import prepare_baseline
 from paddock.services.platform import Platform
 
 
-@step("contest/baseline_engine", rounds, deps=[round_draw], uses=ON_ENGINES, kinds={"vllm"}, pool=ACCELERATOR)
+@step("contest/baseline_engine", rounds, deps=[round_draw], uses=ON_ENGINES, kinds=set(SERVER_NAMES), pool=ACCELERATOR)
 def baseline_engine(platform: Platform, round_id: str) -> Report:
-    """Unpatched vLLM, and the questions that it wrote for each seat's first launch. It waits, frozen."""
+    """The unpatched engine, and the questions that it wrote for each seat's first launch. It waits, frozen."""
     if prepared := prepare_baseline(platform, round_id):
         reference, engine = prepared
         questions = [question for stretch in reference.stretches for question in stretch.questions]

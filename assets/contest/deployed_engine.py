@@ -3,6 +3,7 @@ from dagster_project.assets.contest.engine_image import engine_image
 from dagster_project.assets.events import Report
 from dagster_project.assets.partitions import ACCELERATOR, patches
 from dagster_project.assets.step import ON_ENGINES, step
+from paddock.domain.engine import SERVER_NAMES
 from paddock.services.contest.seats import Seating
 from paddock.services.platform import Platform
 
@@ -12,7 +13,7 @@ from paddock.services.platform import Platform
     patches,
     deps=[engine_image, baseline_engine],
     uses=ON_ENGINES,
-    kinds={"vllm"},
+    kinds=set(SERVER_NAMES),
     pool=ACCELERATOR,
 )
 def deployed_engine(platform: Platform, patch_id: str) -> Report:

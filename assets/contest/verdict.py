@@ -2,6 +2,7 @@ from dagster_project.assets.contest.stress_metrics import stress_metrics
 from dagster_project.assets.events import Report
 from dagster_project.assets.partitions import ACCELERATOR, patches
 from dagster_project.assets.step import ON_ENGINES, step
+from paddock.domain.engine import SERVER_NAMES
 from paddock.services.contest.rounds import start_next_seat
 from paddock.services.contest.seats import Seating
 from paddock.services.platform import Platform
@@ -21,7 +22,13 @@ CHECKS = {
 
 
 @step(
-    "contest/verdict", patches, deps=[stress_metrics], checks=CHECKS, uses=ON_ENGINES, kinds={"vllm"}, pool=ACCELERATOR
+    "contest/verdict",
+    patches,
+    deps=[stress_metrics],
+    checks=CHECKS,
+    uses=ON_ENGINES,
+    kinds=set(SERVER_NAMES),
+    pool=ACCELERATOR,
 )
 def verdict(platform: Platform, patch_id: str) -> Report:
     """Scored or disqualified, from the timings and the referee's ratings of the tokens."""

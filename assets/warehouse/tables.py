@@ -78,6 +78,7 @@ published = [
     table_asset("round_levels", [verdict], partitions=rounds),
     table_asset("comparisons", [comparison], partitions=comparisons),
     table_asset("comparison_requests", [comparison], partitions=comparisons),
+    table_asset("tuning_trials", [comparison], partitions=comparisons),
     table_asset("latency_profiles", [latency_profile], partitions=models),
     table_asset("classified_replies", [family_friendly_score], partitions=models),
 ]

@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 
 _EXPIRED = ("ExpiredToken", "TokenRefreshRequired", "RequestExpired", "InvalidToken")
 _WRONG_KEYS = "its credentials are wrong. Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+# Google's S3 takes boto3's usual checksums for a wrong signature. Objects are checked by their own hashes.
+_NO_CHECKSUMS = dict.fromkeys(("request_checksum_calculation", "response_checksum_validation"), "when_required")
 _CAUSES = {
     "NoSuchBucket": "the bucket does not exist. Create it, or correct s3.bucket",
     "InvalidAccessKeyId": _WRONG_KEYS,
@@ -114,7 +116,7 @@ class Bucket:
     def _connect(self, anew: bool) -> Any:
         with self._connecting:
             if anew or self._client is None:
-                config = Config(retries={"mode": "standard", "max_attempts": 5}, connect_timeout=5)
+                config = Config(retries={"mode": "standard", "max_attempts": 5}, connect_timeout=5, **_NO_CHECKSUMS)
                 where = {"endpoint_url": self._settings.endpoint_url, "region_name": self._settings.region}
                 self._client = boto3.Session().client("s3", config=config, **where)
             return self._client

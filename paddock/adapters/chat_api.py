@@ -1,7 +1,10 @@
 """A chat model at an OpenAI-compatible URL."""
 
 import os
+import time
 from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from paddock.domain.bench.endpoint import read_endpoint
@@ -9,6 +12,7 @@ from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.text import printable
 
 TIMEOUT_S = 300
+_BUSY = (429, 503)
 
 
 class Completed(NamedTuple):
@@ -31,7 +35,11 @@ def complete(url: str, key_env: str | None, body: Mapping[str, object], timeout_
     address = f"{endpoint.base.scheme}://{endpoint.base.netloc}{endpoint.route('chat')}"
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     try:
-        response = httpx.post(address, json=body, headers=headers, timeout=timeout_s)
+        deadline = time.monotonic() + timeout_s
+        while (response := httpx.post(address, json=body, headers=headers, timeout=timeout_s)).status_code in _BUSY:
+            if (wait_s := _retry_after_s(response.headers)) is None or time.monotonic() + wait_s > deadline:
+                break
+            time.sleep(wait_s)
     except httpx.HTTPError as error:
         raise PlatformFault(f"Cannot reach {where}: {error or type(error).__name__}.") from None
     if response.status_code == 400 and "max_tokens" in body and "max_completion_tokens" in response.text:
@@ -51,3 +59,12 @@ def complete(url: str, key_env: str | None, body: Mapping[str, object], timeout_
     if ending in ("abort", "error"):
         raise PlatformFault(f"{where} broke off its answer.")
     return Completed(answer if isinstance(answer, str) else "", ending == "length", *counts)
+
+
+def _retry_after_s(headers: Mapping[str, str]) -> float | None:
+    """The wait that the server asks for, in seconds or by a date. It is never quite none."""
+    with suppress(ValueError):
+        return max(0.1, float(headers.get("retry-after", "")))
+    with suppress(ValueError):
+        return max(0.1, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    return None

@@ -1,19 +1,26 @@
 """Where state lives, and the operator's settings."""
 
+import logging
 import os
 import re
 import stat
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
+from paddock.adapters.files import write_whole
+from paddock.adapters.gpus import has_gpus
 from paddock.adapters.settings import Settings
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.settings_file import read_toml, validate
+from paddock.domain.text import decode
 
-SETTINGS = "PADDOCK_SETTINGS"
+log = logging.getLogger("paddock")
+
+SETTINGS, LEDGER = "PADDOCK_SETTINGS", "ledger.sqlite"
 # A refusal quotes the value, and a URL may be refused for the password in it.
 _PASSWORD = re.compile(r"(:(?!//)(?=\S*@)|password=)(?:\S*(?=@)|[^\s&']*)")
 
@@ -66,12 +73,22 @@ class Home:
         if self.settings_from and not file.is_file():
             raise PlatformFault(f"{SETTINGS} names {file}, which is not a file.")
         try:
-            return (
-                validate(Settings, read_toml(file.read_bytes(), str(file)), str(file)) if file.exists() else Settings()
-            )
+            given = read_toml(file.read_bytes(), str(file)) if file.exists() else {}
+            return validate(Settings, {"profile": "cuda", **given} if self._is_for_gpus(given) else given, str(file))
         except Refused as refusal:
             # The mistake is the operator's, whoever's request ran into it.
             raise PlatformFault(_PASSWORD.sub(r"\1...", str(refusal))) from None
+
+    def keep_its_profile(self) -> None:
+        """Before a new home gets its ledger. From then on it has that profile, whatever becomes of the machine."""
+        text = decode(file.read_bytes(), str(file)) if (file := self.settings_file).exists() else ""
+        if self._is_for_gpus(read_toml(text.encode(), str(file))):
+            write_whole(file, f'profile = "cuda"\n{text}'.encode())
+            log.info('This machine has GPUs, so the new home uses them. For its CPU, set profile = "cpu" in %s', file)
+
+    def _is_for_gpus(self, given: dict[str, Any]) -> bool:
+        is_new = not (self.settings_from or (self.root / LEDGER).exists() or {"profile", "ledger", "s3"} & given.keys())
+        return is_new and has_gpus()
 
 
 def _close(folder: Path) -> None:

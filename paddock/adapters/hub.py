@@ -1,4 +1,4 @@
-"""Models from the Hugging Face Hub: safetensors and tokenizers, and code only where the operator allows it."""
+"""Models from the hub or a folder: safetensors and tokenizers, and code only where the operator allows it."""
 
 import json
 import logging
@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from paddock.adapters.cache import hashes_of, once
-from paddock.adapters.files import link_or_copy
+from paddock.adapters.files import file_sha256, link_or_copy, write_whole
+from paddock.adapters.model_folders import CONFIG, require_safetensors
 from paddock.domain.errors import PlatformFault, Refused
+from paddock.domain.frozen import canonical, sha256
 from paddock.domain.text import printable
 
 if TYPE_CHECKING:
@@ -34,9 +36,6 @@ class Vocabulary(Protocol):
     @property
     def vocab_size(self) -> int: ...
 
-    @property
-    def has_chat_template(self) -> bool: ...
-
     def tokenizer(self) -> Any: ...
 
 
@@ -52,12 +51,6 @@ class Weights:
     def setting(self, name: str) -> Any:
         config = json.loads((self.folder / "config.json").read_bytes())
         return (config | (config.get("text_config") or {})).get(name)
-
-    @property
-    def has_chat_template(self) -> bool:
-        config = self.folder / "tokenizer_config.json"
-        in_config = config.exists() and json.loads(config.read_bytes()).get("chat_template")
-        return bool(in_config) or (self.folder / "chat_template.jinja").exists()
 
     def holding(self, name: str, other: "Weights") -> Path:
         """A folder of links to these files, with the other model's in the subfolder `name`."""
@@ -101,9 +94,11 @@ class Hub:
         self._token = False if anonymous else None
 
     def pin(self, repo: str, revision: str) -> str:
-        """The commit that a branch or a tag names now."""
+        """The commit that a branch or a tag names now. For a folder, it is a hash of what that holds."""
         if re.fullmatch(r"[0-9a-f]{40}", revision):
             return revision
+        if Path(repo).is_absolute():
+            return self._content_of(Path(repo))
         with self._explained(repo, revision):
             return str(self._api().model_info(repo, revision=revision).sha)
 
@@ -142,27 +137,57 @@ class Hub:
             return Path(self._api().hf_hub_download(file.repo, file.name, revision=file.commit, local_dir=folder))
 
     def snapshot_folder(self, repo: str, commit: str) -> Path:
-        return self._root / repo.replace("/", "--") / commit
+        return self._root / ("folders" if Path(repo).is_absolute() else repo.replace("/", "--")) / commit
 
     def weights(self, repo: str, commit: str, *, tensors: bool = True, code: bool = False) -> Weights:
         """With `code`, the repository's Python files come too."""
         folder = self.snapshot_folder(repo, commit + "-settings" * (not tensors) + "-code" * code)
         wanted = [*_SETTINGS, *["*.safetensors"] * tensors, *CODE * code]
 
+        def copy() -> None:
+            """Not links, because the folder's owner may write to its files again."""
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            for file in _served_files(Path(repo), wanted):
+                shutil.copyfile(file, folder / file.name)
+            if self._content_of(Path(repo)) != commit:
+                raise Refused(f"{repo} no longer holds the weights that were pinned as {commit}. Put them back.")
+
         def download() -> None:
             log.info("Downloading the %s of %s", "weights" if tensors else "settings", repo)
             # Mistral's repositories hold their weights twice, and the second copy is in a format of their own.
-            names = [file.name for file in self.files(repo, commit) if file.name.endswith(".safetensors")]
+            require_safetensors(repo, listed := [file.name for file in self.files(repo, commit)])
+            names = [name for name in listed if name.endswith(".safetensors") and not name.startswith("adapter_")]
             twice = ["consolidated*"] * any(not name.startswith("consolidated") for name in names)
             with self._explained(repo, commit):
                 self._api().snapshot_download(
-                    repo, revision=commit, local_dir=folder, allow_patterns=wanted, ignore_patterns=["*/*", *twice]
+                    repo,
+                    revision=commit,
+                    local_dir=folder,
+                    allow_patterns=wanted,
+                    ignore_patterns=["*/*", "adapter_*", *twice],
                 )
             if (tensors and not any(folder.glob("*.safetensors"))) or not (folder / "config.json").exists():
                 raise Refused(f"{repo} has no config.json with safetensors weights. Pickled weights are never loaded.")
 
-        once(folder, download)
+        once(folder, copy if Path(repo).is_absolute() else download)
         return Weights(folder)
+
+    def _content_of(self, folder: Path) -> str:
+        """The files are read again only if their sizes or times have changed."""
+        files = _served_files(folder, [*_SETTINGS, "*.safetensors", *CODE])
+        stats = [(str(f), (s := f.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for f in files]
+        known = self._root / "hashes" / sha256(canonical(stats))
+
+        def read() -> None:
+            names = [each.name for each in folder.iterdir()] if folder.is_dir() else []
+            require_safetensors(str(folder), names)
+            if CONFIG not in names or not any(file.suffix == ".safetensors" for file in files):
+                way = "Merge the adapter into its base model" if "adapter_config.json" in names else "Save it so"
+                raise Refused(f"{folder} has no {CONFIG} with safetensors weights, and no others are loaded. {way}.")
+            write_whole(known, sha256(canonical({file.name: file_sha256(file) for file in files}))[:40].encode())
+
+        return once(known, read).read_text()
 
     def _api(self) -> "HfApi":
         from huggingface_hub import HfApi
@@ -192,6 +217,12 @@ class Hub:
                 raise Refused(f"The hub has no model {repo} with a revision {revision}. Check both names.") from None
             # The hub's client lets its HTTP library's own errors through, and changes that library between releases.
             raise PlatformFault(f"Cannot get {repo} at revision {revision} from the hub: {error}") from error
+
+
+def _served_files(folder: Path, patterns: list[str]) -> list[Path]:
+    """A trainer's own state changes with each step, and is no part of the model."""
+    found = {file for pattern in patterns for file in folder.glob(pattern) if file.is_file()}
+    return sorted(file for file in found if not file.name.startswith(("adapter_", "trainer_state", "optimizer")))
 
 
 def _status(error: BaseException | None) -> int | None:

@@ -3,7 +3,6 @@
 import gc
 import json as json_text
 import logging
-import math
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from paddock.cli.options import Column, Encoding, Json, TimeUnit
+from paddock.cli.options import Column, Encoding, Json, MaxE2e, MaxItl, MaxTtft, Price, TimeUnit, amount, positive
 from paddock.domain.bench.endpoint import Api, read_endpoint
 from paddock.domain.errors import Refused
 from paddock.domain.traffic.formats import given_workload
@@ -23,17 +22,7 @@ KEY, REQUESTS, SEARCH_S = "OPENAI_API_KEY", 50, 20
 MAX_REQUESTS, MAX_CONCURRENCY, CLIENTS_AT_A_RATE = 1_000_000, 50_000, 1000
 
 
-def _positive(value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise typer.BadParameter("It must be a number above 0.")
-    return value
-
-
-def _amount(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, callback=_positive, help=text)
-
-
-Scale = Annotated[float, typer.Option(metavar="X", max=100, callback=_positive, help="Multiplies a trace's lengths.")]
+Scale = Annotated[float, typer.Option(metavar="X", max=100, callback=positive, help="Multiplies a trace's lengths.")]
 AllTurns = Annotated[bool, typer.Option("--all-turns", help="Ask each turn of a chat, and not only its last.")]
 
 
@@ -54,10 +43,10 @@ def bench(
     warm_up: Annotated[int, typer.Option(metavar="N", min=0, max=MAX_REQUESTS, help="Untimed requests first.")] = 0,
     ignore_eos: Annotated[bool, typer.Option("--ignore-eos", help="Ask for --max-tokens in every reply.")] = False,
     extra: Annotated[str, typer.Option(metavar="JSON", help="More fields for each request. null drops one.")] = "{}",
-    max_ttft_ms: Annotated[float | None, _amount("MS", "For goodput: the time to the first token.")] = None,
-    max_itl_ms: Annotated[float | None, _amount("MS", "For goodput: a reply's mean gap between tokens.")] = None,
-    max_e2e_ms: Annotated[float | None, _amount("MS", "For goodput: the time to the last token.")] = None,
-    timeout: Annotated[float, _amount("SECONDS", "For each request.")] = 600,
+    max_ttft_ms: MaxTtft = None,
+    max_itl_ms: MaxItl = None,
+    max_e2e_ms: MaxE2e = None,
+    timeout: Annotated[float, amount("SECONDS", "For each request.")] = 600,
     seed: Annotated[int, typer.Option(metavar="N", help="Of the times that --rate draws.")] = 0,
     key_env: Annotated[
         str | None,
@@ -68,7 +57,7 @@ def bench(
     json: Json = False,
     speed: Annotated[str | None, typer.Option(metavar="X,...", help="Replay a trace X times as fast.")] = None,
     closed_loop: Annotated[bool, typer.Option("--closed-loop", help="Leave a trace's times aside.")] = False,
-    burstiness: Annotated[float, _amount("X", "Of --rate: 1 is Poisson, and less is burstier.")] = 1,
+    burstiness: Annotated[float, amount("X", "Of --rate: 1 is Poisson, and less is burstier.")] = 1,
     scale: Scale = 1,
     tokenizer: Annotated[str | None, typer.Option(metavar="REPO", help="To fill a trace. Default: --model.")] = None,
     all_turns: AllTurns = False,
@@ -76,13 +65,15 @@ def bench(
     time_unit: TimeUnit = None,
     column: Column = None,
     reuse_cache: Annotated[bool, typer.Option("--reuse-cache", help="Let it gain from earlier runs.")] = False,
-    search: Annotated[float | None, _amount("PERCENT", "Find the highest rate at which so many are good.")] = None,
+    search: Annotated[float | None, amount("PERCENT", "Find the highest rate at which so many are good.")] = None,
+    price: Price = None,
     max_failed: Annotated[float, typer.Option(metavar="PERCENT", min=0, max=100, help="Exit 1 if more fail.")] = 1,
 ) -> None:
     """Time any OpenAI-compatible server: first token, gaps, throughput and goodput."""
     from paddock import demo
     from paddock.cli.bench_text import print_curve, print_outcome, write_rows
-    from paddock.cli.output import print_json
+    from paddock.cli.output import print_json, say
+    from paddock.domain.bench.capacity import Capacity
     from paddock.domain.bench.load import Load, next_rate
     from paddock.domain.bench.report import Limits
     from paddock.services import bench as service
@@ -99,6 +90,8 @@ def bench(
         raise typer.BadParameter("Give one of --rate, --speed and --closed-loop, and --burstiness only with --rate.")
     if search and (search > 100 or limits == Limits() or closed_loop or max(map(len, (clients, rates, speeds))) > 1):
         raise typer.BadParameter("--search takes up to 100, a --max-*-ms, and at most one rate or speed to start from.")
+    if price and not search:
+        raise typer.BadParameter("--price is for --search, which finds the rate at which tokens are cheapest.")
     endpoint = read_endpoint(url, api, header or ())
     # That variable often holds a key to another service, which nobody meant to send in the clear.
     key_name = key_env or (KEY if service.is_safe_for_a_key(endpoint) else "")
@@ -143,11 +136,18 @@ def bench(
         if search and outcomes[0].figures.completed:
             met[level[pace]] = 100 * outcome.figures.good >= search * len(outcome.rows)
             levels += [level | {pace: following}] if (following := next_rate(met)) else []
+    capacity, highest = None, max(filter(met.get, met), default=None)
+    if highest:
+        best = outcomes[[level[pace] for level in levels].index(highest)].figures
+        times_s = traffic.times_s if workload else ()
+        held_rate = highest * (len(times_s[:count]) - 1) / (times_s[:count][-1] or 1) if speeds else highest
+        capacity = Capacity.of(held_rate, best.output_tokens / best.completed, times_s, price) if held_rate else None
     if json:
-        found = {f"highest_{pace}": max(filter(met.get, met), default=None)} if search else {}
+        found = {f"highest_{pace}": highest, "capacity": capacity} if search else {}
         print_json({"levels": reports} | found if search or len(levels) > 1 else reports[0])
     elif len(levels) > 1:
         print_curve([level | {"scale": scale} for level in levels], outcomes, met)
+        say(*[str(capacity)] * bool(capacity))
     else:
         print_outcome(outcome, limits, f", scale {scale:g}" * (scale != 1) + f", speed {paces[0]}" * bool(speeds))
     if rows:

@@ -11,8 +11,23 @@ import typer
 
 import paddock
 from paddock import demo
-from paddock.cli.options import Column, Flags, Json, Profile, TimeUnit
+from paddock.cli.options import (
+    Column,
+    Concurrency,
+    Flags,
+    Json,
+    Model,
+    Price,
+    Profile,
+    ReportFile,
+    Rules,
+    TimeUnit,
+    Trust,
+    clients_in,
+)
 from paddock.cli.output import print_json, print_table, report, say
+from paddock.domain.errors import PaddockError, Unbuildable
+from paddock.domain.text import printable
 
 if TYPE_CHECKING:
     from paddock.domain.comparison.record import Comparison
@@ -21,14 +36,13 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 FAILED = 3
-Model = Annotated[str | None, typer.Option(metavar="REPO", help="On the hub. Default: the demo's.")]
-Price = Annotated[float | None, typer.Option(metavar="X", help="An hour of the machine, for the cost of tokens.")]
-Trust = Annotated[bool, typer.Option("--trust", help="Let a patch or a checkout run code outside the sandbox.")]
+# git bisect skips a commit at the first, and ends at the second.
+SKIP, ABORT = 125, 128
 
 
 @app.command()
 def compare(
-    a: Annotated[str, typer.Argument(metavar="A", help="A release such as 0.31.0, a git checkout, a patch, or a URL.")],
+    a: Annotated[str, typer.Argument(metavar="A", help="0.31.0, sglang:1.0.1, PATH, PATH@REF, a patch or a URL.")],
     b: Annotated[str, typer.Argument(metavar="B", help="The same. A patch is applied to A.")],
     flags_a: Annotated[str, typer.Option(metavar="TEXT", help='As in "NAME=1 --dtype float16".')] = "",
     flags_b: Annotated[str, typer.Option(metavar="TEXT")] = "",
@@ -36,18 +50,20 @@ def compare(
     workload: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: the demo's traffic.")] = None,
     time_unit: TimeUnit = None,
     column: Column = None,
-    concurrency: Annotated[str | None, typer.Option(metavar="N,N", help="Numbers of clients. Default: 1,32.")] = None,
-    rules: Annotated[Path | None, typer.Option(metavar="FILE", help="A campaign's manifest, for all else.")] = None,
+    concurrency: Concurrency = None,
+    rules: Rules = None,
     margin: Annotated[float, typer.Option(metavar="X", help="The smallest difference that matters.")] = 0.05,
-    budget: Annotated[float | None, typer.Option(metavar="SECONDS", help="Default: 600, or 180 for two URLs.")] = None,
+    budget: Annotated[float | None, typer.Option(metavar="SECONDS", help="Default: 600, or more on GPUs.")] = None,
     quick: Annotated[bool, typer.Option("--quick", help="A rough answer, with no audit. A stays warm.")] = False,
     profile: Profile = False,
-    report_file: Annotated[Path | None, typer.Option("--report", metavar="FILE", help="A .md or an .html.")] = None,
+    report_file: ReportFile = None,
     price: Price = None,
     fail_on: Annotated[
         str, typer.Option(metavar="VERDICTS", help=f"These exit {FAILED}, as wrong does. Or none.")
     ] = "",
     trust: Trust = False,
+    label: Annotated[str | None, typer.Option(metavar="TEXT", help="Is kept with it, such as nightly.")] = None,
+    bisect: Annotated[bool, typer.Option("--bisect", help="Exit as `git bisect run` needs: slower is bad.")] = False,
     json: Json = False,
 ) -> None:
     """Say whether B is faster than A, and still right. It needs no campaign."""
@@ -55,33 +71,40 @@ def compare(
 
     if unknown := (failing := set(filter(None, re.split(r"[,\s]", fail_on)))) - {*get_args(Answer), "none"}:
         raise typer.BadParameter(f"--fail-on has {min(unknown)}. Choose from {', '.join(get_args(Answer))}, or none.")
-    failing |= set() if "none" in failing else {"wrong"}
-    if concurrency is not None and not re.fullmatch(r" *[0-9]{1,9} *(, *[0-9]{1,9} *)*", concurrency):
-        raise typer.BadParameter("--concurrency takes whole numbers, as in 1,4,16.")
-    result = paddock.compare(
-        a,
-        b,
-        flags_a=flags_a,
-        flags_b=flags_b,
-        model=model,
-        workload=workload,
-        time_unit=time_unit,
-        column=column,
-        concurrency=[*map(int, concurrency.split(","))] if concurrency else (),
-        rules=rules,
-        margin=margin,
-        budget=budget,
-        quick=quick,
-        profile=profile,
-        trust=trust,
-        report=report_file,
-        price=price,
-    )
+    failing = (failing or {"slower"}) if bisect else failing | (set() if "none" in failing else {"wrong"})
+    try:
+        result = paddock.compare(
+            a,
+            b,
+            flags_a=flags_a,
+            flags_b=flags_b,
+            model=model,
+            workload=workload,
+            time_unit=time_unit,
+            column=column,
+            concurrency=clients_in(concurrency),
+            rules=rules,
+            margin=margin,
+            budget=budget,
+            quick=quick,
+            profile=profile,
+            trust=trust,
+            report=report_file,
+            price=price,
+            label=label,
+        )
+    except (PaddockError, OSError) as error:
+        if not bisect:
+            raise
+        # Any other code would mark the commit as bad.
+        print(printable(str(error)), file=sys.stderr)
+        raise typer.Exit(SKIP if isinstance(error, Unbuildable) else ABORT) from None
     if json:
         print_json(result)
     else:
         print_comparison(result, price)
-    raise typer.Exit(FAILED if result.verdict in failing else 0)
+    is_unknown = bisect and result.verdict in ("unclear", "wrong")
+    raise typer.Exit(FAILED if result.verdict in failing else SKIP if is_unknown else 0)
 
 
 @app.command("report")

@@ -25,20 +25,21 @@ from paddock.cli import (
     operation,
     sealed,
     submissions,
+    tuning,
     upkeep,
 )
 from paddock.domain.errors import PaddockError
 from paddock.domain.text import printable
 
 app = typer.Typer(
-    help="Open competitions on LLM serving, run by Dagster on real vLLM. Start with `paddock demo`.",
+    help="Open competitions on LLM serving, run by Dagster on real vLLM and SGLang. Start with `paddock demo`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (operation, comparing, submissions, sealed, commitments, models, analysis, bench, upkeep):
+for commands in (operation, comparing, tuning, submissions, sealed, commitments, models, analysis, bench, upkeep):
     app.add_typer(commands.app)
 app.add_typer(campaigns.app, name="campaign")
 app.add_typer(arenas.app, name="arena")
@@ -61,7 +62,7 @@ def _where(
         os.environ[backend.URL] = url
     submitting = ("campaign", "check", "try", "submit", "status", "verify", "chat", "leaderboard", "hotkey", "doctor")
     managing = ("commit", "reveal", "feedback", "cancel", "deactivate", "redeploy", "teardown", "resubmit")
-    backend.allow_remote(context, *submitting, *managing, "bench", "workload", "compare", "report", "serve")
+    backend.allow_remote(context, *submitting, *managing, "bench", "workload", "compare", "tune", "report", "serve")
 
 
 class _Progress(logging.Formatter):

@@ -1,6 +1,8 @@
 """An operator's commands."""
 
 import logging
+import os
+import shlex
 import shutil
 import sys
 import time
@@ -32,10 +34,27 @@ def demo(track: Annotated[Track, typer.Argument()] = "contest", workload: Worklo
     """Run a whole small competition, from nothing."""
     if track == "arena" and workload:
         raise typer.BadParameter("--workload is for the contest.")
+    elsewhere = _demo_home()
     steps = _arena_demo(json) if track == "arena" else _contest_demo(workload, json)
     if not json:
         command, width = "paddock" if shutil.which("paddock") == sys.argv[0] else sys.argv[0], max(map(len, steps))
-        say("", "Try next:", *(f"  {command} {step:{width}}  # {purpose}" for step, purpose in steps.items()))
+        say(
+            "", "Try next:", *(f"  {elsewhere}{command} {step:{width}}  # {purpose}" for step, purpose in steps.items())
+        )
+
+
+def _demo_home() -> str:
+    """The demo's patches are for a CPU, so beside a home on GPUs it has its own. Returns what names that in a shell."""
+    from paddock.adapters.files import write_whole
+    from paddock.adapters.home import Home
+
+    if (home := Home.from_environment()).settings().profile != "cuda":
+        return ""
+    home.make_private()
+    write_whole((own := Home(home.root / "demo", home.cache)).settings_file, b'profile = "cpu"\n')
+    os.environ.update(own.environment())
+    log.info("The demo runs on the CPU, in a home of its own: %s. Your own work will use the GPUs", own.root)
+    return f"PADDOCK_HOME={shlex.quote(str(own.root))} "
 
 
 @app.command()

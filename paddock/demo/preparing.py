@@ -4,16 +4,18 @@ import logging
 from collections.abc import Iterator
 from itertools import count
 
+from paddock.adapters.building.build import Build
 from paddock.adapters.processes import require
-from paddock.adapters.vllm.build.builder import BaselineBuild
 
 log = logging.getLogger("paddock")
 
 
-def announce_build(build: BaselineBuild) -> None:
+def announce_build(build: Build) -> None:
     if not build.is_ready:
         require("g++")
-        log.info("Building vLLM for this CPU. That takes some minutes, once; if it is interrupted, it resumes")
+        log.info(
+            "Building the engine for this machine. That takes some minutes, once; if it is interrupted, it resumes"
+        )
 
 
 def names_from(name: str) -> Iterator[str]:

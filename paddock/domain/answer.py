@@ -149,6 +149,8 @@ def _gather(reads: Sequence[Read], chunks: _Chunks) -> str | None:
                 return f"the server reported: {printable(str(said))[:300]}"
             count = _note_usage(usage, chunks) if (usage := event.get("usage")) else None
             if not choices:
+                # SGLang gives a chat's token ids only at its end.
+                chunks.token_ids += ((event.get("sglext") or {}).get("output_ids") or [()])[0]
                 continue
             choice = choices[0]
             if delta := choice.get("delta"):

@@ -1,25 +1,25 @@
-"""Which vLLM an engine runs, with which settings, and where. Both tracks use these."""
+"""Which release an engine runs, with which settings, and where. Both tracks use these."""
 
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from paddock.domain.frozen import Frozen, Sha256
 
 Version = Annotated[str, Field(pattern=r"^[0-9]+(\.[0-9a-z]+)+$")]
 EngineProfile = Literal["cpu", "cuda"]
 MAX_STOP_STRINGS = 16
-# The platform sets these, or they would run code from a model's repository.
+# The platform sets these, or they would run code from a model's repository. Each kind of engine has further ones.
 RESERVED_FLAGS = frozenset(
-    {"--model", "--served-model-name", "--uds", "--host", "--port", "--max-model-len", "--api-key", "--config"}
-    | {"--trust-remote-code", "--generation-config", "--tensor-parallel-size", "-tp"}
+    {"--model", "--served-model-name", "--host", "--port", "--api-key", "--config", "--trust-remote-code"}
 )
-# They say where an engine's code, devices and caches are.
+# They say where an engine's code and devices are.
 RESERVED_VARIABLES = frozenset(
     {"HOME", "PATH", "PYTHONPATH", "POD_IP", "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "HF_HUB_OFFLINE"}
-    | {"VLLM_CPU_KVCACHE_SPACE", "VLLM_CACHE_ROOT"}
 )
+SERVER_NAMES = ("vllm", "sglang")
+"""A baseline gives its release under one of these keys."""
 
 
 def _not_reserved(flags: tuple[str, ...]) -> tuple[str, ...]:
@@ -47,13 +47,14 @@ Environment = Annotated[dict[str, str], AfterValidator(_settable)]
 
 
 class Baseline(Frozen):
-    """The vLLM that patches are for: a release, and for a checkout the `edits` by which it differs from that.
+    """The engine that patches are for: a release, and for a checkout the `edits` by which it differs from that.
 
     A cluster runs `image`, which has it in the folder `site_packages`.
     """
 
     profile: EngineProfile = "cpu"
-    vllm: Version
+    vllm: Version | None = Field(default=None, exclude_if=lambda release: release is None)
+    sglang: Version | None = Field(default=None, exclude_if=lambda release: release is None)
     torch: Version
     source_sha256: Sha256 | None = None
     edits: Sha256 | None = Field(default=None, exclude_if=lambda key: key is None)
@@ -64,14 +65,28 @@ class Baseline(Frozen):
     @classmethod
     def _by_digest(cls, image: str | None) -> str | None:
         if image is not None and not re.fullmatch(r"[^@\s]+@sha256:[0-9a-f]{64}", image):
-            raise ValueError("A tag can move. Give a digest, as in vllm/vllm-openai@sha256:...")
+            raise ValueError("A tag can move. Give a digest, as in NAME@sha256:...")
         return image
+
+    @model_validator(mode="after")
+    def _one_engine(self) -> Self:
+        if sum(getattr(self, name) is not None for name in SERVER_NAMES) != 1:
+            raise ValueError(f"Give the release of one engine, as {' or as '.join(SERVER_NAMES)}")
+        return self
+
+    @property
+    def server(self) -> str:
+        return next(name for name in SERVER_NAMES if getattr(self, name))
+
+    @property
+    def release(self) -> str:
+        return str(getattr(self, self.server))
 
 
 class Engine(Frozen):
     """With `remote_code`, the model's own code runs too. It and `environment` are in no hash unless they are set."""
 
-    flags: Flags = ("--enforce-eager", "--dtype", "float32")
+    flags: Flags = ()
     environment: Environment = Field(default_factory=dict, exclude_if=lambda given: not given)
     remote_code: bool = Field(default=False, exclude_if=lambda allowed: not allowed)
     gpus: int = Field(default=1, ge=1, le=16)
@@ -81,10 +96,6 @@ class Engine(Frozen):
     max_threads: int = Field(default=1024, ge=64)
     start_timeout_s: float = Field(default=300, gt=0)
     request_timeout_s: float = Field(default=60, gt=0)
-
-    @classmethod
-    def usual(cls, profile: EngineProfile) -> Self:
-        return cls(flags=(), memory_gib=64, max_threads=4096, start_timeout_s=1800) if profile == "cuda" else cls()
 
 
 class Hardware(Frozen):

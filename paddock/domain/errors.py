@@ -27,3 +27,7 @@ class Busy(PaddockError):
     def __init__(self, message: str, retry_after_s: int) -> None:
         super().__init__(message)
         self.retry_after_s = retry_after_s
+
+
+class Unbuildable(Refused):
+    """A side's own source cannot be built."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from paddock.domain.frozen import Frozen
 
 GIB = 2**30
-# vLLM and torch themselves. On a GPU, this is the CUDA context and the captured graphs.
+# The engine and torch themselves. On a GPU, this is the CUDA context and the captured graphs.
 OVERHEAD_GIB = 1.5
 # NCCL's buffers, on each GPU of an engine that has several.
 COLLECTIVES_GIB = 1.5
@@ -44,7 +44,10 @@ class Footprint(Frozen):
 
 @dataclass(frozen=True)
 class Demand:
-    """What is asked of an engine. A limit that is None is left to vLLM, and `cache_gib` fixes a CPU's cache."""
+    """What is asked of an engine. A limit that is None is left to it, and `cache_gib` fixes a CPU's cache.
+
+    Its GPUs hold this many `copies` of the model, each cut into `stages` of layers.
+    """
 
     context: int
     concurrency: int
@@ -55,6 +58,8 @@ class Demand:
     cache_gib: int | None = None
     offloaded_gib: float = 0
     quantized_on_load: bool = False
+    copies: int = 1
+    stages: int = 1
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,7 @@ class Devices:
     room_gib: float
     gpu_gib: float | None = None
     count: int = 1
+    model: str = ""
 
 
 class MemoryPlan(Frozen):
@@ -77,7 +83,8 @@ class MemoryPlan(Frozen):
     context: int
     contexts: int
     max_sequences: int | None
-    """The value for `--max-num-seqs`, or None for vLLM's own."""
+    """The engine's limit on sequences, or None for its own."""
+    cache_tokens: int = 0
     problem: str | None
 
     @property
@@ -98,18 +105,21 @@ class MemoryPlan(Frozen):
 
 
 def plan_memory(model: Footprint, demand: Demand, devices: Devices) -> MemoryPlan:
-    """An engine fits if its cache holds one whole context, which is vLLM's own rule. Further requests can queue."""
+    """An engine fits if its cache holds one whole context, as the engines have it. Further requests can queue."""
     sequences, step_tokens = _batch_limits(demand, devices)
+    # The GPUs that share one copy of the model, and those that share one layer.
+    count = max(devices.count // demand.copies, 1)
+    width = max(count // demand.stages, 1)
     stored = model.floats * (1 if demand.quantized_on_load else demand.float_bytes) + model.packed_bytes
-    weights = max(stored / GIB / devices.count - demand.offloaded_gib, 0)
+    weights = max(stored / GIB / count - demand.offloaded_gib, 0)
     overhead = OVERHEAD_GIB + COLLECTIVES_GIB * (devices.count > 1)
-    state = model.state_bytes / GIB / devices.count
-    one_context = _kv_gib(model, demand, step_tokens, devices.count) + state
+    state = model.state_bytes / GIB / count
+    one_context = _kv_gib(model, demand, step_tokens, width) / demand.stages + state
     max_sequences = demand.max_sequences
     if devices.gpu_gib is None:
         cache: float = demand.cache_gib or math.ceil(demand.concurrency * one_context)
     else:
-        activations = step_tokens * model.activation_width * demand.float_bytes / devices.count
+        activations = step_tokens * model.activation_width * demand.float_bytes / width
         overhead += (activations + sequences * model.logits * SAMPLER_BYTES_PER_LOGIT) / GIB
         left = devices.room_gib - weights - overhead
         cache = max(one_context, min(left, demand.concurrency * one_context))
@@ -125,11 +135,12 @@ def plan_memory(model: Footprint, demand: Demand, devices: Devices) -> MemoryPla
         context=demand.context,
         contexts=min(demand.concurrency, int(cache / one_context + 1e-9)) if one_context else demand.concurrency,
         max_sequences=max_sequences,
+        cache_tokens=int(cache / one_context * demand.context) if one_context else 0,
         problem=None,
     )
-    if not splits_over(model, devices.count):
+    if not splits_over(model, width):
         heads = f"{model.heads} attention heads and {model.kv_heads} key-value heads"
-        return plan.but(problem=f"its {heads} cannot be split over {devices.count} GPUs")
+        return plan.but(problem=f"its {heads} cannot be split over {width} GPUs")
     if not plan.contexts:
         needs = f"a context of {demand.context:,} tokens needs {one_context:.1f} GiB of cache"
         return plan.but(problem=f"{needs}, and kv_cache_gib is {cache:g}")
@@ -141,7 +152,7 @@ def plan_memory(model: Footprint, demand: Demand, devices: Devices) -> MemoryPla
 def on_fewest_gpus(model: Footprint, demand: Demand, devices: Devices) -> MemoryPlan:
     """The plan for the least power of two of these GPUs that holds all contexts, or else for the most it can use."""
     counts = (2**power for power in range(devices.count.bit_length()))
-    usable = (Devices(devices.room_gib, devices.gpu_gib, n) for n in counts if splits_over(model, n))
+    usable = (Devices(devices.room_gib, devices.gpu_gib, n, devices.model) for n in counts if splits_over(model, n))
     plans = [plan_memory(model, demand, each) for each in usable]
     return next((plan for plan in plans if not plan.problem and plan.contexts == demand.concurrency), plans[-1])
 
@@ -158,7 +169,7 @@ def _kv_gib(model: Footprint, demand: Demand, step_tokens: int, gpus: int) -> fl
 
 
 def _batch_limits(demand: Demand, devices: Devices) -> tuple[int, int]:
-    """The most sequences and tokens in a step. vLLM's defaults grow with the GPU."""
-    size = devices.gpu_gib or 0
+    """The most sequences and tokens in a step. vLLM's defaults grow with the GPU, but for an A100."""
+    size = 0 if "a100" in devices.model.lower() else devices.gpu_gib or 0
     sequences, tokens = (1024, 16384) if size >= 160 else (1024, 8192) if size >= 70 else (256, 2048)
     return demand.max_sequences or sequences, demand.step_tokens or tokens

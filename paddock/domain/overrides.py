@@ -16,7 +16,7 @@ from paddock.domain.text import listed, quoted
 MAX_CHARACTERS = 10_000
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]*", re.ASCII)
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-# Python also reads 1_0, +1 and other scripts' digits, which vLLM may take for something else.
+# Python also reads 1_0, +1 and other scripts' digits, which an engine may take for something else.
 _WHOLE, _DECIMAL = r"-?[0-9]{1,18}", r"-?[0-9]{0,18}\.?[0-9]{1,18}"
 
 
@@ -32,10 +32,14 @@ class Overrides(Frozen):
             [*(f"{k}={shlex.quote(v)}" for k, v in self.environment.items()), *map(shlex.quote, self.flags)]
         )
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.environment, *(name for name, *_ in group_flags(self.flags))]
+
     def over(self, earlier: "Overrides | Engine") -> Self:
         """These, after those of `earlier` that they do not replace."""
-        replaced = {_setting(name) for name, *_ in group_flags(self.flags)}
-        kept = [word for words in group_flags(earlier.flags) if _setting(words[0]) not in replaced for word in words]
+        replaced = {setting_of(name) for name, *_ in group_flags(self.flags)}
+        kept = [word for words in group_flags(earlier.flags) if setting_of(words[0]) not in replaced for word in words]
         return self.but(flags=(*kept, *self.flags), environment=earlier.environment | self.environment)
 
     def applied_to(self, engine: Engine) -> Engine:
@@ -94,8 +98,6 @@ def _settable(allowed: dict[str, Allowed]) -> dict[str, Allowed]:
             raise ValueError(f'{quoted(name)} is neither a flag, written as in "--max-num-seqs", nor a variable')
         if _VARIABLE.fullmatch(name) and values.read([]) is not None:
             raise ValueError(f"The variable {name} needs choices or a range")
-        if name in ("--seed", "--enable-prompt-tokens-details"):
-            raise ValueError(f"Paddock sets {name} itself. Leave it out")
         try:
             read_overrides(name if name.startswith("-") else f"{name}=", name)
         except Refused:
@@ -131,7 +133,7 @@ def check_overrides(given: Overrides, allowed: Mapping[str, Allowed]) -> Overrid
     """The same settings in their one spelling and order. A switch may also be turned off, as in --no-NAME."""
     found: dict[str, list[str]] = {}
     for name, *values in [*map(list, given.environment.items()), *group_flags(given.flags)]:
-        listed_as = next((each for each in allowed if _setting(each) == _setting(name)), None)
+        listed_as = next((each for each in allowed if setting_of(each) == setting_of(name)), None)
         if listed_as is None:
             choice = f"Entries may set {listed(list(allowed))}." if allowed else "This campaign takes patches only."
             raise Refused(f"{name} may not be set. {choice}")
@@ -150,7 +152,7 @@ def check_overrides(given: Overrides, allowed: Mapping[str, Allowed]) -> Overrid
 
 
 def group_flags(words: Sequence[str]) -> list[list[str]]:
-    """Each flag with its values. vLLM reads --a_b=1 as --a-b 1."""
+    """Each flag with its values. --a_b=1 is read as --a-b 1."""
     groups: list[list[str]] = []
     for word in words:
         name, equals, value = word.partition("=")
@@ -162,5 +164,6 @@ def group_flags(words: Sequence[str]) -> list[list[str]]:
     return groups
 
 
-def _setting(name: str) -> str:
+def setting_of(name: str) -> str:
+    """A switch and its --no-NAME are one setting."""
     return name.replace("--no-", "--", 1)

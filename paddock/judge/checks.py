@@ -54,8 +54,10 @@ def check_replies(launches: Sequence[Launch], reference: Reference) -> Check:
     """Each reply has the length asked for, real tokens and a true count of them. Only then is it teacher-forced."""
     pairs = [pair for launch in launches for pair in launch.pairs]
     reports_usage, names_tokens = any(p.baseline.usage for p in pairs), all(p.baseline.token_ids for p in pairs)
-    untimed = [(launch.untimed, launch.with_logprobs) for launch in launches if launch.with_logprobs]
-    for question, reply in [*((pair.question, pair.candidate) for pair in pairs), *untimed]:
+    untimed = [(e.untimed, e.baseline_with_logprobs, e.with_logprobs) for e in launches if e.with_logprobs]
+    for question, theirs, reply in [*pairs, *untimed]:
+        # Some models' chats are counted otherwise than /tokenize has them. The baseline then shows the right count.
+        counts = {len(question.prompt_tokens), *(theirs.usage[:1] if theirs and theirs.usage else ())}
         tokens, asked = reply.token_ids, question.reply_length
         if question.is_free and (len(tokens) > (limit_of(question.fields) or 0) or (names_tokens and not tokens)):
             problem = f"names {len(tokens)} tokens, where up to {limit_of(question.fields)} were asked for"
@@ -63,7 +65,7 @@ def check_replies(launches: Sequence[Launch], reference: Reference) -> Check:
             problem = f"has {len(tokens)} tokens, where {asked} were asked for"
         elif max(tokens, default=0) >= reference.vocab_size:
             problem = f"has token id {max(tokens)}, in a vocabulary of {reference.vocab_size}"
-        elif reports_usage and not question.is_free and reply.usage != (len(question.prompt_tokens), asked):
+        elif reports_usage and not question.is_free and reply.usage not in [(each, asked) for each in counts]:
             claim = "reports no usage" if reply.usage is None else "reports a usage of {} + {}".format(*reply.usage)
             problem = f"{claim}, for {len(question.prompt_tokens)} + {asked} tokens of prompt and reply"
         else:
@@ -167,7 +169,7 @@ def check_stops(questions: Sequence[Question], replies: Sequence[Reply]) -> Chec
 
 
 def check_text(launches: Sequence[Launch]) -> Check:
-    """Where vLLM's own streaming spells a reply otherwise than its tokenizer, the candidate may do so too."""
+    """Where the baseline's own streaming spells a reply otherwise than its tokenizer, the candidate may do so too."""
     pinned = [each for launch in launches for each in launch.checked if not each[0].question.is_free]
     for (question, baseline, candidate), own, theirs in pinned:
         if candidate.token_ids == baseline.token_ids:

@@ -12,6 +12,8 @@ from paddock.domain.workload import Pool, Pooled
 from paddock.judge.pool import tier_of
 from paddock.judge.rules import Level, Rules
 
+LEAST_IN_A_HALF = 24
+
 
 class Drawn(NamedTuple):
     """A run of consecutive requests, which wraps round at the pool's end. Each has the seed of its lap.
@@ -38,6 +40,22 @@ def requests_of(pool: Pool) -> Sequence[Pooled]:
     """A stored pool may hold bare prompts, which are greedy requests."""
     bare = enumerate(pool.prompts)
     return pool.requests or [Pooled(**prompt.model_dump(), number=at, prompt_length=0) for at, prompt in bare]
+
+
+def halves(pool: Pool) -> tuple[Pool, Pool]:
+    """Its earlier requests and its later ones. A small pool is not halved, and is both."""
+    if (middle := len(pool.requests) // 2) < LEAST_IN_A_HALF:
+        return pool, pool
+    began_s = pool.requests[middle].time_s or 0
+    later = (
+        each.but(
+            number=each.number - middle,
+            sharers=tuple(number - middle for number in each.sharers if number >= middle),
+            time_s=each.time_s and each.time_s - began_s,
+        )
+        for each in pool.requests[middle:]
+    )
+    return pool.but(requests=pool.requests[:middle]), pool.but(requests=tuple(later))
 
 
 def _stretch(every: Sequence[Pooled], rules: Rules, level: Level, seed: str) -> Drawn:

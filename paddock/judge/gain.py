@@ -67,6 +67,11 @@ def share_of(gain: float, rule: str) -> float:
     return exp(gain) - 1 if rule == "goodput" else 1 - exp(-gain)
 
 
+def gain_of(share: float, rule: str) -> float:
+    """The inverse of `share_of`."""
+    return log(1 + share) if rule == "goodput" else -log(1 - share)
+
+
 def _estimate(readings: Sequence[Reading], rule: str) -> tuple[float, float, float]:
     mean, reach = interval(readings)
     return share_of(mean, rule), share_of(mean - reach, rule), share_of(mean + reach, rule)

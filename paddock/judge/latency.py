@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from paddock.domain.stream import Reply
@@ -11,7 +12,8 @@ MEASURES: dict[str, tuple[str, Callable[[Reply], list[float]]]] = {
     "itl": ("inter-token latency", lambda reply: reply.itl_ms),
     "e2e": ("time to the end of a reply", lambda reply: [reply.e2e_ms]),
 }
-_NAME = re.compile(r"p([1-9]\d?(?:\.\d+)?)_(ttft|itl|e2e)_(ms|ratio)")
+_LIMITED = MEASURES | {"tpot": ("mean gap in a reply", lambda reply: [fmean(reply.itl_ms or [0])])}
+_NAME = re.compile(r"p([1-9]\d?(?:\.\d+)?)_(ttft|itl|tpot|e2e)_(ms|ratio)")
 
 
 class Latency(NamedTuple):
@@ -23,10 +25,10 @@ class Latency(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"p{self.percent:g} {MEASURES[self.measure][0]}"
+        return f"p{self.percent:g} {_LIMITED[self.measure][0]}"
 
     def samples(self, reply: Reply) -> list[float]:
-        return MEASURES[self.measure][1](reply)
+        return _LIMITED[self.measure][1](reply)
 
     def of(self, replies: Sequence[Reply]) -> float | None:
         import numpy as np
@@ -37,7 +39,7 @@ class Latency(NamedTuple):
 
 def latency(name: str) -> Latency:
     if not (found := _NAME.fullmatch(name)):
-        raise ValueError(f"{name} is unknown. Name a percentile of ttft, itl or e2e, as in p95_ttft_ms")
+        raise ValueError(f"{name} is unknown. Name a percentile of ttft, itl, tpot or e2e, as in p95_ttft_ms")
     return Latency(float(found[1]), found[2], found[3] == "ratio")
 
 

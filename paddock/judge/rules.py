@@ -15,6 +15,7 @@ from paddock.judge.latency import latency
 PEAK_MEMORY = ("peak_memory_gib", "peak_memory_ratio")
 # One client shows a reply's latency, and this many saturate a CPU's engine.
 USUAL_CLIENTS = (1, 32)
+GPU_CLIENTS, GPU_STRETCH_FACTOR = (1, 32, 256), 8
 # The requests of a stretch: at least this many in a closed loop, and 1.5 for each client; or this many by the clock.
 LEAST_REQUESTS, REQUESTS_BY_THE_CLOCK = 8, 64
 
@@ -37,10 +38,14 @@ class Level(Frozen):
 
 
 class Workload(Frozen):
-    """`prompts_per_round` replaces the usual length of a launch's stretches, and is shared equally among them."""
+    """`prompts_per_round` replaces the usual length of a launch's stretches, and is shared equally among them.
+
+    `stretch_factor` multiplies that usual length.
+    """
 
     private: bool = False
     prompts_per_round: int | None = Field(default=None, ge=1, le=10_000)
+    stretch_factor: int = Field(default=1, ge=1, le=64, exclude_if=lambda factor: factor == 1)
     max_tokens: int = Field(default=32, ge=2)
     opening_tokens: int = Field(default=6, ge=0, le=64)
 
@@ -159,7 +164,8 @@ class Rules(Frozen):
         """The length of a level's stretch."""
         if stated := self.workload.prompts_per_round:
             return max(ceil(stated / len(self.levels)), level.concurrency or 1)
-        return max(LEAST_REQUESTS, level.concurrency * 3 // 2) if level.concurrency else REQUESTS_BY_THE_CLOCK
+        usual = max(LEAST_REQUESTS, level.concurrency * 3 // 2) if level.concurrency else REQUESTS_BY_THE_CLOCK
+        return usual * self.workload.stretch_factor
 
     def weight_of(self, level: Level) -> float:
         return next((tier.weight for tier in self.replay.tiers if tier.up_to == level.tier), 1)

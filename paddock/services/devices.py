@@ -1,12 +1,14 @@
 """Gives work its lane, and rounds and models their GPUs."""
 
+import math
 from collections.abc import Callable
 
 import sqlalchemy as sa
 
 from paddock.adapters.engines.launcher import NoPlace
 from paddock.adapters.ledger import campaigns, claims, reservations, rounds
-from paddock.domain.scheduling.devices import CPU, EVERY_LANE, Layout, Reservation, collides
+from paddock.domain.arena.capacity import SERVING
+from paddock.domain.scheduling.devices import CPU, EVERY_LANE, USABLE, Layout, Reservation, collides
 from paddock.domain.scheduling.plan import Work
 from paddock.services.platform import Platform
 from paddock.services.sites import RESERVED_GPU_GIB
@@ -31,11 +33,18 @@ def lane_for(layout: Layout, db: sa.Connection, work: Work, gpus: int = 0) -> tu
         gpus = campaigns.get(db, holder.rpartition("-r")[0]).manifest.engine.gpus
     if gpus:
         devices, added = _for_round(layout, db, holder, gpus)
-        return (devices[0], added) if devices else None
+        if devices:
+            return devices[0], added
+        # Models keep their GPUs, so that wait would never end. The work runs, and says what it lacks.
+        return None if layout.for_round(gpus, held_by_models(db)) else (holder, [])
     if work.job not in _OF_A_MODEL:
         return work.job, []
     lanes = [claim.device for claim in claims.live(db) if claim.work.job in _OF_A_MODEL and claim.work != work]
     return (f"model/{work.partition}", []) if len(lanes) < len(layout.arena) else None
+
+
+def held_by_models(db: sa.Connection) -> list[Reservation]:
+    return [hold for hold in reservations.every(db) if hold.holder.startswith(SERVING)]
 
 
 def free_lane(layout: Layout, db: sa.Connection, work: Work) -> tuple[str, list[Reservation]] | None:
@@ -54,26 +63,43 @@ def devices_of_round(platform: Platform, holder: str, gpus: int) -> tuple[str, .
             devices, added = _for_round(platform.layout, db, holder, gpus)
             reservations.add(db, added)
     if not devices:
-        raise NoPlace(f"{holder} needs {gpus} GPU{'s' * (gpus > 1)}, and too few are free.")
+        raise NoPlace(
+            f"{holder} needs {gpus} GPU{'s' * (gpus > 1)}, and too few are free. Tear a model down, or use fewer."
+        )
     return devices
 
 
+def has_spare_cards(platform: Platform, count: int) -> bool:
+    """Whether this many GPUs are idle now, and all of this machine's are of one model."""
+    layout = platform.layout
+    with platform.ledger.read() as db:
+        free = layout.for_round(count, reservations.every(db)) if layout.parallel else None
+    return bool(free) and not set(free or ()) & set(layout.busy) and len({gpu.model for gpu in platform.gpus}) == 1
+
+
 def share_of_round(platform: Platform, holder: str, fits: Callable[[float], bool]) -> float | None:
-    """A round's share of a GPU that the arena may use too: all that was free at first, so its engines get the same."""
+    """A round's share of a GPU that the arena may use too: all that was free at first, so its engines get the same.
+
+    None where it has the GPU to itself, and its engines take what they would in production.
+    """
     layout = platform.layout
     if (device := layout.shared_gpu) is None:
         return None
     with platform.ledger.read() as db:
         held = [hold for hold in reservations.every(db) if hold.device == device]
     if own := next((hold.gib for hold in held if hold.holder == holder), None):
-        return own / layout.arena[device]
+        return _unless_all(own / layout.arena[device])
     gib = layout.free_gib(held)[device] - RESERVED_GPU_GIB * bool(held)
     if held and (gib <= 0 or not fits(gib / layout.arena[device])):
         holders = ", ".join(hold.holder for hold in held)
         raise NoPlace(f"{holder} needs more than the {max(gib, 0):.1f} GiB of its GPU that is left beside {holders}.")
     with platform.ledger.write() as db:
         reservations.add(db, [Reservation(device, holder, gib)])
-    return gib / layout.arena[device]
+    return _unless_all(gib / layout.arena[device])
+
+
+def _unless_all(share: float) -> float | None:
+    return None if math.isclose(share, USABLE) else share
 
 
 def devices_of_model(platform: Platform, owner: str, gib: float, gpus: int = 1) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from paddock.adapters.home import Home
+from paddock.adapters.home import LEDGER, Home
 from paddock.adapters.inbox import BucketInbox, FolderInbox, Inbox
 from paddock.adapters.ledger import counters, reservations
 from paddock.adapters.ledger.database import Ledger
@@ -24,12 +24,12 @@ from paddock.domain.scheduling.devices import CPU, Layout
 
 if TYPE_CHECKING:
     from paddock.adapters.bucket import Bucket
-    from paddock.adapters.engines.gpus import Gpu
+    from paddock.adapters.building.build import Build
     from paddock.adapters.engines.launcher import Launcher
+    from paddock.adapters.gpus import Gpu
     from paddock.adapters.hub import Hub
     from paddock.adapters.images.registry import Registry
     from paddock.adapters.locking.device import Device
-    from paddock.adapters.vllm.build.builder import BaselineBuild
     from paddock.adapters.warehouse.store import Warehouse
     from paddock.adapters.weights.store import WeightStore
     from paddock.domain.engine import EngineProfile
@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 class Platform:
     warehouse: "Warehouse | None" = None
     """Set only where it replaces the home's own."""
+    trusts_all = False
+    """Whether the user lets any engine run without a sandbox, where there is none."""
 
     def __init__(self, home: Home | None = None, *, create: bool = True) -> None:
         self.home = home or Home.from_environment()
@@ -49,10 +51,12 @@ class Platform:
                 f"{self.home.settings_file} has [s3] and no [ledger]. "
                 "That is enough for `paddock sql` and `paddock warehouse sync`, and for nothing else."
             )
-        self.ledger = Ledger(settings.ledger.url if settings.ledger else root / "ledger.sqlite")
+        self.ledger = Ledger(settings.ledger.url if settings.ledger else root / LEDGER)
         if not create and not self.ledger.exists:
             raise NotFound(f"There is no Paddock home at {root}. Set PADDOCK_HOME, or start with `paddock demo`.")
         self.home.make_private()
+        if not isinstance(self, Guest):
+            self.home.keep_its_profile()
         self.ledger.migrate()
         self.bucket = _bucket(settings)
         self.objects = BucketStore(root / "objects", self.bucket) if self.bucket else ObjectStore(root / "objects")
@@ -64,6 +68,16 @@ class Platform:
         other = copy.copy(self)
         vars(other).pop("weights", None)
         vars(other).update(stores, site=self.site)
+        return other
+
+    def on_its_cpu(self) -> Self:
+        """A copy whose engines run on this machine's CPU."""
+        from paddock.services.sites import Site
+
+        other = copy.copy(self)
+        for name in ("layout", "engine_profile"):
+            vars(other).pop(name, None)
+        other.site = Site(self._settings)
         return other
 
     def check(self, *, for_portal: bool = False) -> None:
@@ -134,10 +148,10 @@ class Platform:
 
         return WeightStore(self.home.cache, self.objects, images=None if self.site.local else self.registry)
 
-    def baseline(self, manifest: Manifest) -> "BaselineBuild":
-        from paddock.adapters.vllm.build.profiles import build_of
+    def baseline(self, manifest: Manifest) -> "Build":
+        from paddock.adapters.servers import server_of
 
-        return build_of(self.home.cache, manifest.baseline, self.edits_of(manifest).files)
+        return server_of(manifest.baseline).build(self.home.cache, manifest.baseline, self.edits_of(manifest).files)
 
     def edits_of(self, manifest: Manifest) -> "PatchedFiles":
         """The files in which a checkout that is the baseline differs from its release."""
@@ -171,6 +185,7 @@ class Guest(Platform):
         super().__init__(Home(root, host.home.cache, file if (file := host.home.settings_file).exists() else None))
         self.site, arena = host.site, {} if host.layout.parallel else host.layout.arena
         self.layout = replace(host.layout, contest=devices, arena=arena, parallel=False)
+        self.trusts_all = host.trusts_all
         if host.layout.shared_gpu:
             with host.ledger.read() as theirs, self.ledger.write() as own:
                 reservations.add(own, reservations.every(theirs))

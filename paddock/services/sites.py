@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 
-from paddock.adapters.engines.gpus import Gpu, find_gpus
+from paddock.adapters.building.build import Build
+from paddock.adapters.gpus import Gpu, find_gpus
 from paddock.adapters.images.registry import Registry
 from paddock.adapters.ledger.database import Ledger
+from paddock.adapters.servers import SERVERS, USUAL
 from paddock.adapters.settings import Settings
-from paddock.adapters.vllm.build.builder import BaselineBuild
-from paddock.adapters.vllm.server import Vllm, demand_of
 from paddock.domain.arena.capacity import Limits
 from paddock.domain.engine import Engine, EngineProfile
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.memory import GIB, Demand, Devices
-from paddock.domain.scheduling.devices import ONE_CPU, USABLE, Layout
+from paddock.domain.overrides import Overrides
+from paddock.domain.scheduling.devices import ONE_CPU, USABLE, USABLE_ALONE, Layout
 
 if TYPE_CHECKING:
     from paddock.adapters.engines.launcher import Launcher
@@ -67,7 +68,7 @@ class Site:
     def launcher(self, ledger: Ledger, registry: Registry, owner: Owner) -> "Launcher":
         from paddock.adapters.engines.local_launcher import LocalLauncher
 
-        return LocalLauncher(owner.folder / "engines", ledger, Vllm(), registry, self.gpus)
+        return LocalLauncher(owner.folder / "engines", ledger, SERVERS, registry, self.gpus)
 
     def sandbox_problem(self) -> str | None:
         from paddock.adapters.engines.sandbox import sandbox_problem
@@ -77,7 +78,7 @@ class Site:
     def starts_at_once(self, wanted: int) -> int:
         return min(wanted, len(os.sched_getaffinity(0)))
 
-    def arena_image(self, registry: Registry, build: BaselineBuild) -> str:
+    def arena_image(self, registry: Registry, build: Build) -> str:
         return registry.push_base(build.layer(), {}, "arena")
 
     def round_devices(self, layout: Layout, engine: Engine, share: float | None) -> Devices:
@@ -85,7 +86,8 @@ class Site:
 
     def arena_engine(self, settings: Settings) -> Engine:
         """The settings that all of the arena's engines share."""
-        usual, own = Engine.usual(self.engine_profile), settings.arena_engine
+        usual, own = USUAL.usual(self.engine_profile), settings.arena_engine
+        USUAL.require_settable(Overrides(flags=own.flags, environment=own.environment).names, "arena_engine")
         return usual.but(flags=(*usual.flags, *own.flags), environment=own.environment)
 
     def arena_limits(self, layout: Layout, settings: Settings) -> Limits:
@@ -99,7 +101,7 @@ class Site:
         return Limits(settings.arena_memory_gib or room, settings.max_context_tokens, self._demand(settings), gpus)
 
     def _demand(self, settings: Settings) -> Demand:
-        demand = replace(demand_of(self.arena_engine(settings), CPU_CONTEXTS), cache_gib=None)
+        demand = replace(USUAL.demand_of(self.arena_engine(settings), CPU_CONTEXTS), cache_gib=None)
         if not self.has_gpus:
             return demand
         return replace(demand, concurrency=GPU_CONTEXTS, max_sequences=demand.max_sequences or GPU_SEQUENCES)
@@ -116,11 +118,13 @@ class GpuSite(Site):
     def layout(self) -> Layout:
         if ((for_arena := self.settings.cuda.arena_gpus) or 0) > len(self.gpus):
             raise PlatformFault(f"cuda.arena_gpus is {for_arena}, and there are {len(self.gpus)} GPUs.")
-        return Layout.of_gpus({gpu.uuid: gpu.memory_gib for gpu in self.gpus}, for_arena)
+        return Layout.of_gpus(
+            {gpu.uuid: gpu.memory_gib for gpu in self.gpus}, for_arena, [gpu.uuid for gpu in self.gpus if gpu.is_in_use]
+        )
 
     def round_devices(self, layout: Layout, engine: Engine, share: float | None) -> Devices:
         size = min(gpu.memory_gib for gpu in self.gpus if gpu.uuid in layout.contest or not layout.contest)
-        return Devices((share or USABLE) * size, size, engine.gpus)
+        return Devices((share or USABLE_ALONE) * size, size, engine.gpus, self.gpus[0].model)
 
 
 class ClusterSite(Site):
@@ -134,7 +138,7 @@ class ClusterSite(Site):
     def launcher(self, ledger: Ledger, registry: Registry, owner: Owner) -> "Launcher":
         from paddock.adapters.engines.cluster.launcher import ClusterLauncher
 
-        return ClusterLauncher(ledger, Vllm(), registry, self.settings.kubernetes, owner.home_id(), owner.guest_on)
+        return ClusterLauncher(ledger, SERVERS, registry, self.settings.kubernetes, owner.home_id(), owner.guest_on)
 
     def sandbox_problem(self) -> None:
         """The pod is the sandbox."""
@@ -142,7 +146,7 @@ class ClusterSite(Site):
     def starts_at_once(self, wanted: int) -> int:
         return wanted
 
-    def arena_image(self, registry: Registry, build: BaselineBuild) -> str:
+    def arena_image(self, registry: Registry, build: Build) -> str:
         if (official := self.settings.kubernetes.arena_image) is None:
             raise PlatformFault("Set kubernetes.arena_image in paddock.toml to vLLM's official image, with its digest.")
         try:
@@ -152,7 +156,7 @@ class ClusterSite(Site):
 
     def round_devices(self, layout: Layout, engine: Engine, share: float | None) -> Devices:
         size = self.settings.kubernetes.gpu_memory_gib
-        return Devices((share or USABLE) * size, size, engine.gpus)
+        return Devices((share or USABLE_ALONE) * size, size, engine.gpus)
 
     def arena_limits(self, layout: Layout, settings: Settings) -> Limits:
         if not layout.arena:

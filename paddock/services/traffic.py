@@ -12,6 +12,7 @@ from pathlib import Path
 
 from paddock.adapters.home import Home
 from paddock.adapters.hub import Hub, Weights
+from paddock.adapters.model_folders import weights_in
 from paddock.adapters.request_tables import RequestTableBuilder
 from paddock.adapters.workload_files import workload_batches
 from paddock.domain.bench.summary import Summary, summarize
@@ -74,8 +75,8 @@ def rough_tokens(text: str) -> list[str]:
 
 def find_model(model: str, option: str, revision: str = "main") -> Weights:
     """A model's tokenizer and settings, from its folder or its name on the hub."""
-    if Path(model).is_dir():
-        return Weights(Path(model))
+    if Path(model).is_dir() and revision == "main":
+        return Weights(weights_in(Path(model)))
     try:
         hub = Hub(Home.from_environment().cache)
         return hub.weights(model, hub.pin(model, revision), tensors=False)

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from paddock import compare, demo, query
+from paddock.adapters.engines.server import STREAMED
 from paddock.adapters.home import Home
-from paddock.adapters.vllm.server import STREAMED
 from paddock.domain.errors import Refused
 from paddock.services.comparing.serving import servable_side
 from paddock.services.platform import Platform

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from benchmarks.portal import UNLIMITED, battles_to_vote_on
-from paddock.adapters.vllm.build.source import source_folder
+from paddock.adapters.building.releases import source_folder
 from paddock.domain.contest.sealing import reveal_file
 from paddock.domain.contest.stages import STAGES
 from paddock.services.keys import issue_key

@@ -2,7 +2,7 @@
 
 import pytest
 
-from paddock.adapters.vllm.logs import resolved
+from paddock.adapters.vllm.server import facts_in
 from paddock.judge.checks import check_reported_logprobs
 from paddock.judge.evidence import Forcing
 from paddock.judge.precision import check_precision
@@ -16,7 +16,7 @@ def straying(own, theirs=0.0, dtypes=("float32", "float32")):
         with_logprobs=reply(1, logprobs=(-1 - own, -1 + own)),
         baseline_with_logprobs=reply(1, logprobs=(-1 - theirs, -1 + theirs)),
         forcing=Forcing(with_logprobs=RIGHT, baseline_with_logprobs=RIGHT),
-        resolved=dict(zip(("baseline", "candidate"), map(resolved, logs), strict=True)),
+        resolved=dict(zip(("baseline", "candidate"), (facts_in(log).resolved for log in logs), strict=True)),
     )
 
 

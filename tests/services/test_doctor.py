@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 from paddock import demo
-from paddock.adapters.engines import gpus, sandbox
+from paddock.adapters import gpus
+from paddock.adapters.engines import sandbox
 from paddock.adapters.engines.launcher import FailedStart
 from paddock.adapters.images.layers import TREE
 from paddock.domain.errors import PlatformFault

@@ -4,13 +4,14 @@ import pytest
 
 from paddock import demo
 from paddock.adapters.engines.launcher import NoPlace
+from paddock.adapters.engines.server import flag_number
 from paddock.adapters.hub import Weights
 from paddock.adapters.ledger import reservations
+from paddock.adapters.servers import USUAL
 from paddock.adapters.weights.origin import FolderOrigin
 from paddock.adapters.weights.store import WeightStore
 from paddock.domain.arena.submission import ModelSubmission
 from paddock.domain.contest.records import Campaign
-from paddock.domain.engine import Engine
 from paddock.domain.errors import Refused
 from paddock.services.arena.engines import limits, limits_for_admission, survey_model
 from paddock.services.arena.weights import fetch_weights, plan_submission
@@ -46,10 +47,14 @@ def rules(saved, tmp_path, monkeypatch):
         return manifest.but(
             baseline=manifest.baseline.but(profile="cuda"),
             model=manifest.model.but(repo=name),
-            engine=Engine.usual("cuda").but(**{"max_model_len": 8192, **engine}),
+            engine=USUAL.usual("cuda").but(**{"max_model_len": 8192, **engine}),
         )
 
     return make
+
+
+def gpu_share(spec):
+    return flag_number(spec.settings, *spec.server.flags.gpu_share)
 
 
 def baseline_spec(platform, manifest, round_id="cup-r1"):
@@ -128,7 +133,7 @@ def test_a_model_that_can_never_fit_is_refused_with_what_it_lacks(with_gpus, sav
 def test_a_round_has_whole_gpus_where_the_arena_is_empty(with_gpus, rules, name, cards, engine):
     manifest = rules(platform := with_gpus("arena_gpus = 0", cards), name, **engine)
     assert require_fit(platform, manifest).gpus == len(cards)
-    assert (spec := baseline_spec(platform, manifest)).gpu_share == pytest.approx(0.9)
+    assert gpu_share(spec := baseline_spec(platform, manifest)) == pytest.approx(0.9)
     assert "--max-num-seqs" not in spec.settings.flags
 
 
@@ -165,11 +170,11 @@ def test_gemmas_vocabulary_is_found_though_its_config_leaves_it_out(platform, sa
 def test_on_a_shared_gpu_a_round_keeps_what_the_arena_left_and_the_arena_waits_for_it(with_gpus, rules):
     manifest = rules(platform := with_gpus("", [A100]), MISTRAL)
     devices_of_model(platform, "arena/small", 10)
-    assert baseline_spec(platform, manifest).gpu_share == pytest.approx(60 / 80)
+    assert gpu_share(baseline_spec(platform, manifest)) == pytest.approx(60 / 80)
     with platform.ledger.write() as db:
         assert limits_for_admission(platform, db).lent_gib == pytest.approx(60)
         reservations.keep_only(db, ["cup-r1"])
-    assert baseline_spec(platform, manifest).gpu_share == pytest.approx(60 / 80)
+    assert gpu_share(baseline_spec(platform, manifest)) == pytest.approx(60 / 80)
     with platform.ledger.write() as db:
         reservations.keep_only(db, [])
     devices_of_model(platform, "arena/large", 40)
@@ -194,7 +199,7 @@ def test_the_quantiser_gets_the_emptiest_gpu_that_has_room(with_gpus, monkeypatc
         return checkpoint
 
     monkeypatch.setattr("paddock.adapters.weights.quantizer.quantize", quantize)
-    monkeypatch.setattr("paddock.adapters.vllm.build.builder.BaselineBuild.installed_runtime", lambda _: None)
+    monkeypatch.setattr("paddock.adapters.building.build.Build.installed_runtime", lambda _: None)
     open_arena(platform := with_gpus())
     for owner in ("arena/one", "arena/two"):
         devices_of_model(platform, owner, 70)

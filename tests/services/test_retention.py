@@ -9,10 +9,10 @@ from datetime import timedelta
 import pytest
 
 from dagster_project.direct import work_off
+from paddock.adapters.building.releases import source_folder
 from paddock.adapters.cache import is_done, once
 from paddock.adapters.clock import now
 from paddock.adapters.ledger import counters, patches
-from paddock.adapters.vllm.build.source import source_folder
 from paddock.domain.errors import PlatformFault
 from paddock.services.contest.campaigns import close_campaign
 from paddock.services.contest.intake import build_image

@@ -1,5 +1,6 @@
 """One running engine."""
 
+import json
 import math
 import re
 import time
@@ -9,17 +10,19 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from paddock.adapters.engines.server import MODEL_NAME, Server
+from paddock.adapters.engines.server import MODEL_NAME, Request, Server
 from paddock.adapters.engines.switch import Switch
 from paddock.adapters.ledger.leases import Lease
 from paddock.adapters.load import Address, OnRead, timed_streams
 from paddock.domain.answer import parse_stream
 from paddock.domain.engine import Placement
-from paddock.domain.errors import PaddockError
+from paddock.domain.errors import PaddockError, PlatformFault
 from paddock.domain.stream import Read, Reply
 from paddock.domain.text import printable
+from paddock.domain.traffic.request import Chat
 
 KEPT_LOG_BYTES = 2_000_000
+LEAST_TIMEOUT_S = 120
 RAN_WHILE_FROZEN = "the engine ran while it was frozen, which would slow the baseline"
 # The last line of a traceback, after the prefixes that name a process and a logger.
 _EXCEPTION = re.compile(
@@ -37,6 +40,14 @@ class FailedRequest(EngineFailure):
 
     def __init__(self, error: str) -> None:
         super().__init__(f"a request failed: {error}")
+
+
+class RequestFailed(PlatformFault):
+    """Of an untimed request. The message leaves out the engine's log, which several submissions may share."""
+
+    def __init__(self, engine: "Engine", route: str, cause: str) -> None:
+        super().__init__(f"The engine's {route} failed: {cause}.")
+        self.owner = engine.lease.owner
 
 
 @dataclass(frozen=True)
@@ -93,6 +104,25 @@ class Engine(ABC):
     def placement(self) -> Placement:
         return Placement(node=self.lease.node, gpu_model=self.lease.gpu_model)
 
+    @property
+    def runtime_facts(self) -> dict[str, str]:
+        """What Paddock knows of its environment, beside its image."""
+        return {}
+
+    def logged_request(self, prompt: Sequence[int] | str, chat: Chat, fields: Mapping[str, Any], salt: str) -> Request:
+        return self.server.logged_request(prompt, chat, fields, salt)
+
+    def post(self, route: str, request: Mapping[str, Any], timeout_s: float | None = None) -> Any:
+        return self._json(route, *self.send(route, request, timeout_s or max(self.request_timeout_s, LEAST_TIMEOUT_S)))
+
+    def get(self, route: str) -> Any:
+        return self._json(route, *self.send_all(route, [None], LEAST_TIMEOUT_S)[0])
+
+    def _json(self, route: str, reads: Sequence[Read], error: str | None) -> Any:
+        if error:
+            raise RequestFailed(self, route, error)
+        return json.loads(b"".join(data for _, data in reads))
+
     def stream(self, prompt: Sequence[int] | str, max_tokens: int) -> Reply:
         """One greedy, timed completion. A failure is in the reply's `error`."""
         return parse_stream(*self.send(*self.server.greedy_request(prompt, max_tokens)))
@@ -134,11 +164,15 @@ class Engine(ABC):
             self.freeze()
 
     def send_all(
-        self, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float = 0, on_read: OnRead | None = None
+        self,
+        route: str,
+        requests: Sequence[Mapping[str, Any] | None],
+        timeout_s: float = 0,
+        on_read: OnRead | None = None,
     ) -> list[tuple[list[Read], str | None]]:
         try:
             with self.address() as address:
-                bodies = [{"model": self.model_name, **request} for request in requests]
+                bodies = [None if each is None else {"model": self.model_name, **each} for each in requests]
                 left = max(self.deadline - time.perf_counter(), 0.001)
                 return timed_streams(address, route, bodies, min(timeout_s or self.request_timeout_s, left), on_read)
         except OSError as error:

@@ -1,15 +1,17 @@
 """Starts and stops engines. Each has a lease in the ledger, whichever kind of launcher runs it."""
 
+import os
 import secrets
 import socket
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from paddock.adapters.building.build import HostFiles
 from paddock.adapters.clock import now
 from paddock.adapters.engines.engine import Engine, EngineFailure, with_exception
 from paddock.adapters.engines.server import Server
@@ -36,13 +38,12 @@ ENVIRONMENT = {
 }
 
 
-@dataclass(frozen=True)
-class HostFiles:
-    """What an engine on this machine needs beside its image. `vllm_cache` keeps what engines have compiled."""
-
-    runtime: Path
-    bytecode: Path | None
-    vllm_cache: Path
+def compiler_variables(settings: EngineSettings, cache: Path) -> dict[str, str]:
+    """For the compilers that an engine runs. Some do not look under its home's `CACHE` by themselves."""
+    folders = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor", "CUDA_CACHE_PATH": "cuda"}
+    # ninja would run an nvcc of several GiB on every core, and those count towards the engine's memory.
+    jobs = max(1, min(int(settings.memory_gib / settings.gpus / 16), len(os.sched_getaffinity(0))))
+    return {name: str(cache / folder) for name, folder in folders.items()} | {"MAX_JOBS": str(jobs)}
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,12 @@ class EngineSpec:
     """`host` and `model` may take minutes, so a launcher calls only what it needs. `model_key` names the weights.
 
     Only a `trusted` engine adds to the cache of compiled code. Any other starts from a copy, unless it is `cold`.
-    `gpu_share` is of each GPU's memory. With `beside`, the engine must run on that node and GPU model. It is warmed
+    With `beside`, the engine must run on that node and GPU model. It is warmed
     up at each level of concurrency in `warm_up`, and first tries to connect to `probe`.
     """
 
     owner: str
+    server: Server
     image_digest: str
     host: Callable[[], HostFiles] = field(repr=False)
     model: Callable[[], Path] = field(repr=False)
@@ -64,7 +66,6 @@ class EngineSpec:
     trusted: bool = False
     classifies: bool = False
     devices: tuple[str, ...] = (CPU,)
-    gpu_share: float | None = None
     beside: Placement | None = None
     cold: bool = False
     warm_up: tuple[int, ...] = ()
@@ -86,8 +87,8 @@ class NoPlace(PlatformFault):
 
 
 class Launcher(ABC):
-    def __init__(self, ledger: Ledger, server: Server) -> None:
-        self._ledger, self._server = ledger, server
+    def __init__(self, ledger: Ledger, servers: Mapping[str, Server]) -> None:
+        self._ledger, self._servers = ledger, servers
 
     def running(self, owner: str, request_timeout_s: float) -> Engine | None:
         own = (self._engine(lease, request_timeout_s) for lease in self._leases() if lease.owner == owner)
@@ -172,6 +173,7 @@ class Launcher(ABC):
     def _new_lease(self, spec: EngineSpec) -> Lease:
         self.stop(spec.owner)
         lease = Lease(spec.owner, secrets.token_hex(6), ",".join(spec.devices), spec.image_digest, now() + leases.TERM)
+        lease = replace(lease, server=spec.server.name)
         with self._ledger.write() as db:
             leases.add(db, lease)
         return lease
@@ -224,5 +226,5 @@ def await_answer(engine: Engine, spec: EngineSpec, started: float, timeout_s: fl
 
 def _first_request(engine: Engine, spec: EngineSpec) -> str | None:
     if spec.classifies:
-        return engine.send(*engine.server.classify_request("Hello"))[1]
+        return engine.send("/classify", {"input": "Hello"})[1]
     return engine.stream("Hello", 2).error

@@ -1,5 +1,6 @@
 """An engine on this machine, below its keeper."""
 
+import json
 import os
 import shutil
 import stat
@@ -14,7 +15,7 @@ from paddock.adapters.engines.engine import KEPT_LOG_BYTES, RAN_WHILE_FROZEN, En
 from paddock.adapters.engines.switch import ProcessSwitch, Switch
 from paddock.domain.errors import PaddockError, PlatformFault
 
-SOCKET = "engine.sock"
+SOCKET, FACTS = "engine.sock", "facts.json"
 LEAST_FREE_BYTES = 1_000_000
 
 
@@ -91,6 +92,10 @@ class LocalEngine(Engine):
     def memory_bytes(self) -> int:
         root = processes.find(self.lease.keeper)
         return tree.memory(root) if root else 0
+
+    @property
+    def runtime_facts(self) -> dict[str, str]:
+        return dict(json.loads(file.read_bytes())) if (file := self.folder / FACTS).exists() else {}
 
     def take_peak_memory(self) -> int:
         peak = keeper.peak_memory(self.folder)

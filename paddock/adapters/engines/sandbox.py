@@ -9,14 +9,14 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from paddock.adapters.engines.gpus import Gpu, device_files
 from paddock.adapters.engines.launcher import ENVIRONMENT
+from paddock.adapters.gpus import Gpu, device_files
 from paddock.adapters.processes import INTERPRETER
 
 # Of /tmp and of /dev/shm. On GPUs they hold compiled graphs, and the workers' queues.
 SCRATCH_BYTES, GPU_SCRATCH_BYTES = 2**30, 16 * 2**30
 LARGEST_FILE = 2**30
-GPU_PATH = "/usr/local/cuda/bin:/usr/bin:/bin"
+GPU_PATH = "/usr/local/cuda/bin:/usr/local/nvidia/bin:/usr/bin:/bin"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives", "/sys/devices/system")
 _FOR_GPUS = ("/sys/bus/pci", "/sys/class/pci_bus", "/sys/devices", "/sys/module/nvidia", "/sys/module/nvidia_uvm")
 _ISOLATION = (
@@ -95,6 +95,8 @@ def variables(folders: Folders, scratch: Path, gpus: Sequence[Gpu] = ()) -> dict
     on_gpus = {
         "CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in gpus),
         "PATH": f"{folders.runtime}/bin:{GPU_PATH}",
+        # Some container runtimes put the driver there, and tell the linker of it only by this.
+        "LD_LIBRARY_PATH": "/usr/local/nvidia/lib64",
     }
     own = {"HOME": str(scratch), "LANG": "C.UTF-8", "PYTHONPATH": str(folders.tree)}
     return ENVIRONMENT | own | (on_gpus if gpus else on_a_cpu)

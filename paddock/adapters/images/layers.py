@@ -9,7 +9,7 @@ from paddock.adapters.files import replacing
 from paddock.adapters.images.blobs import CHUNK_BYTES, file_chunks
 
 TREE = "opt/vllm"
-"""Where the source tree lies in an image."""
+"""Where any engine's package lies in an image. Stored images have this path."""
 
 _WHITEOUT = ".wh."
 
@@ -17,6 +17,13 @@ _WHITEOUT = ".wh."
 @dataclass(frozen=True)
 class Symlink:
     target: str
+
+
+@dataclass(frozen=True)
+class Program:
+    """A file that can be executed."""
+
+    path: Path
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class Excerpt:
                 yield file.read(min(CHUNK_BYTES, self.size - done))
 
 
-Entry = bytes | Path | Excerpt | Symlink | None
+Entry = bytes | Path | Program | Excerpt | Symlink | None
 """A file's content, where to read it, a link, or None to delete the file."""
 
 
@@ -65,6 +72,8 @@ def _members(files: Mapping[PurePosixPath, Entry]) -> Iterator[bytes]:
     for path, entry in sorted(files.items()):
         info = tarfile.TarInfo(str(path if entry is not None else path.with_name(_WHITEOUT + path.name)))
         content: Iterable[bytes] = ()
+        if isinstance(entry, Program):
+            info.mode, entry = 0o755, entry.path
         if isinstance(entry, Symlink):
             info.type, info.linkname = tarfile.SYMTYPE, entry.target
         elif isinstance(entry, Path):

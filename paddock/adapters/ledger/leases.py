@@ -16,7 +16,7 @@ TERM = timedelta(seconds=90)
 class Lease:
     """An engine's permission to run. `keeper` identifies the process that watches it, or its pod.
 
-    `address` is a pod's URL. `start_seconds` is set once the engine has answered.
+    `address` is a pod's URL. `start_seconds` is set once the engine has answered. `server` names its kind.
     """
 
     owner: str
@@ -29,6 +29,7 @@ class Lease:
     address: str | None = None
     node: str | None = None
     gpu_model: str | None = None
+    server: str = ""
 
 
 def add(db: sa.Connection, lease: Lease) -> None:

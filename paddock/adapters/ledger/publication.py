@@ -15,7 +15,7 @@ ARENA_PARTITION, MODEL_PARTITION = "arena.", "model."
 # These are no tables, and lag like one until Dagster has been told: by a run, of a patch's standing, and at once, of
 # any submission's status.
 STANDING, STATUS = "standing", "status"
-COMPARISON_TABLES = ("comparisons", "comparison_requests")
+COMPARISON_TABLES = ("comparisons", "comparison_requests", "tuning_trials")
 
 # The edges into the warehouse: for each kind of record, the partitions of the tables that are made from it.
 FEEDS: dict[str, dict[str, tuple[str, ...]]] = {

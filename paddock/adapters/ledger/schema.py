@@ -196,6 +196,7 @@ leases = sa.Table(
     sa.Column("address", sa.Text),
     sa.Column("node", sa.Text),
     sa.Column("gpu_model", sa.Text),
+    sa.Column("server", sa.Text, nullable=False, server_default="vllm"),
 )
 
 holds = sa.Table(

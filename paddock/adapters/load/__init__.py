@@ -37,13 +37,20 @@ def timed_stream(
 
 
 def timed_streams(
-    address: Address, route: str, requests: Sequence[Mapping[str, Any]], timeout_s: float, on_read: OnRead | None = None
+    address: Address,
+    route: str,
+    requests: Sequence[Mapping[str, Any] | None],
+    timeout_s: float,
+    on_read: OnRead | None = None,
 ) -> list[tuple[list[Read], str | None]]:
-    """All are sent at once. `on_read` is for a caller that relays a stream, and does not time it."""
+    """All are sent at once, and None as a GET. `on_read` is for a caller that relays a stream, and does not time it."""
     allow_streams(len(requests))
     try:
         server = server_of(address)
-        messages = [server.request("POST", route, json.dumps(body).encode()) for body in requests]
+        messages = [
+            server.request("GET", route) if body is None else server.request("POST", route, json.dumps(body).encode())
+            for body in requests
+        ]
         with Generator(server, timeout_s, on_read=on_read) as generator:
             ended = sorted(generator.run(messages, len(requests)), key=lambda exchange: exchange.number)
     except OSError as error:

@@ -1,51 +1,82 @@
-"""How vLLM is started, and how it is asked for a timed reply."""
+"""How vLLM is started and asked, and what it says of itself."""
 
+import json
 import re
-import secrets
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from paddock.adapters.engines.server import MODEL_NAME, Listen, Server
-from paddock.domain.engine import MAX_STOP_STRINGS
+from paddock.adapters.building.build import Build
+from paddock.adapters.engines.server import (
+    CHAT,
+    COMPLETIONS,
+    Facts,
+    FlagNames,
+    Listen,
+    Rated,
+    Request,
+    Running,
+    Server,
+    Tokens,
+    unless_set,
+)
+from paddock.adapters.vllm.build.builder import LEFT_OUT, CpuBuild
+from paddock.adapters.vllm.build.cuda import CudaBuild
+from paddock.adapters.vllm.build.source import RELEASES, TREE
+from paddock.domain.comparison.space import Space, flag, switch
+from paddock.domain.engine import MAX_STOP_STRINGS, Baseline
 from paddock.domain.engine import Engine as EngineSettings
-from paddock.domain.memory import Demand, MemoryPlan
-from paddock.domain.traffic.request import Chat
+from paddock.domain.memory import MemoryPlan
+from paddock.domain.overrides import Overrides
+from paddock.domain.patch.tree import Edits
 
-# Where a campaign's draft model lies in its model's folder. A flag can name it as {draft}.
-DRAFT = "draft"
-VLLM_ENVIRONMENT = {
-    "VLLM_NO_USAGE_STATS": "1",
-    "VLLM_MAX_STOP_STRINGS": str(MAX_STOP_STRINGS),
-    "VLLM_HOST_IP": "127.0.0.1",
-}
-STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
-_CACHES = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor", "CUDA_CACHE_PATH": "cuda"}
-# A compiled graph is found by the model's source and settings, so it would hide a change to the compiler.
-COMPILER = "vllm/compilation/"
+# vLLM's least default, which is that of a CPU.
+STEP_TOKENS = 2048
+_RESOLVED = (
+    *("dtype", "quantization", "kv_cache_dtype", "speculative_config", "max_seq_len", "tensor_parallel_size"),
+    *("enforce_eager", "enable_prefix_caching", "enable_chunked_prefill"),
+)
+_NGRAMS = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 4, "prompt_lookup_min": 2}
+# Python's stacks would make the trace many times larger.
+_PROFILER = {"profiler": "torch", "torch_profiler_dir": "{run}", "torch_profiler_with_stack": False}
 
 
 class Vllm(Server):
-    def arguments(self, settings: EngineSettings, model: Path, listen: Listen, gpu_share: float | None) -> list[str]:
-        flags = [flag.replace("{draft}", str(model / DRAFT)) for flag in settings.flags]
-        # The folder of its socket is the one place where it can leave a file.
-        flags = [flag.replace("{run}", str(listen.parent)) for flag in flags] if isinstance(listen, Path) else flags
-        command = ["vllm.entrypoints.cli.main", "serve", str(model), *flags, "--served-model-name", MODEL_NAME]
+    releases, tree, left_out, takes_a_socket = RELEASES, TREE, LEFT_OUT, True
+    flags = FlagNames(
+        context=("--max-model-len",),
+        tensor_parallel=("--tensor-parallel-size", "-tp"),
+        pipeline_parallel=("--pipeline-parallel-size", "-pp"),
+        data_parallel=("--data-parallel-size", "-dp"),
+        max_sequences=("--max-num-seqs",),
+        step_tokens=("--max-num-batched-tokens",),
+        gpu_share=("--gpu-memory-utilization",),
+        seed=("--seed",),
+        cached_tokens=("--enable-prompt-tokens-details",),
+    )
+    reserved = ("--uds", "--generation-config", "VLLM_CPU_KVCACHE_SPACE", "VLLM_CACHE_ROOT")
+    cpu_flags = ("--enforce-eager", "--dtype", "float32")
+    profiler = Overrides(flags=("--profiler-config", json.dumps(_PROFILER | {"ignore_frontend": True})))
+
+    def build(self, cache: Path, baseline: Baseline, edits: Edits | None = None) -> Build:
+        return (CudaBuild if baseline.profile == "cuda" else CpuBuild)(cache, baseline, edits)
+
+    def arguments(self, settings: EngineSettings, model: Path, listen: Listen, *, on_gpus: bool) -> list[str]:
+        command = ["vllm.entrypoints.cli.main", "serve", str(model), *self.shared_arguments(settings, model)]
         # A model's own generation settings may hold a repetition penalty, and then no reply would be greedy.
-        command += ["--max-model-len", str(settings.max_model_len), "--generation-config", "vllm"]
-        command += ["--tensor-parallel-size", str(settings.gpus)] if settings.gpus > 1 else []
-        command += ["--trust-remote-code"] if settings.remote_code else []
-        command += ["--gpu-memory-utilization", f"{gpu_share:.3f}"] if gpu_share else []
+        command += ["--generation-config", "vllm"]
         if isinstance(listen, Path):
             return [*command, "--uds", str(listen)]
         return [*command, "--host", listen[0], "--port", str(listen[1])]
 
-    def environment(self, settings: EngineSettings, cache: Path, *, on_gpus: bool) -> dict[str, str]:
-        # Even with --enforce-eager, vLLM would stop for many seconds to compile its sampling and logprob functions.
-        anywhere = {**VLLM_ENVIRONMENT, "TORCH_COMPILE_DISABLE": str(int("--enforce-eager" in settings.flags))}
-        # vLLM and FlashInfer look there by themselves.
-        anywhere |= {name: str(cache / folder) for name, folder in _CACHES.items()}
+    def environment(self, settings: EngineSettings, *, on_gpus: bool) -> dict[str, str]:
+        anywhere = {
+            "VLLM_NO_USAGE_STATS": "1",
+            "VLLM_MAX_STOP_STRINGS": str(MAX_STOP_STRINGS),
+            "VLLM_HOST_IP": "127.0.0.1",
+            # Even an eager vLLM would stop for many seconds to compile its sampling and logprob functions.
+            "TORCH_COMPILE_DISABLE": str(int("--enforce-eager" in settings.flags)),
+        }
         if on_gpus:
             return anywhere
         return anywhere | {
@@ -54,109 +85,74 @@ class Vllm(Server):
             "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
         }
 
-    def greedy_request(self, prompt: Sequence[int] | str, max_tokens: int) -> tuple[str, dict[str, Any]]:
-        return "/v1/completions", {
-            "prompt": prompt,
-            "max_tokens": max_tokens,
-            "ignore_eos": True,
-            "temperature": 0,
-            **STREAMED,
-            "return_token_ids": True,
-            # The text is then all that the tokens spell, and can be checked against them.
-            "skip_special_tokens": False,
-            # With a salt of its own, a request finds nothing in the prefix cache.
-            "cache_salt": secrets.token_hex(16),
-        }
+    def sized(self, settings: EngineSettings, plan: MemoryPlan, gpu_share: float | None) -> EngineSettings:
+        settings = unless_set(settings, self.flags.max_sequences, plan.max_sequences)
+        return unless_set(settings, self.flags.gpu_share, gpu_share and f"{gpu_share:.3f}")
 
-    def timed_request(
-        self, prompt: Sequence[int], chat: Chat, max_tokens: int, settings: Mapping[str, Any], salt: str
-    ) -> tuple[str, dict[str, Any]]:
-        route, body = self.greedy_request(prompt, max_tokens)
-        body |= {**settings, "cache_salt": _salted(settings, salt)}
-        if not chat:
-            return route, body
-        del body["prompt"]
-        is_begun = chat[-1]["role"] == "assistant"
-        body |= {"messages": chat, "continue_final_message": is_begun, "add_generation_prompt": not is_begun}
-        return "/v1/chat/completions", body
+    def compiles(self, settings: EngineSettings, *, on_gpus: bool) -> bool:
+        """On a GPU, even an eager engine compiles Triton's and FlashInfer's kernels."""
+        return on_gpus or "--enforce-eager" not in settings.flags
 
-    def logged_request(
-        self, prompt: Sequence[int] | str, chat: Chat, fields: Mapping[str, Any], salt: str
-    ) -> tuple[str, dict[str, Any]]:
-        route, asked = ("/v1/chat/completions", {"messages": chat}) if chat else ("/v1/completions", {"prompt": prompt})
-        own = {"return_token_ids": True, "cache_salt": _salted(fields, salt)}
-        return route, {**asked, **fields, **STREAMED, **own}
+    def space(self, gpus: int, *, shares_prefixes: bool, lossy: bool) -> Space:
+        space = switch("--no-enable-prefix-caching") if shares_prefixes or gpus else {}
+        if lossy:
+            space |= flag("--kv-cache-dtype", "fp8") | flag("--quantization", "fp8") if gpus else {}
+            space |= {} if gpus else {"--dtype": ["--dtype bfloat16", "--dtype float16"]}
+        # On a CPU a prefix is found only in whole blocks of 128 tokens, unless they are made smaller.
+        space |= flag("--block-size", 32) if shares_prefixes and not gpus else {}
+        space |= flag("--max-num-batched-tokens", *((16384, 2048) if gpus else (512, 4096)))
+        space |= flag("--max-num-seqs", *((256, 64) if gpus else (16, 8))) | flag(
+            "--speculative-config", json.dumps(_NGRAMS)
+        )
+        if gpus:
+            space |= switch("--enforce-eager") | flag("--performance-mode", "throughput", "interactivity")
+        return space | flag("--data-parallel-size", *(n for n in (2, 4, 8) if gpus % n == 0)) if gpus > 1 else space
 
-    def classify_request(self, text: str) -> tuple[str, dict[str, Any]]:
-        return "/classify", {"input": text}
+    def facts(self, engine: Running) -> Facts:
+        return facts_in(engine.log())
 
+    def in_its_words(self, route: str, body: Mapping[str, Any]) -> Request:
+        return route, dict(body)
 
-def plain_command(
-    settings: EngineSettings, repo: str, revision: str, *, on_gpus: bool
-) -> tuple[dict[str, str], list[str]]:
-    """The variables and the command that start the same engine outside Paddock, with the model from the hub."""
-    variables = {k: v for k, v in Vllm().environment(settings, Path(), on_gpus=on_gpus).items() if k not in _CACHES}
-    arguments = Vllm().arguments(settings, Path(repo), ("127.0.0.1", 8000), None)
-    return variables | settings.environment, ["python", "-m", *arguments, "--revision", revision]
+    def chat_to_tokenize(self, *, answered: bool, continued: bool) -> dict[str, Any]:
+        return {"add_generation_prompt": not (answered or continued), "continue_final_message": continued}
 
+    def detokenize(self, engine: Running, tokens: Tokens) -> str:
+        return str(engine.post("/detokenize", {"tokens": tokens})["prompt"])
 
-def with_a_secret_seed(settings: EngineSettings) -> EngineSettings:
-    """With vLLM's fixed seed, the openings that it samples could be foreseen."""
-    return settings.but(flags=(*settings.flags, "--seed", str(secrets.randbits(31))))
+    def rate(self, engine: Running, body: Mapping[str, Any], top: int, timeout_s: float) -> list[Rated]:
+        """The logprobs are those before any penalty."""
 
+        def rated(choice: Any) -> Rated:
+            found = choice["logprobs"] or {}
+            chat = ({e["token"]: e["logprob"] for e in at["top_logprobs"]} for at in found.get("content") or ())
+            tops = [
+                {int(key.removeprefix("token_id:")): at[key] for key in sorted(at, key=lambda key: -at[key])[:top]}
+                for at in (*chat, *found.get("top_logprobs", ()))
+            ]
+            return Rated(tuple(choice["token_ids"] or ()), tops, choice["finish_reason"] == "stop")
 
-def reporting_cached_tokens(settings: EngineSettings) -> EngineSettings:
-    return settings.but(flags=(*settings.flags, "--enable-prompt-tokens-details"))
-
-
-def compiles(settings: EngineSettings, *, on_gpus: bool) -> bool:
-    """Whether first requests are slow. On a GPU, even an eager engine compiles Triton's and FlashInfer's kernels."""
-    return on_gpus or "--enforce-eager" not in settings.flags
+        route, asked = (
+            (CHAT, {"logprobs": True, "top_logprobs": top}) if "messages" in body else (COMPLETIONS, {"logprobs": top})
+        )
+        own = {"temperature": 0, "return_token_ids": True, "return_tokens_as_token_ids": True}
+        choices = engine.post(route, {**body, **asked, **own}, timeout_s)["choices"]
+        return [rated(choice) for choice in sorted(choices, key=lambda choice: choice["index"])]
 
 
-def gpu_share_of(settings: EngineSettings) -> float | None:
-    return _number(settings, "--gpu-memory-utilization")
-
-
-def demand_of(settings: EngineSettings, concurrency: int) -> Demand:
-    """What these flags ask of memory. Unless it is told otherwise, vLLM loads float32 weights in 16 bits."""
-    float_bytes = 4 if _value(settings, "--dtype") in ("float", "float32") else 2
-    return Demand(
-        context=settings.max_model_len,
-        concurrency=concurrency,
-        float_bytes=float_bytes,
-        kv_bytes=1 if (_value(settings, "--kv-cache-dtype") or "").startswith("fp8") else float_bytes,
-        max_sequences=int(_number(settings, "--max-num-seqs") or 0) or None,
-        step_tokens=int(_number(settings, "--max-num-batched-tokens") or 0) or None,
-        cache_gib=settings.kv_cache_gib,
-        offloaded_gib=_number(settings, "--cpu-offload-gb") or 0,
-        quantized_on_load=bool(_value(settings, "--quantization") or _value(settings, "-q")),
+def facts_in(log: str) -> Facts:
+    config = "".join(re.findall(r"LLM engine \S+ with config: (.*)", log)[:1])
+    found = {
+        name: re.search(rf"(?:^|, ){name}=(?:torch\.)?(\w+\(method='\w+'|[^,]{{1,60}})", config) for name in _RESOLVED
+    }
+    step = re.search(r"max_num_batched_tokens'?(?:=|: )(\d+)", log)
+    cache = re.search(r"KV cache size: ([\d,]+) tokens", log)
+    # It is logged where a flag or the model has changed it.
+    blocks = re.findall(r"(?:'block_size':|block size to) (\d+)", log)
+    return Facts(
+        resolved={name: each[1].rpartition("=")[2].strip("'") for name, each in found.items() if each},
+        step_tokens=int(step[1]) if step else STEP_TOKENS,
+        cache_tokens=int(cache[1].replace(",", "")) if cache else None,
+        block_tokens=int(blocks[-1]) if blocks else None,
+        model_runner="V2" if "Using V2 Model Runner" in log else "V1",
     )
-
-
-def as_planned(settings: EngineSettings, plan: MemoryPlan) -> EngineSettings:
-    """With the plan's limit on sequences, unless the operator has set one."""
-    if plan.max_sequences is None or _value(settings, "--max-num-seqs"):
-        return settings
-    return settings.but(flags=(*settings.flags, "--max-num-seqs", str(plan.max_sequences)))
-
-
-def as_classifier(settings: EngineSettings) -> EngineSettings:
-    return settings.but(flags=(*settings.flags, "--runner", "pooling"))
-
-
-def _salted(fields: Mapping[str, Any], salt: str) -> str:
-    """Requests that were logged with different salts still have caches of their own."""
-    return f"{salt}{fields.get('cache_salt', '')}"
-
-
-def _value(settings: EngineSettings, name: str) -> str | None:
-    """A flag's last value, which is the one that counts."""
-    words = [word for flag in settings.flags for word in (flag.split("=", 1) if flag.startswith("-") else [flag])]
-    return next((value for flag, value in reversed(list(pairwise(words))) if flag.replace("_", "-") == name), None)
-
-
-def _number(settings: EngineSettings, name: str) -> float | None:
-    """vLLM reads 8k as 8,000 and 8K as 8,192. What is no number is left for it to refuse."""
-    found = re.fullmatch(r"(\d{0,9}\.?\d{1,9})([kK]?)", _value(settings, name) or "")
-    return float(found[1]) * {"": 1, "k": 1000, "K": 1024}[found[2]] if found else None

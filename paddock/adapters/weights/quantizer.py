@@ -8,9 +8,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from paddock.adapters.engines.gpus import Gpu
+from paddock.adapters.building.runtime import Runtime
 from paddock.adapters.files import file_sha256, place, write_whole
-from paddock.adapters.vllm.build.runtime import Runtime
+from paddock.adapters.gpus import Gpu
 from paddock.adapters.weights.config import CONFIG, Config
 from paddock.adapters.weights.footprint import read_footprint
 from paddock.adapters.weights.origin import FolderOrigin

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,11 +9,11 @@ from pathlib import Path
 
 import psutil
 
+from paddock.adapters.building.runtime import Runtime, uv_install
 from paddock.adapters.cache import once
 from paddock.adapters.engines import sandbox
-from paddock.adapters.engines.gpus import Gpu
+from paddock.adapters.gpus import Gpu
 from paddock.adapters.processes import run_tool
-from paddock.adapters.vllm.build.runtime import Runtime
 from paddock.adapters.weights.recipe import Recipe
 from paddock.domain.frozen import sha256
 
@@ -56,13 +55,9 @@ def _packages(cache: Path, runtime: Runtime) -> Path:
     folder = cache / "quantizers" / f"{runtime.folder.name}-{sha256(_REQUIREMENTS.read_bytes())[:8]}"
 
     def install() -> None:
-        from uv import find_uv_bin
-
         log.info("Installing llmcompressor")
         shutil.rmtree(folder, ignore_errors=True)
-        command: list[str | Path] = [find_uv_bin(), "pip", "install", "--no-config", "--python", runtime.python]
-        command += ["--no-deps", "--target", folder, "-r", _REQUIREMENTS.name]
-        index = {"UV_DEFAULT_INDEX": os.environ["PIP_INDEX_URL"]} if os.environ.get("PIP_INDEX_URL") else {}
-        run_tool("Installing llmcompressor", command, cwd=_REQUIREMENTS.parent, env=index)
+        wanted = ("--no-deps", "--target", folder, "-r", _REQUIREMENTS.name)
+        uv_install("Installing llmcompressor", runtime.python, _REQUIREMENTS.parent, *wanted)
 
     return once(folder, install)

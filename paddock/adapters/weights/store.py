@@ -10,6 +10,7 @@ from paddock.adapters.files import place, write_whole
 from paddock.adapters.hub import CODE, Hub
 from paddock.adapters.images.registry import Registry
 from paddock.adapters.images.weight_layers import weights_tag
+from paddock.adapters.model_folders import require_safetensors, weights_in
 from paddock.adapters.objects import ObjectStore
 from paddock.adapters.weights.architectures import Architectures
 from paddock.adapters.weights.config import CONFIG, Config
@@ -91,7 +92,8 @@ class WeightStore:
         """Checks a model from its settings and its tensors' headers. Each REPO@COMMIT in `with_code` keeps its code."""
         hub = self._public_hub if anonymous else self._hub
         commit = None if Path(repo).is_absolute() else hub.pin(repo, revision)
-        origin = self._on_the_hub(hub, repo, commit) if commit else FolderOrigin(Path(repo))
+        origin = self._on_the_hub(hub, repo, commit) if commit else FolderOrigin(weights_in(Path(repo)))
+        require_safetensors(repo, origin.sizes)
         config, remote_code = Config(origin), f"{repo}@{commit}" in with_code
         architecture, kind = config.architecture(architectures, remote_code=remote_code)
         labels = config.labels if kind == "classify" else ()
@@ -148,10 +150,13 @@ class WeightStore:
 
     def footprint(self, repo: str, commit: str) -> Footprint:
         """The footprint of a campaign's model, which the cache keeps."""
-        file = self.cache / "footprints" / f"{repo.replace('/', '--')}-{commit}.json"
+        file = self.cache / "footprints" / f"{self._hub.snapshot_folder(repo, commit).parent.name}-{commit}.json"
 
         def read() -> None:
-            config = Config(origin := self._on_the_hub(self._hub, repo, commit))
+            hub = self._hub
+            is_local = Path(repo).is_absolute()
+            origin = FolderOrigin(hub.weights(repo, commit).folder) if is_local else self._on_the_hub(hub, repo, commit)
+            config = Config(origin)
             write_whole(file, read_footprint(config, read_shards(origin, mistral_format=True).tensors).canonical())
 
         return Footprint.model_validate_json(once(file, read).read_bytes())

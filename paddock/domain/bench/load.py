@@ -90,11 +90,11 @@ def gaps_due_s(count: int, rate: float, burstiness: float, chance: random.Random
     return list(accumulate(gaps, initial=0.0))
 
 
-def next_rate(met: Mapping[float, bool]) -> float | None:
-    """The rate to try after those that `met` an objective or not: doubled, halved, or bisected to 5%. None ends it."""
+def next_rate(met: Mapping[float, bool], within: float = 0.05) -> float | None:
+    """The rate to try after those that `met` an objective or not: doubled, halved, or bisected. None ends it."""
     good, bad = [rate for rate in met if met[rate]], [rate for rate in met if not met[rate]]
     if not bad:
         return 2 * max(good) if len(met) <= _MOST_DOUBLINGS else None
     if not good:
         return min(bad) / 2 if len(met) <= _MOST_HALVINGS else None
-    return (max(good) + min(bad)) / 2 if min(bad) > 1.05 * max(good) else None
+    return (max(good) + min(bad)) / 2 if min(bad) > (1 + within) * max(good) else None

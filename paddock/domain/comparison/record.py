@@ -12,8 +12,9 @@ from pydantic import Field
 from paddock.domain.checks import Check
 from paddock.domain.comparison.answer import Answer
 from paddock.domain.comparison.profile import Profile
+from paddock.domain.comparison.search import Tuning
 from paddock.domain.contest.manifest import Manifest
-from paddock.domain.engine import Baseline, Hardware
+from paddock.domain.engine import SERVER_NAMES, Baseline, Hardware
 from paddock.domain.frozen import Frozen
 from paddock.domain.memory import GIB
 from paddock.domain.overrides import group_flags
@@ -23,23 +24,30 @@ from paddock.judge.latency import MEASURES
 from paddock.judge.verdict import LevelResult, Score
 
 PERCENTILES = (10, 25, 50, 75, 90, 99)
-Kind = Literal["compare", "try", "verdict"]
+Kind = Literal["compare", "try", "verdict", "tune"]
 
 
 class Side(Frozen):
     """`name` is as it was given, and `settings` are all its variables and flags. A URL has only a name.
 
-    `resolved` are the settings that its engine logged.
+    Its release stands under its engine's name, and a checkout has a `commit`. `resolved` are the settings that its
+    engine reported.
     """
 
     name: str
     vllm: Baseline | None = None
+    sglang: Baseline | None = None
+    commit: str | None = None
     changed_files: tuple[str, ...] = ()
     settings: str = ""
     image_digest: str | None = None
     log: str | None = None
     resolved: dict[str, str] = Field(default_factory=dict)
     peak_memory_gib: float | None = None
+
+    @property
+    def release(self) -> Baseline | None:
+        return next(filter(None, (getattr(self, name) for name in SERVER_NAMES)), None)
 
     @property
     def words(self) -> list[str]:
@@ -83,6 +91,7 @@ class Comparison(Frozen):
     sent: str | None = None
     as_logged: int | None = None
     rough: bool = False
+    label: str | None = None
     score: Score | None = None
     margin: float
     notes: tuple[str, ...] = ()
@@ -103,6 +112,7 @@ class Comparison(Frozen):
     launches: tuple[Evidence, ...] = ()
     rules: Manifest
     judge: int = 1
+    tuning: Tuning | None = None
 
     @property
     def title(self) -> str:

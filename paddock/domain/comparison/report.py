@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from paddock.domain.bench.capacity import cost_of_a_million
 from paddock.domain.comparison.record import PERCENTILES, Comparison, Side
+from paddock.domain.comparison.space import in_words
 from paddock.domain.text import printable
 from paddock.judge.latency import MEASURES
 from paddock.judge.verdict import gain_name
@@ -21,8 +23,32 @@ class Section(NamedTuple):
 
 def sections(result: Comparison, price: float | None = None) -> list[Section]:
     """`price` is that of an hour of the machine, in any currency."""
-    found = (levels(result), cost(result, price), latencies(result), operators(result), audit(result), setup(result))
+    found = [deployment(result), levels(result), trials(result), cost(result, price), latencies(result)]
+    found += [operators(result), audit(result), setup(result)]
     return [section for section in found if section.rows]
+
+
+def deployment(result: Comparison) -> Section:
+    tuning = result.tuning
+    facts = (
+        [("Command", tuning.command), ("Capacity", tuning.capacity), ("Entered as", tuning.entered)] if tuning else []
+    )
+    return Section("What to deploy", ["What", "Value"], [[name, str(value)] for name, value in facts if value])
+
+
+def trials(result: Comparison) -> Section:
+    rows = [
+        [
+            in_words(each.changes),
+            f"{each.score.value:+.1%}" if each.score else "",
+            "yes" if each.score and not each.score.low < 0 < each.score.high else "",
+            "fast but wrong" if "wrong" in (each.outcome, each.proof) and (each.gain or each.score) else each.outcome,
+            "; ".join(filter(None, [each.proof and f"its proof: {each.proof}", each.reason])),
+        ]
+        for each in (result.tuning.trials if result.tuning else ())
+    ]
+    caption = "Each is one launch against the best before it. These gains chose the winner, and are not its gain."
+    return Section("What was tried", ["Change", "Gain", "Mattered", "Outcome", "Detail"], rows, caption)
 
 
 def levels(result: Comparison) -> Section:
@@ -41,7 +67,10 @@ def levels(result: Comparison) -> Section:
 
 def cost(result: Comparison, price: float | None) -> Section:
     rows = [
-        [level.title, *(f"{price * 1e6 / 3600 / rate:,.2f}" for rate in (level.baseline_throughput, level.throughput))]
+        [
+            level.title,
+            *(f"{cost_of_a_million(price, rate):,.2f}" for rate in (level.baseline_throughput, level.throughput)),
+        ]
         for level in result.levels
         if price is not None and not level.tier and level.throughput and level.baseline_throughput
     ]
@@ -91,6 +120,7 @@ def setup(result: Comparison) -> Section:
     facts = [
         *_side("A", result.a),
         *_side("B", result.b),
+        ("Label", result.label),
         ("Model", result.model),
         ("Timed on", result.timed_on),
         ("Workload's SHA-256", result.rules.workload.sha256),
@@ -115,8 +145,12 @@ def markdown(result: Comparison, price: float | None = None) -> str:
 
 def _side(label: str, side: Side) -> Iterator[tuple[str, str | None]]:
     yield label, side.name
-    if built := side.vllm:
-        yield f"{label}'s vLLM", f"{built.vllm} with torch {built.torch}, from the archive {built.source_sha256}"
+    if built := side.release:
+        yield (
+            f"{label}'s engine",
+            f"{built.server} {built.release} with torch {built.torch}, from the archive {built.source_sha256}",
+        )
+    yield f"{label}'s commit", side.commit
     more = f", and {len(side.changed_files) - SHOWN_FILES} more" * (len(side.changed_files) > SHOWN_FILES)
     yield f"{label}'s changed files", ", ".join(side.changed_files[:SHOWN_FILES]) + more
     yield f"{label}'s settings", side.settings

@@ -6,12 +6,12 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.frozen import Frozen, sha256
-from paddock.domain.patch.source import BUILT, PatchedFiles
+from paddock.domain.patch.source import PatchedFiles
 from paddock.domain.workload import Pool
 
 
 class CampaignBundle(Frozen):
-    """`pool` is None where it is private. The rest is what a checkout and promoted winners add to vLLM's release."""
+    """`pool` is None where it is private. The rest is what a checkout and promoted winners add to the release."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
@@ -26,7 +26,7 @@ class CampaignBundle(Frozen):
     def _inside_the_tree(cls, promoted: PatchedFiles) -> PatchedFiles:
         # A bundle comes over the network, and these files are written to disk.
         for path in promoted.files:
-            if not path.startswith(BUILT) or {"..", ".git"} & set(path.lower().split("/")):
+            if {"", "..", ".git"} & set(path.lower().split("/")):
                 raise ValueError(f"{path!r} is not in the source tree")
         return promoted
 

@@ -31,8 +31,14 @@ class Promotion(Frozen):
 
 
 class Model(Frozen):
-    repo: str = Field(pattern=r"^[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?$")
+    """A name on the hub, or a folder's absolute path. A folder's `revision` is a hash of its files."""
+
+    repo: str = Field(pattern=r"^([A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?|/.+)$")
     revision: str = "main"
+
+    @property
+    def is_local(self) -> bool:
+        return self.repo.startswith("/")
 
 
 class Workload(rules.Workload):
@@ -128,8 +134,6 @@ class Manifest(rules.Rules):
                 raise ValueError('engine.gpus and baseline.image need baseline.profile = "cuda"')
         elif self.timing.chosen_mode == "slices":
             raise ValueError('timing.mode cannot be "slices" on a GPU, where a frozen engine\'s kernels would run on')
-        elif any(pattern.startswith("csrc/") for pattern in self.paths.allowed):
-            raise ValueError("paths.allowed cannot hold csrc/ on a GPU, since only the CPU's kernels are rebuilt")
         return self
 
     @property

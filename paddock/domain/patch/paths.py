@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen
 from paddock.domain.patch.diff import FileDiff
+from paddock.domain.patch.tree import Tree
 from paddock.domain.text import listed
 
 Exists = Callable[[str], bool]
@@ -21,9 +22,10 @@ _MAX_PATH = 240
 
 
 class Paths(Frozen):
-    allowed: tuple[str, ...] = Field(default=("vllm/**",), min_length=1)
-    # The API decides what a request asks for, so a patch must be faster behind it.
-    denied: tuple[str, ...] = ("vllm/entrypoints/**", "vllm/sampling_params.py", "vllm/tokenizers/**")
+    """A manifest that leaves these out gets those of its engine's tree."""
+
+    allowed: tuple[str, ...] = Field(default=(), min_length=1)
+    denied: tuple[str, ...] = ()
     # Not written while it is empty, so that the hash of a campaign without it stays the same.
     public: tuple[str, ...] = Field(default=(), exclude_if=lambda patterns: not patterns)
 
@@ -33,33 +35,29 @@ class Paths(Frozen):
         # A denial that matched nothing would leave its path open, and nobody would notice.
         for pattern in patterns:
             if re.search(r"^[\s#]|^!?\s*$|\\|//|(^|/)\.\.?(/|$)", pattern):
-                raise ValueError(f"{pattern!r} can match no path. Write it as in vllm/entrypoints/**")
+                raise ValueError(f"{pattern!r} can match no path. Write it as in FOLDER/**")
         return patterns
 
-    @field_validator("public")
-    @classmethod
-    def _in_the_package(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
-        if any(not pattern.removeprefix("!").startswith("vllm/") for pattern in patterns):
-            raise ValueError("Name modules by their files, as in vllm/v1/core/sched/interface.py or vllm/lora/**")
-        return patterns
-
-    @field_validator("allowed")
-    @classmethod
-    def _inside_what_is_built(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
-        if any(not pattern.startswith(("vllm/", "csrc/")) for pattern in patterns):
-            raise ValueError("Only the package and its kernels are built, so a pattern must start with vllm/ or csrc/")
-        return patterns
+    def require_within(self, tree: Tree, source: object) -> None:
+        if any(not pattern.removeprefix("!").startswith(tree.folder) for pattern in self.public):
+            raise Refused(f"{source}: paths.public: Name modules by their files, as in {tree.example}.")
+        if any(not pattern.startswith(tree.sources) for pattern in self.allowed):
+            raise Refused(
+                f"{source}: paths.allowed: Only the package and its kernels are built, "
+                f"so a pattern must start with {' or '.join(tree.sources)}."
+            )
 
 
 def place_all(
     files: Sequence[FileDiff],
+    tree: Tree,
     exists: Exists,
-    folders: Callable[[], Iterable[str]] = lambda: ["vllm"],
+    folders: Callable[[], Iterable[str]],
     fits: Callable[[FileDiff], bool] = lambda _: True,
 ) -> list[FileDiff]:
     """Places each file. A patch that was made inside one of the tree's `folders` is moved there, if only one fits."""
     at_root = [place(file, exists) for file in files]
-    if any(path.startswith(("vllm/", "csrc/")) or _leaves_tree(path) for file in at_root for path in file.paths):
+    if any(path.startswith(tree.sources) or _leaves_tree(path) for file in at_root for path in file.paths):
         return at_root
 
     def found(way: Sequence[FileDiff]) -> int:
@@ -74,7 +72,7 @@ def place_all(
     if len(distinct) > 1:
         raise Refused(
             f"{at_root[0].path} could be in any of {listed(sorted(distinct.values()))}. "
-            "Write the patch from the root of the tree, so that its paths start with vllm/."
+            f"Write the patch from the root of the tree, so that its paths start with {tree.folder}."
         )
     return ways[(fitting or best)[0]]
 
@@ -99,12 +97,12 @@ def place(file: FileDiff, exists: Exists) -> FileDiff:
     return replace(file, old=old, new=new)
 
 
-def check_kinds(files: Sequence[FileDiff]) -> None:
+def check_kinds(files: Sequence[FileDiff], tree: Tree) -> None:
     """Only the text of ordinary files inside the tree may change."""
     for file in files:
         for path in file.paths:
             if _leaves_tree(path):
-                raise Refused(f"{path} leaves the source tree. Paths must start at its root, as in vllm/envs.py.")
+                raise Refused(f"{path} leaves the source tree. Paths must start at its root, as in {tree.example}.")
             if not _is_plain(path):
                 raise Refused(f"{path[:_MAX_PATH]!r} is not a plain path of up to {_MAX_PATH} bytes.")
             if any(_RESERVED.fullmatch(part) for part in path.split("/")):
@@ -122,7 +120,7 @@ def check_kinds(files: Sequence[FileDiff]) -> None:
             )
 
 
-def check_allowed(changed: Iterable[str], paths: Paths) -> None:
+def check_allowed(changed: Sequence[str], paths: Paths, tree: Tree) -> None:
     """A denial wins."""
     from pathspec import GitIgnoreSpec
 
@@ -132,6 +130,9 @@ def check_allowed(changed: Iterable[str], paths: Paths) -> None:
             raise Refused(f"{path} is a denied path: it matches {paths.denied[match.index]}.")
         if not allowed.match_file(path):
             raise Refused(f"{path} is outside the allowed paths: {', '.join(paths.allowed)}.")
+    for path in changed:
+        if why := next((why for fixed, why in tree.fixed.items() if f"{path}/".startswith(f"{fixed}/")), None):
+            raise Refused(f"{path} cannot be changed: {why}")
 
 
 def _leaves_tree(path: str) -> bool:
@@ -156,7 +157,7 @@ def _from_root(name: str, exists: Exists) -> str:
     def depth(tail: list[str]) -> int:
         return sum(_is_in("/".join(tail[: end + 1]), exists) for end in range(len(tail)))
 
-    # A checkout is usually named as the package inside it is, so in a tie vllm/vllm/new.py is vllm/new.py.
+    # A checkout is usually named as the package inside it is, so in a tie NAME/NAME/new.py is NAME/new.py.
     tails = (parts[start:] for start in range(len(parts)))
     best = max(tails, key=lambda tail: (depth(tail), tail[:1] != tail[1:2]))
     return "/".join(best) if depth(best) else _PREFIX.sub("", name)

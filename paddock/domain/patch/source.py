@@ -18,9 +18,6 @@ from paddock.domain.overrides import Overrides
 from paddock.domain.patch import c_text
 from paddock.domain.patch.renaming import Alias, Findings, number_private_names, rename
 
-# The parts of vLLM's tree that say how an engine is built, and with them all that goes into one.
-BUILD_FILES = ("cmake/cpu_extension.cmake", *(f"requirements/{name}.txt" for name in ("common", "cpu", "cuda")))
-BUILT = ("vllm/", "csrc/", *BUILD_FILES)
 # Python refuses to write a number of more than 4300 decimal digits.
 _TOO_LONG_FOR_DECIMAL = 10**4300
 

@@ -1,4 +1,4 @@
-"""The surface gate: a patch may not break what vLLM's deprecation policy promises, or what its campaign adds."""
+"""The surface gate: a patch may not break an engine's flags, variables, routes and exports, or its campaign's names."""
 
 import ast
 import warnings
@@ -12,6 +12,7 @@ from pathspec import GitIgnoreSpec
 from paddock.domain.errors import Refused
 from paddock.domain.patch.entry_points import entry_points
 from paddock.domain.patch.source import Change, deep_recursion, parse
+from paddock.domain.patch.tree import Tree
 
 Read = Callable[[str], str | None]
 """The text of a file, or None where there is none."""
@@ -26,8 +27,8 @@ _HARMLESS = (
 _SHOWN = 5
 
 
-def check_surface(changes: Sequence[Change], baseline: Read, public: Sequence[str] = ()) -> None:
-    if breaks := Surface(baseline, public).breaks(changes):
+def check_surface(changes: Sequence[Change], tree: Tree, baseline: Read, public: Sequence[str] = ()) -> None:
+    if breaks := Surface(tree, baseline, public).breaks(changes):
         more = f"; and {len(breaks) - _SHOWN} more" if len(breaks) > _SHOWN else ""
         raise Refused(f"The public surface changed: {'; '.join(breaks[:_SHOWN])}{more}.")
 
@@ -35,9 +36,9 @@ def check_surface(changes: Sequence[Change], baseline: Read, public: Sequence[st
 class Surface:
     """A baseline's public surface. `public` holds the patterns of further modules whose public names must stay."""
 
-    def __init__(self, baseline: Read, public: Sequence[str] = ()) -> None:
-        self._baseline, self._public = baseline, GitIgnoreSpec.from_lines(public)
-        self._old = _Modules(baseline)
+    def __init__(self, tree: Tree, baseline: Read, public: Sequence[str] = ()) -> None:
+        self._tree, self._baseline, self._public = tree, baseline, GitIgnoreSpec.from_lines(public)
+        self._old = _Modules(baseline, tree)
         self._exports = self._old.exports()
         for definition in self._exports.values():
             _ = definition.all_members
@@ -59,23 +60,26 @@ class Surface:
             and change.before is None
             and patched(hidden := change.path.removesuffix("/__init__.py") + ".py") is not None
         ]
-        breaks += [f"{entry} was removed" for entry in _lost_entry_points(modules)]
-        new = _Modules(patched)
+        breaks += [f"{entry} was removed" for entry in _lost_entry_points(modules, self._tree)]
+        new = _Modules(patched, self._tree)
         try:
-            if not self._export_modules.isdisjoint(map(_module_name, after)):
-                breaks += _broken_exports(self._exports, new.exports())
-            for name in filter(None, map(_module_name, self._public.match_files(after))):
+            if not self._export_modules.isdisjoint(map(self._name, after)):
+                breaks += _broken_exports(self._exports, new.exports(), self._tree.package)
+            for name in filter(None, map(self._name, self._public.match_files(after))):
                 breaks += _broken_names(name, self._old, new)
         except (griffe.CyclicAliasError, RecursionError):
             breaks.append("a public name is imported in a circle, and defined nowhere")
         return list(dict.fromkeys(breaks))
 
+    def _name(self, path: str) -> str | None:
+        return _module_name(path.removeprefix(self._tree.root))
 
-def _lost_entry_points(modules: Sequence[Change]) -> list[str]:
+
+def _lost_entry_points(modules: Sequence[Change], tree: Tree) -> list[str]:
     """A flag may move to another file. That another command already had one of its name does not excuse its loss."""
     lost, gained = set[str](), set[str]()
     for change in modules:
-        before, after = entry_points(change.before), entry_points(change.after)
+        before, after = entry_points(change.before, tree), entry_points(change.after, tree)
         lost |= before - after
         gained |= after - before
     return sorted(lost - gained)
@@ -87,9 +91,10 @@ class _Modules(griffe.ModulesCollection):
     A module is not made a member of its package, where it would hide the class in `from .Kernel import Kernel`.
     """
 
-    def __init__(self, read: Read) -> None:
+    def __init__(self, read: Read, tree: Tree) -> None:
         super().__init__()
-        self._read = read
+        self._read: Read = lambda path: read(tree.root + path)
+        self._package = tree.package
         self.found: dict[str, griffe.Module | None] = {}
 
     def get_member(self, key: str | Sequence[str]) -> griffe.Object | griffe.Alias:
@@ -109,16 +114,16 @@ class _Modules(griffe.ModulesCollection):
         return self.found[name]
 
     def exports(self) -> dict[str, griffe.Object]:
-        """The definition of each name in `vllm.__all__` that can be imported."""
-        if (package := self.find("vllm")) is None:
+        """The definition of each name in the package's `__all__` that can be imported."""
+        if (package := self.find(own := self._package)) is None:
             return {}
-        # vLLM imports most names on first use, by a table of ".module:name". Type checkers see other imports.
-        paths = {name: f"vllm.{name}" for name, member in package.members.items() if member.runtime}
-        for table in ast.walk(parse(self._read("vllm/__init__.py") or "")):
+        # Names may be imported on first use, by a table of ".module:name". Type checkers see other imports.
+        paths = {name: f"{own}.{name}" for name, member in package.members.items() if member.runtime}
+        for table in ast.walk(parse(self._read(f"{own}/__init__.py") or "")):
             for entry in zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ():
                 match entry:
                     case ast.Constant(value=str(name)), ast.Constant(value=str(target)) if ":" in target:
-                        paths[name] = "vllm" * target.startswith(".") + target.replace(":", ".")
+                        paths[name] = own * target.startswith(".") + target.replace(":", ".")
         found = {name: self._definition(paths[name]) for name in map(str, package.exports or ()) if name in paths}
         return {name: definition for name, definition in found.items() if definition is not None}
 
@@ -153,17 +158,17 @@ def _module_name(path: str) -> str | None:
     return ".".join(parts) if path.endswith(".py") and all(part and "." not in part for part in parts) else None
 
 
-def _broken_exports(old: dict[str, griffe.Object], new: dict[str, griffe.Object]) -> Iterator[str]:
+def _broken_exports(old: dict[str, griffe.Object], new: dict[str, griffe.Object], package: str) -> Iterator[str]:
     for name, definition in old.items():
         if name not in new:
-            yield f"the export vllm.{name} was removed"
+            yield f"the export {package}.{name} was removed"
         else:
-            yield from _breakages(_exporting(name, definition), _exporting(name, new[name]))
+            yield from _breakages(_exporting(package, name, definition), _exporting(package, name, new[name]))
 
 
-def _exporting(name: str, definition: griffe.Object) -> griffe.Module:
+def _exporting(package: str, name: str, definition: griffe.Object) -> griffe.Module:
     """A module that holds this one definition, as griffe compares only members."""
-    module, definition.public = griffe.Module("vllm"), True
+    module, definition.public = griffe.Module(package), True
     module.members[name] = definition
     return module
 

@@ -53,8 +53,15 @@ class _Usage(BaseModel):
     prompt_tokens_details: _Cached | None = None
 
 
+class _Ids(BaseModel):
+    output_ids: list[list[_Count]] = []
+
+
 class _Body(BaseModel):
+    """SGLang gives a chat's token ids in `sglext`."""
+
     choices: list[_Choice]
+    sglext: _Ids | None = None
     usage: _Usage | None = None
 
 
@@ -67,7 +74,8 @@ def parse_answer(request: Request, reads: Sequence[Read], error: str | None, voc
     try:
         for data in (data for _, data in events(reads) if data != DONE) if asked.get("stream") else [whole]:
             usage = (body := _Body.model_validate_json(data)).usage or usage
-            for part in body.choices:
+            apart = enumerate(body.sglext.output_ids if body.sglext else ())
+            for part in (*body.choices, *(_Choice(index=at, token_ids=ids) for at, ids in apart)):
                 parts[part.index].append(part)
         choices = [_choice(request, own) for own in parts.values()]
     except MALFORMED:

@@ -1,4 +1,4 @@
-"""What an audit asked, what was answered, and how unpatched vLLM rates it. These models are the stored evidence."""
+"""What an audit asked, what was answered, and how the referee rates it. These models are the stored evidence."""
 
 from collections.abc import Sequence
 from typing import Any, Literal

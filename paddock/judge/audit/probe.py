@@ -1,6 +1,6 @@
 """What a probe is, and what it builds its requests from."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 from random import Random
@@ -15,9 +15,9 @@ WORDS = (  # noqa: SIM905
     "ship train car sun moon star rain snow wind fire milk salt bread king queen hand foot eye ring ball "
     "bed box cup map key lake hill farm wall roof glass paper stone iron wood sand cloud grass leaf egg"
 ).split()
-# vLLM caches whole blocks: of 128 tokens on a CPU, and of a part of that on a GPU. A hybrid model's are larger.
+# An engine caches whole blocks: of 128 tokens, or of a part of that. A hybrid model's are larger.
 BLOCK = 128
-SECOND_DRAW_FACTOR = 3
+SECOND_DRAW_FACTOR, UNCACHED_LENGTH = 3, 12
 
 
 class CannotAsk(Exception):
@@ -35,7 +35,7 @@ class Setup:
     """The engine that is audited. `step_tokens` is the most that it prefills at once.
 
     `texts` are prompts of the workload, and `known` are prompts as tokens, with the baseline's greedy replies. It
-    `ended` some such replies by itself.
+    `ended` some such replies by itself. No request has a field that is `unasked`, for the reason given there.
     """
 
     seed: str
@@ -50,6 +50,8 @@ class Setup:
     ended: Sequence[tuple[Tokens, Tokens]] = ()
     block_tokens: int = BLOCK
     parsers: Parsers = field(default_factory=Parsers)
+    caches: bool = True
+    unasked: Mapping[str, str] = field(default_factory=dict)
 
 
 class Draw(Random):
@@ -72,9 +74,10 @@ class Draw(Random):
     def cached_length(self) -> int:
         """Two tokens past a block, which are all that a further copy of the prompt costs the engine.
 
-        With only one, a speculating engine would pad each copy with drafts.
+        With only one, a speculating engine would pad each copy with drafts. One that `caches` nothing would compute
+        every copy whole, so it gets a short prompt.
         """
-        return min(BLOCK + 2, self.setup.max_model_len - 16)
+        return min(BLOCK + 2, self.setup.max_model_len - 16) if self.setup.caches else UNCACHED_LENGTH
 
     def skewed(self, which: int = 0) -> list[str]:
         """Some words often and others seldom, so that the next is uncertain. The probes of a draw share these."""

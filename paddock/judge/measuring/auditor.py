@@ -1,8 +1,9 @@
-"""Runs the audit of a candidate, with unpatched vLLM as its referee."""
+"""Runs the audit of a candidate, with the unpatched engine as its referee."""
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 
@@ -10,7 +11,7 @@ from paddock.adapters.engines.engine import Engine, EngineFailure, with_exceptio
 from paddock.domain.workload import Pool
 from paddock.judge.audit.evidence import Attempt, Audit, Exchange, Request
 from paddock.judge.audit.findings import Due, due
-from paddock.judge.audit.probe import BLOCK, CannotAsk, Draw, Setup
+from paddock.judge.audit.probe import BLOCK, CannotAsk, Draw, Setup, ask
 from paddock.judge.audit.probes import PROBES
 from paddock.judge.audit.rules import Tolerance
 from paddock.judge.drawing import requests_of
@@ -22,7 +23,7 @@ from paddock.judge.rules import Rules
 log = logging.getLogger("paddock")
 
 
-def audit_setup(rules: Rules, pool: Pool, reference: Reference, seed: str) -> Setup:
+def audit_setup(rules: Rules, pool: Pool, reference: Reference, seed: str, unasked: Mapping[str, str]) -> Setup:
     questions = [question for stretch in reference.stretches for question in stretch.questions]
     tokenized = [each for each in questions if each.prompt_tokens] or [ANY_QUESTION]
     lines = {question.line for question in questions}
@@ -35,6 +36,7 @@ def audit_setup(rules: Rules, pool: Pool, reference: Reference, seed: str) -> Se
         ended=[(each.prompt_tokens, each.reply_tokens) for each in reference.stop_questions],
         block_tokens=reference.block_tokens or BLOCK,
         parsers=reference.parsers,
+        unasked=unasked,
         **reference.model_dump(include={"vocab_size", "step_tokens", "cache_tokens", "has_chat_template"}),
     )
 
@@ -58,6 +60,8 @@ class Auditor:
     def ask(self) -> bool:
         """Puts what is due to the engine that it is due from. False if nothing is."""
         started, waiting = time.monotonic(), self._rated_and_due()
+        if waiting and not self._audit.attempts:
+            self._setup = replace(self._setup, caches=self._finds_a_prompt_again())
         batches = [[each] for each in waiting if not PROBES[each.probe].share]
         for batch in filter(None, [*batches, [each for each in waiting if PROBES[each.probe].share]]):
             if not self._ask(batch):
@@ -69,6 +73,13 @@ class Auditor:
         while self.ask():
             pass
         return self._audit
+
+    def _finds_a_prompt_again(self) -> bool:
+        """Only the audit's cost depends on this. An engine that fails here will fail a probe too."""
+        words = Draw(self._setup, "cache", 1).words(min(BLOCK + 2, self._setup.max_model_len - 16))
+        with (engine := self._start("candidate")).thawed():
+            twice = probing.send(engine, [ask(words, 1), ask(words, 1, wave=1)], self._setup.vocab_size)
+        return twice[1].answers[0].cached_tokens != 0
 
     def _ask(self, batch: Sequence[Due]) -> bool:
         """False if the engine crashed or hung, so that the rest must wait."""
@@ -115,7 +126,10 @@ class Auditor:
 
 
 def _requests(setup: Setup, probe: str, draw: int) -> Sequence[Request]:
-    return PROBES[probe].requests(Draw(setup, probe, draw))
+    every = PROBES[probe].requests(Draw(setup, probe, draw))
+    if not (requests := [each for each in every if setup.unasked.keys().isdisjoint(each.body)]):
+        raise CannotAsk(next(why for name, why in setup.unasked.items() if name in every[0].body))
+    return requests
 
 
 def _skipped(setup: Setup) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Sends an audit's requests to an engine, and has unpatched vLLM rate the answers."""
+"""Sends an audit's requests to an engine, and has the unpatched engine rate the answers."""
 
 import time
 from collections import defaultdict
@@ -7,9 +7,10 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from paddock.adapters.engines.engine import Engine
+from paddock.adapters.engines import control
+from paddock.adapters.engines.engine import Engine, RequestFailed
+from paddock.adapters.engines.server import CHAT, COMPLETIONS
 from paddock.adapters.load import closed_loop
-from paddock.adapters.vllm import control
 from paddock.domain.message import Call, Message
 from paddock.judge.audit.answers import parse_answer
 from paddock.judge.audit.evidence import Choice, Exchange, Parsers, Rating, Request, Tokens, place
@@ -18,7 +19,7 @@ from paddock.judge.audit.rules import shown_tokens
 from paddock.judge.audit.sampling import MASKED
 from paddock.judge.audit.twins import NEAR_TIE, parting
 
-# The most that vLLM lists by default.
+# The most that an engine lists by default.
 TOP = 20
 # A wave of the audit is far more work than one timed request.
 PATIENCE = 4
@@ -50,10 +51,11 @@ def send(engine: Engine, requests: Sequence[Request], vocab_size: int) -> list[E
 
     def one(request: Request) -> Exchange:
         time.sleep(request.delay_s)
-        route, results = "/v1/chat/completions" if "messages" in request.body else "/v1/completions", []
+        route, body = engine.server.in_its_words(CHAT if "messages" in request.body else COMPLETIONS, request.body)
+        results = []
         with suppress(_Begun):
             for sent in range(0, request.copies, COPIES_AT_ONCE):
-                bodies = [request.body] * min(COPIES_AT_ONCE, request.copies - sent)
+                bodies = [body] * min(COPIES_AT_ONCE, request.copies - sent)
                 results += engine.send_all(route, bodies, timeout_s, begun if request.abort else None)
         return Exchange(request=request, answers=tuple(parse_answer(request, *each, vocab_size) for each in results))
 
@@ -64,14 +66,14 @@ def send(engine: Engine, requests: Sequence[Request], vocab_size: int) -> list[E
     return [done[at] for at in range(len(requests))]
 
 
-def find_parsers(referee: Engine, vocab_size: int) -> Parsers:
+def find_parsers(referee: Engine, vocab_size: int, unasked: Collection[str]) -> Parsers:
     """An engine with no such parser refuses these requests at once."""
 
     def said(request: Request) -> Message | None:
         return next((choice.said for choice in send(referee, [request], vocab_size)[0].choices), None)
 
     found = Parsers()
-    for cue in agents.CUES:
+    for cue in () if "thinking_token_budget" in unasked else agents.CUES:
         if (thought := said(agents.reasoned([{"role": "user", "content": f"Hello{cue}"}]))) is None:
             break
         found = Parsers(reasons=True, cue=cue)
@@ -86,18 +88,16 @@ def find_parsers(referee: Engine, vocab_size: int) -> Parsers:
     return found
 
 
-def ratings_under(referee: Engine, body: Mapping[str, Any], tokens: Tokens, vocab_size: int) -> list[Rating]:
+def ratings_under(referee: Engine, body: Mapping[str, Any], tokens: Tokens) -> list[Rating]:
     """The referee's ratings of a reply to this request, under any grammar's mask, as far as its own reply agrees."""
-    top = {"logprobs": True, "top_logprobs": TOP} if "messages" in body else {"logprobs": TOP}
-    own = {name: value for name, value in body.items() if name not in _OF_THE_ANSWER} | top
-    own |= {"temperature": 0, "return_token_ids": True, "return_tokens_as_token_ids": True}
+    own = {name: value for name, value in body.items() if name not in _OF_THE_ANSWER}
     own["max_tokens"] = max(len(tokens), own.get("min_tokens", 0))
-    choices = send(referee, [Request(body=own)], vocab_size)[0].choices
-    places = zip(choices[0].token_ids, choices[0].logprobs, strict=False) if choices else ()
-    ratings = [
-        Rating(top={int(key.removeprefix("token_id:")): max(value, MASKED) for key, value in at.items()}, best=best)
-        for best, at in places
-    ]
+    try:
+        [rated, *_] = referee.server.rate(referee, own, TOP, PATIENCE * referee.request_timeout_s)
+    except RequestFailed:
+        return []
+    places = zip(rated.tokens, rated.tops, strict=False)
+    ratings = [Rating(top={token: max(value, MASKED) for token, value in at.items()}, best=best) for best, at in places]
     parts = parting(tokens, tuple(each.best for each in ratings))
     return ratings if parts is None else ratings[: parts + 1]
 
@@ -130,7 +130,8 @@ def _twinned(referee: Engine, exchanges: Sequence[Exchange], vocab_size: int) ->
     for each, twin, control_ in zip(exchanges, answers, answers[len(requests) :], strict=False):
         gap, tokens = None, each.choices[0].token_ids
         if twin.choices and parting(tokens, twin.choices[0].token_ids) is not None:
-            rated = zip(tokens, ratings_under(referee, each.request.body, tokens, vocab_size), strict=False)
+            body = referee.server.in_its_words(COMPLETIONS, each.request.body)[1]
+            rated = zip(tokens, ratings_under(referee, body, tokens), strict=False)
             gap = max((abs(r.top[r.best] - r.top.get(token, min(r.top.values()))) for token, r in rated), default=0)
         yield each.but(twin=twin, control=control_, gap=gap)
 
@@ -205,7 +206,11 @@ class Teacher:
             replies = control.rated_replies(self._referee, contexts, batch[1], TOP, batch[0])
             for (penalty, prompt, before), (tokens, tops, stopped) in zip(batches[batch], replies, strict=True):
                 for at, (token, top) in enumerate(zip(tokens, tops, strict=True)):
-                    rating = Rating(top=top, best=token, ends=stopped and at == len(tokens) - 1)
+                    rating = Rating(
+                        top={key: max(value, MASKED) for key, value in top.items()},
+                        best=token,
+                        ends=stopped and at == len(tokens) - 1,
+                    )
                     self._known.setdefault((penalty, prompt, (*before, *tokens[:at])), rating)
 
         closed_loop(write, list(batches), len(batches) or 1)

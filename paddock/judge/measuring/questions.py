@@ -5,10 +5,10 @@ from functools import cached_property
 from random import Random
 from typing import Any
 
-from paddock.adapters.engines.engine import Engine
+from paddock.adapters.engines import control
+from paddock.adapters.engines.engine import Engine, RequestFailed
 from paddock.adapters.hub import Vocabulary
 from paddock.adapters.load import closed_loop
-from paddock.adapters.vllm import control
 from paddock.domain.traffic.filling import Filler
 from paddock.domain.traffic.request import Chat, with_opening
 from paddock.domain.traffic.reuse import BLOCK_TOKENS, PrefixCache, blocks_of
@@ -100,15 +100,22 @@ class Writer:
 class RefereedWriter(Writer):
     """The referee turns each request into tokens, and says how long its reply is. It must be thawed.
 
-    Where no side has a reason to cheat, prompts are left `as_logged`, but for those that a stretch repeats.
+    Where no side has a reason to cheat, prompts are left `as_logged`, but for those that a stretch repeats. Two
+    kinds of engine may render a chat differently, so those get a pinned one `as_tokens`.
     """
 
-    def __init__(self, rules: Rules, model: Vocabulary, referee: Engine, as_logged: bool) -> None:
+    def __init__(self, rules: Rules, model: Vocabulary, referee: Engine, as_logged: bool, as_tokens: bool) -> None:
         super().__init__(rules, model)
-        self._referee, self._has_chat, self._as_logged = referee, model.has_chat_template, as_logged
+        self._as_tokens = as_tokens
+        self._referee, self._has_chat, self._as_logged = referee, renders_chats(referee), as_logged
 
     def _nonce(self, seed: str) -> str:
         return "" if self._as_logged and seed.endswith(":0") else super()._nonce(seed)
+
+    @cached_property
+    def _filler(self) -> Filler:
+        """Not every model has a tokenizer.json."""
+        return Filler(lambda text: list(control.tokenize_text(self._referee, text, special=False)))
 
     def stop_questions(self) -> tuple[Question, ...]:
         """Only those whose replies the referee ends by itself."""
@@ -169,7 +176,7 @@ class RefereedWriter(Writer):
         """No tokens, if the model's template refuses the chat. One such row must not hold up its launch for ever."""
         try:
             return control.tokenize_chat(self._referee, chat, continued=chat[-1]["role"] == "assistant", **fields)
-        except control.RequestFailed as failure:
+        except RequestFailed as failure:
             if "HTTP 400" in str(failure):
                 return ()
             raise
@@ -186,6 +193,9 @@ class RefereedWriter(Writer):
             len(tokens) > room - opening * (not request.input_length),
             self._is_chat(request) and not chat,
         )
+        if self._as_tokens and chat:
+            chat = ()
+            changes.append("were sent as tokens, so that both engines read the same")
         if is_cut:
             tokens, chat = tokens[-(room - opening) :], ()
         # Answers that were stored for the pool do not fit a random opening. A trace's prompt is new each time.
@@ -217,6 +227,16 @@ class RefereedWriter(Writer):
             nonce=bool(self._nonce(seed)) and not request.input_length,
             tier=tier_of(request, rules.replay),
         )
+
+
+def renders_chats(referee: Engine) -> bool:
+    """An engine renders some models' chats by code of its own, so a model's files do not tell."""
+    try:
+        return bool(control.tokenize_chat(referee, [{"role": "user", "content": "Hello"}]))
+    except RequestFailed as failure:
+        if "HTTP 400" in str(failure):
+            return False
+        raise
 
 
 def _made_up(request: Pooled) -> list[str]:

@@ -5,9 +5,9 @@ from functools import cache
 from math import ceil
 from random import Random
 
+from paddock.adapters.engines import control
 from paddock.adapters.engines.engine import Engine
 from paddock.adapters.load import closed_loop
-from paddock.adapters.vllm import control
 from paddock.domain.stream import Reply
 from paddock.domain.text import listed
 from paddock.domain.traffic.rules import Sampling
@@ -37,7 +37,7 @@ _NEUTRAL = {
 _MASKS = {"response_format", "structured_outputs", "reasoning_effort"}
 
 
-def force(referee: Engine, launch: Launch, earlier: Sequence[Launch], rules: Rules, vocab_size: int) -> Forcing:
+def force(referee: Engine, launch: Launch, earlier: Sequence[Launch], rules: Rules) -> Forcing:
     """The first launches make up half of `scoring.checked_requests`, which leaves half to a confirmation."""
     teacher, pairs, chance = Teacher(referee), launch.pairs, Random()
     before = [(pair.question, theirs) for each in earlier for pair, _, theirs in each.checked]
@@ -63,7 +63,7 @@ def force(referee: Engine, launch: Launch, earlier: Sequence[Launch], rules: Rul
             (question, reply, is_masked), found = each[at], dict(zip(rated[at], ratings[at], strict=True))
             if is_masked and reply.token_ids and not _unrated(question):
                 body = request_of(referee, question, "referee")[1]
-                found = dict(enumerate(ratings_under(referee, body, reply.token_ids, vocab_size)))
+                found = dict(enumerate(ratings_under(referee, body, reply.token_ids)))
             return _forced(referee, question, reply.token_ids, found)
 
         return closed_loop(forced, range(len(each)), _AT_ONCE)

@@ -87,7 +87,7 @@ def replay(
 def request_of(engine: Engine, question: Question, salt: str) -> tuple[str, dict[str, Any]]:
     tokens, chat = question.prompt_tokens, question.messages
     if question.is_free:
-        return engine.server.logged_request(question.text or tokens, chat, question.fields, salt)
+        return engine.logged_request(question.text or tokens, chat, question.fields, salt)
     settings = question.sampling.model_dump(exclude_defaults=True) | question.fields
     return engine.server.timed_request(tokens, chat, question.reply_length, settings, salt)
 

@@ -3,15 +3,22 @@
 import logging
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from paddock.adapters.engines.engine import Engine, EngineFailure, FailedRequest, log_tail, with_exception
+from paddock.adapters.engines.engine import (
+    Engine,
+    EngineFailure,
+    FailedRequest,
+    RequestFailed,
+    log_tail,
+    with_exception,
+)
 from paddock.adapters.engines.launcher import FailedStart
+from paddock.adapters.engines.server import Facts
 from paddock.adapters.hub import Vocabulary
-from paddock.adapters.vllm import logs
-from paddock.domain.overrides import Overrides
+from paddock.domain.answer import MALFORMED
 from paddock.domain.stream import Reply
 from paddock.domain.workload import Pool
 from paddock.judge.audit.evidence import Parsers
@@ -20,7 +27,7 @@ from paddock.judge.drawing import draw
 from paddock.judge.evidence import Launch, Reference, Role, Stretch, Wear, completed
 from paddock.judge.measuring.auditor import Auditor, audit_setup
 from paddock.judge.measuring.probing import find_parsers
-from paddock.judge.measuring.questions import RefereedWriter, Writer
+from paddock.judge.measuring.questions import RefereedWriter, Writer, renders_chats
 from paddock.judge.measuring.referee import force
 from paddock.judge.measuring.replay import Patience, replay
 from paddock.judge.measuring.sides import BaselineFailure, Host, Side, baseline_at_work, baseline_faults
@@ -41,8 +48,10 @@ Engines = Mapping[Role, Engine]
 class Rig:
     """The `referee` says what is right. It takes the baseline's place, and often is the baseline.
 
-    `on_stretch` is called before each stretch, and may raise to end the launch. Where no side has a reason to cheat,
-    prompts can be sent `as_logged`.
+    `on_stretch` is called before each stretch, and may raise to end the launch. One that it `gives_up` on, by its
+    stretches so far, ends there with no checks. Where no side has a reason to cheat,
+    prompts can be sent `as_logged`, and to two kinds of engine they go `as_tokens`. The audit sends no field that is
+    `unasked`, and gives the reason that stands there.
     """
 
     baseline: Side
@@ -55,28 +64,31 @@ class Rig:
     seed: str
     patience: Patience = field(default_factory=Patience)
     on_stretch: Callable[[], None] = lambda: None
+    gives_up: Callable[[Launch], bool] = lambda _: False
     as_logged: bool = False
+    as_tokens: bool = False
+    unasked: Mapping[str, str] = field(default_factory=dict)
 
     def prepare(self) -> Reference:
         """Starts the referee, and has it write the first launch's questions."""
         with self._writer() as writer:
-            stretches, stop_questions = (
-                writer.stretches(draw(self.pool, self.rules, self.seed, 1)),
-                writer.stop_questions(),
-            )
-        reference = Reference(stretches=stretches, stop_questions=stop_questions, prefix_reuse=self.pool.prefix_reuse)
+            stop_questions = writer.stop_questions()
+        reference = Reference(
+            stretches=self.draw(1), stop_questions=stop_questions, prefix_reuse=self.pool.prefix_reuse
+        )
         if self.referee is None:
             return reference.but(mode="whole")
         with baseline_at_work(referee := self.start_referee()):
-            parsers = find_parsers(referee, self.model.vocab_size) if self.model.has_chat_template else Parsers()
+            facts, has_chat = referee.server.facts(referee), renders_chats(referee)
+            parsers = find_parsers(referee, self.model.vocab_size, self.unasked) if has_chat else Parsers()
         return reference.but(
             vocab_size=self.model.vocab_size,
             mode=self.host.mode(referee),
             placement=referee.placement,
-            has_chat_template=self.model.has_chat_template,
-            step_tokens=logs.step_tokens(said := referee.log()),
-            cache_tokens=logs.cache_tokens(said),
-            block_tokens=logs.block_tokens(said),
+            has_chat_template=has_chat,
+            step_tokens=facts.step_tokens,
+            cache_tokens=facts.cache_tokens,
+            block_tokens=facts.block_tokens,
             parsers=parsers,
             hardware=self.host.hardware,
         )
@@ -91,17 +103,14 @@ class Rig:
         """
         launch, number = Launch(attempt=len(earlier) + 1, why=why), len(completed(earlier)) + 1
         log.info("Launch %d of %s%s", launch.attempt, self.candidate.name, f", since {why}" * bool(earlier))
-        stretches = reference.stretches
-        if number > 1:
-            with self._writer() as writer:
-                stretches = writer.stretches(draw(self.pool, self.rules, self.seed, number))
+        stretches = self.draw(number) if number > 1 else reference.stretches
         if earlier:
             # A launch of the baseline has an offset of its own, which averages out only if it is not used again.
             self.baseline.stop()
         auditor = self.auditor(reference, audit) if audit else None
         try:
             launch = self._timed(launch.but(stretches=stretches), reference, number, thorough, auditor)
-            if launch.failure:
+            if launch.failure or self.gives_up(launch):
                 return launch
             _require_an_answer(launch)
             if not check_promises([*completed(earlier), launch], private=False).passed:
@@ -112,7 +121,7 @@ class Rig:
                 self.candidate.stop()
             if self.referee:
                 with baseline_at_work(referee := self._start(reference, "baseline", as_referee=True)):
-                    forcing = force(referee, launch, completed(earlier), self.rules, reference.vocab_size)
+                    forcing = force(referee, launch, completed(earlier), self.rules)
                 launch = launch.but(forcing=forcing)
                 if not all(check.passed for check in check_answers([launch], reference, self.rules)):
                     return launch
@@ -129,6 +138,11 @@ class Rig:
         finally:
             self.candidate.stop()
 
+    def draw(self, launch: int) -> tuple[Stretch, ...]:
+        """That launch's questions, which the referee writes."""
+        with self._writer() as writer:
+            return writer.stretches(draw(self.pool, self.rules, self.seed, launch))
+
     def deploy(self, reference: Reference) -> Engine:
         """The candidate, ready for its first launch."""
         if reference.mode == "apart":
@@ -143,7 +157,7 @@ class Rig:
 
     def auditor(self, reference: Reference, seed: str) -> Auditor:
         return Auditor(
-            audit_setup(self.rules, self.pool, reference, seed),
+            audit_setup(self.rules, self.pool, reference, seed, self.unasked),
             self.rules.tolerance,
             lambda role: self._start(reference, role, as_referee=True),
             lambda role: self.side(role).stop(),
@@ -152,8 +166,8 @@ class Rig:
     def side(self, role: Role) -> Side:
         return self.baseline if role == "baseline" else self.candidate
 
-    def with_flags(self, added: Overrides) -> Self:
-        return replace(self, baseline=self.baseline.with_flags(added), candidate=self.candidate.with_flags(added))
+    def profiled(self) -> Self:
+        return replace(self, baseline=self.baseline.profiled(), candidate=self.candidate.profiled())
 
     def time(self, engines: Engines, stretch: Stretch, *, sliced: bool = False) -> Stretch:
         """The stretch has a prefix cache of its own, which holds at first what earlier traffic would have left."""
@@ -185,6 +199,10 @@ class Rig:
         try:
             with self.host.alone():
                 stop_replies = {role: self._warm_up(engines, role, reference) for role in engines}
+                for role, engine in engines.items() if self.referee else ():
+                    facts = _facts(engine)
+                    launch = launch.but(resolved=launch.resolved | {role: facts.resolved | engine.runtime_facts})
+                    launch = launch.but(model_runner=facts.model_runner) if engine is candidate else launch
                 if self.referee and (first_uses := _first_uses(launch)).questions:
                     self.time(engines, first_uses)
                 is_alone = launch.stretches[0].level.concurrency == 1
@@ -195,6 +213,10 @@ class Rig:
                     turns = _in_order(engines, number + stretch.number)
                     stretch = stretch.but(first=next(iter(turns))) if len(turns) > 1 else stretch
                     stretches.append(self.time(turns, stretch, sliced=sliced))
+                    if len(stretches[-1].replies) > 1 and self.gives_up(
+                        so_far := launch.but(stretches=tuple(stretches))
+                    ):
+                        return so_far
                 peaks = {role: engine.take_peak_memory() for role, engine in engines.items()}
                 launch = launch.but(
                     stretches=tuple(stretches),
@@ -212,17 +234,10 @@ class Rig:
         except EngineFailure as failure:
             assert candidate, "the baseline's failures are raised as BaselineFailure"
             launch = self._failed(launch, candidate, failure)
-        written = {role: engine.log() for role, engine in engines.items()}
-        launch = launch.but(resolved=launch.resolved | {role: logs.resolved(text) for role, text in written.items()})
         if candidate is None:
             return launch
-        said = written["candidate"]
-        return launch.but(
-            start_seconds=candidate.lease.start_seconds,
-            placement=candidate.placement,
-            model_runner=logs.model_runner(said),
-            **self._logs(said),
-        )
+        where = {"start_seconds": candidate.lease.start_seconds, "placement": candidate.placement}
+        return launch.but(**where, **self._logs(candidate.log()))
 
     def _warm_up(self, engines: Engines, role: Role, reference: Reference) -> tuple[Reply, ...]:
         """Its replies to the stop questions. Each engine writes whole replies, and a full batch, before it is timed."""
@@ -320,11 +335,18 @@ class Rig:
             yield Writer(self.rules, self.model)
             return
         with baseline_at_work(referee := self.start_referee()):
-            yield RefereedWriter(self.rules, self.model, referee, self.as_logged)
+            yield RefereedWriter(self.rules, self.model, referee, self.as_logged, self.as_tokens)
 
     def _logs(self, said: str) -> dict[str, str]:
         tail = "" if self.rules.workload.private else log_tail(said)
         return {"log": self.host.objects.put(said.encode()), "log_tail": tail}
+
+
+def _facts(engine: Engine) -> Facts:
+    """An engine that will not say is held to nothing that it said."""
+    with engine.thawed(), suppress(RequestFailed, *MALFORMED):
+        return engine.server.facts(engine)
+    return Facts({}, 0, None, None)
 
 
 def _few(launch: Launch) -> Stretch:

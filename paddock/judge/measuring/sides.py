@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol, Self
 
-from paddock.adapters.engines.engine import Engine, EngineFailure, log_tail, with_exception
+from paddock.adapters.engines.engine import Engine, EngineFailure, RequestFailed, log_tail, with_exception
 from paddock.adapters.engines.launcher import FailedStart
 from paddock.adapters.objects import ObjectStore
-from paddock.adapters.vllm.control import RequestFailed
 from paddock.domain.engine import Hardware, Placement
 from paddock.domain.errors import PlatformFault
-from paddock.domain.overrides import Overrides
 from paddock.judge.evidence import Mode
 
 
@@ -28,7 +26,8 @@ class Side(Protocol):
 
     def stop(self) -> None: ...
 
-    def with_flags(self, added: Overrides) -> Self: ...
+    def profiled(self) -> Self:
+        """The same engine, but that it starts with its profiler."""
 
 
 class Host(Protocol):

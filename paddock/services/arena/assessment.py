@@ -3,8 +3,8 @@
 import time
 from itertools import cycle, islice
 
+from paddock.adapters.engines import control
 from paddock.adapters.load import closed_loop
-from paddock.adapters.vllm import control
 from paddock.domain.arena.figures import latency_of, throughput_3p7s
 from paddock.domain.arena.records import ClassifiedBatch, ClassifiedReply, Model
 from paddock.domain.errors import PlatformFault

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
+from paddock.adapters.building.build import Build
 from paddock.adapters.engines.engine import Engine
 from paddock.adapters.engines.launcher import EngineSpec, FailedStart
+from paddock.adapters.engines.server import flag_number, unless_set
 from paddock.adapters.ledger import arenas, models, reservations
 from paddock.adapters.load import closed_loop
 from paddock.adapters.locking.device import Device
-from paddock.adapters.vllm.build.builder import BaselineBuild
-from paddock.adapters.vllm.build.profiles import build_of
-from paddock.adapters.vllm.build.source import pinned_baseline
-from paddock.adapters.vllm.server import as_classifier, as_planned, compiles
+from paddock.adapters.servers import USUAL
 from paddock.domain.arena import capacity
 from paddock.domain.arena.checkpoint import Checkpoint
 from paddock.domain.arena.records import Role
@@ -65,8 +64,8 @@ def limits_for_admission(platform: Platform, db: sa.Connection) -> capacity.Limi
     return replace(room, memory_gib=memory, lent_gib=sum(hold.gib or 0 for hold in held))
 
 
-def engine_build(platform: Platform) -> BaselineBuild:
-    return build_of(platform.home.cache, pinned_baseline().but(profile=platform.engine_profile))
+def engine_build(platform: Platform) -> Build:
+    return USUAL.build(platform.home.cache, USUAL.releases.baseline().but(profile=platform.engine_profile))
 
 
 def survey_model(platform: Platform, repo: str, revision: str, *, for_submitter: bool = False) -> "Survey":
@@ -155,16 +154,18 @@ def start_engines(platform: Platform, checkpoints: Sequence[Checkpoint]) -> None
 def _require_a_sound_platform(platform: Platform, failed: EngineSpec) -> None:
     """Starts a model that is known to work in the failed one's place. A fault that it has too is no submitter's."""
     usual = platform.site.arena_engine(platform.home.settings())
+    if share := flag_number(failed.settings, *USUAL.flags.gpu_share):
+        share = max(share, CONTROL_GIB / min(platform.layout.arena.values(), default=CONTROL_GIB))
+    # With the engine's own limit, the sampler alone would need more than a small engine's share.
+    usual = unless_set(unless_set(usual, USUAL.flags.max_sequences, 8), USUAL.flags.gpu_share, share and f"{share:.3f}")
     control = replace(
         failed,
         owner=f"{failed.owner}-control",
         model=lambda: platform.hub.weights(*CONTROL_MODEL).folder,
         model_key=CONTROL_MODEL[1],
-        # With vLLM's own limit, the sampler alone would need more than a small engine's share.
-        settings=usual.but(flags=(*usual.flags, "--max-num-seqs", "8")),
+        settings=usual,
         classifies=False,
         devices=failed.devices[:1],
-        gpu_share=failed.gpu_share and max(failed.gpu_share, CONTROL_GIB / min(platform.layout.arena.values())),
     )
     try:
         with room_to_start(platform, control.devices):
@@ -194,14 +195,14 @@ def _require_trust(platform: Platform, checkpoint: Checkpoint) -> None:
         raise PlatformFault(f"The code of {name} needs a sandbox, and {problem}. See `paddock doctor`.")
 
 
-def _spec(platform: Platform, build: BaselineBuild, image: str, checkpoint: Checkpoint) -> EngineSpec:
+def _spec(platform: Platform, build: Build, image: str, checkpoint: Checkpoint) -> EngineSpec:
     plan, layout, owner = limits(platform).plan(checkpoint), platform.layout, capacity.owner_of(checkpoint)
     classifies, usual = checkpoint.kind == "classify", platform.site.arena_engine(platform.home.settings())
     if checkpoint.has_code:
         _require_trust(platform, checkpoint)
     devices = devices_of_model(platform, owner, plan.total_gib, plan.gpus)
-    on_own_gpus = layout.arena and platform.site.local
-    settings = as_planned(usual, plan).but(
+    share = plan.gib / min(layout.arena[name] for name in devices) if layout.arena and platform.site.local else None
+    settings = USUAL.sized(usual, plan, share).but(
         remote_code=checkpoint.has_code,
         gpus=max(1, plan.gpus),
         max_model_len=plan.context,
@@ -212,15 +213,15 @@ def _spec(platform: Platform, build: BaselineBuild, image: str, checkpoint: Chec
     )
     return EngineSpec(
         owner=owner,
+        server=USUAL,
         image_digest=image,
         host=build.host_files,
         model=lambda: platform.weights.folder(checkpoint),
         model_key=checkpoint.digest,
-        settings=as_classifier(settings) if classifies else settings,
+        settings=settings.but(flags=(*settings.flags, "--runner", "pooling")) if classifies else settings,
         sandboxed=platform.sandbox_problem is None,
         trusted=True,
         classifies=classifies,
-        warm_up=(1,) if compiles(settings, on_gpus=platform.site.has_gpus) and not classifies else (),
+        warm_up=(1,) if USUAL.compiles(settings, on_gpus=platform.site.has_gpus) and not classifies else (),
         devices=devices,
-        gpu_share=plan.gib / min(layout.arena[name] for name in devices) if on_own_gpus else None,
     )

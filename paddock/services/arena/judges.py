@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from paddock.adapters import chat_api
+from paddock.adapters.engines import control
 from paddock.adapters.engines.engine import Engine
-from paddock.adapters.vllm import control
 from paddock.domain.arena.checkpoint import Checkpoint
 from paddock.domain.arena.judge_prompt import VERDICTS, Verdict, judge_messages, outcome_of, read_verdict
 from paddock.domain.arena.records import Arena, Outcome
@@ -48,8 +48,14 @@ def _in_both_orders(ask: Callable[[bool], Verdict]) -> Outcome:
 
 
 def _at_url(judge: Judge, url: str, said: Conversation, swapped: bool) -> Verdict:
-    asked = {"model": judge.repo, "messages": judge_messages(said, judge.rubric, swapped), "temperature": 0}
-    answer, is_cut, *_ = chat_api.complete(url, judge.key_env, asked)
+    asked = {"model": judge.repo, "messages": judge_messages(said, judge.rubric, swapped)}
+    try:
+        answer, is_cut, *_ = chat_api.complete(url, judge.key_env, asked | {"temperature": 0})
+    except Refused as refusal:
+        if "temperature" not in str(refusal):
+            raise
+        # Reasoning models take only their own.
+        answer, is_cut, *_ = chat_api.complete(url, judge.key_env, asked)
     if is_cut:
         raise Refused("Its answer was cut short.")
     if (verdict := read_verdict(answer)) is None:

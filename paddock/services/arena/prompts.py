@@ -2,17 +2,18 @@
 
 from functools import cache
 
-from paddock.adapters.engines.engine import Engine
-from paddock.adapters.vllm import control
+from paddock.adapters.engines import control
+from paddock.adapters.engines.engine import Engine, RequestFailed
+from paddock.adapters.engines.server import Tokens
 from paddock.domain.arena.conversation import ChatRequest
 from paddock.domain.arena.prompt import chat_messages, format_prompt
 from paddock.domain.arena.prompt_forms import framed_once, message_forms
 from paddock.domain.arena.submission import Formatter
 
 
-def formatted(engine: Engine, request: ChatRequest, formatter: Formatter, limit: int) -> tuple[str, control.Tokens]:
+def formatted(engine: Engine, request: ChatRequest, formatter: Formatter, limit: int) -> tuple[str, Tokens]:
     @cache
-    def tokens(text: str) -> control.Tokens:
+    def tokens(text: str) -> Tokens:
         return framed_once(control.tokenize_text(engine, text, special=False), control.tokenize_text(engine, text))
 
     text = format_prompt(request, formatter, limit, lambda text: len(tokens(text)))
@@ -21,19 +22,19 @@ def formatted(engine: Engine, request: ChatRequest, formatter: Formatter, limit:
 
 def chat_tokens(
     engine: Engine, request: ChatRequest, by_message: bool, limit: int, *, answered: bool = False
-) -> control.Tokens:
-    def tokens(messages: control.Messages) -> control.Tokens:
+) -> Tokens:
+    def tokens(messages: control.Messages) -> Tokens:
         return templated(engine, messages, answered=answered)
 
     return tokens(chat_messages(request, by_message, limit, lambda messages: len(tokens(messages))))
 
 
-def templated(engine: Engine, messages: control.Messages, *, answered: bool = False) -> control.Tokens:
+def templated(engine: Engine, messages: control.Messages, *, answered: bool = False) -> Tokens:
     """The tokens of the first form of the messages that the model's chat template takes."""
     failures = []
     for form in message_forms(messages, answered=answered):
         try:
             return control.tokenize_chat(engine, form, answered=answered)
-        except control.RequestFailed as failure:
+        except RequestFailed as failure:
             failures.append(failure)
     raise failures[0]

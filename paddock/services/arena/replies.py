@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from paddock.adapters import chat_api
-from paddock.adapters.engines.engine import Engine
+from paddock.adapters.engines import control
+from paddock.adapters.engines.engine import Engine, RequestFailed
+from paddock.adapters.engines.server import Tokens
 from paddock.adapters.ledger import models
-from paddock.adapters.vllm import control
 from paddock.domain.arena.answers import Candidate, ChatReply
 from paddock.domain.arena.capacity import owner_of
 from paddock.domain.arena.conversation import ChatRequest
@@ -130,11 +131,11 @@ class Responder:
             reply = self.reply(request, timeout_s, cached=False)
         except _HostFailed as error:
             return TimedReply(seconds=time.perf_counter() - started, prompt_line=line, error=str(error))
-        except (control.RequestFailed, Refused) as error:
+        except (RequestFailed, Refused) as error:
             seconds = time.perf_counter() - started
             # The event loop's timers are coarser than this clock.
             late = seconds > timeout_s - 0.01
-            owner = error.owner if isinstance(error, control.RequestFailed) else None
+            owner = error.owner if isinstance(error, RequestFailed) else None
             # Time that runs out while the arena's model picks was spent on the submission's `best_of` replies.
             if owner in self._arenas_own and (not late or owner == self._engine.lease.owner):
                 raise PlatformFault(f"One of the arena's own models failed. {error}") from None
@@ -148,7 +149,7 @@ class Responder:
             text=reply.model_output,
         )
 
-    def _prompt(self, engine: Engine, request: ChatRequest) -> tuple[str, control.Tokens]:
+    def _prompt(self, engine: Engine, request: ChatRequest) -> tuple[str, Tokens]:
         formatter = self._spec.formatter
         if formatter.uses_chat_template and self._writer.has_chat_template:
             tokens = chat_tokens(engine, request, formatter.truncate_by_message, self._limit)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from paddock.adapters.engines import control
 from paddock.adapters.engines.engine import Engine
-from paddock.adapters.vllm import control
+from paddock.adapters.engines.server import Tokens
 from paddock.domain.arena.checkpoint import Checkpoint
 from paddock.domain.arena.conversation import ChatRequest, Turn
 from paddock.domain.arena.prompt import defused
@@ -33,7 +34,7 @@ class Scorer:
         logits = control.classify(self.engine, [self._tokens(each) for each in answered], logits=True)
         return [row[-1] - (row[0] if len(row) > 1 else 0) for row in logits]
 
-    def _tokens(self, answered: ChatRequest) -> control.Tokens:
+    def _tokens(self, answered: ChatRequest) -> Tokens:
         if self.formatter.uses_chat_template and self.checkpoint.has_chat_template:
             return chat_tokens(self.engine, answered, self.formatter.truncate_by_message, self.limit, answered=True)
         # The conversation ends with the reply, and nobody is about to speak.

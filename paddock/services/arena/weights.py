@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from paddock.adapters.engines.gpus import Gpu
 from paddock.adapters.engines.sandbox import sandbox_problem
+from paddock.adapters.gpus import Gpu
 from paddock.adapters.ledger import reservations
 from paddock.domain.arena.checkpoint import Checkpoint
 from paddock.domain.arena.records import Model

@@ -1,28 +1,26 @@
-"""Compares two engines, launch after launch, until the answer is clear or the budget is spent."""
+"""Makes two sides of what the user has named, and compares them."""
 
 import logging
 import math
 import secrets
-import shlex
-import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from paddock.adapters.clock import now
-from paddock.domain.comparison.answer import answer_of
+from paddock.adapters.engines.server import Server
+from paddock.adapters.servers import server_of
 from paddock.domain.comparison.record import Comparison
 from paddock.domain.contest.manifest import Manifest
+from paddock.domain.contest.records import Campaign
+from paddock.domain.engine import Engine as EngineSettings
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import sha256
-from paddock.domain.traffic.formats import GivenWorkload, as_workload
+from paddock.domain.patch.source import PatchedFiles
 from paddock.domain.workload import Pool
-from paddock.judge.deciding import decide, next_launch
-from paddock.judge.evidence import Launch, Reference, completed
-from paddock.judge.measuring.replay import Patience
 from paddock.judge.measuring.rig import Rig
 from paddock.judge.measuring.sides import BaselineFailure
-from paddock.judge.verdict import Verdict
+from paddock.services.comparing.pairing import KNOWN, Options, Pairing
 from paddock.services.comparing.rules import NAME, comparison_rules
 from paddock.services.comparing.servers import Running, find_server
 from paddock.services.comparing.sides import (
@@ -34,11 +32,14 @@ from paddock.services.comparing.sides import (
     read_settings,
     read_source,
     require_a_side,
+    server_named,
 )
-from paddock.services.contest.engines import Machine, baseline_owner, candidate_owner
+from paddock.services.contest.engines import Machine, baseline_owner, candidate_owner, cannot_run
+from paddock.services.contest.promotion import promoted_changes
+from paddock.services.devices import has_spare_cards
 from paddock.services.platform import Platform
 from paddock.services.traffic import find_model
-from paddock.services.trials.keeping import findings, keep
+from paddock.services.trials.keeping import keep
 from paddock.services.trials.profiling import with_profile
 from paddock.services.trials.scratch import WARM_TERM, guest_home
 
@@ -46,58 +47,49 @@ log = logging.getLogger("paddock")
 
 # The folder in the home where a comparison's engines run, and where a warm one stays.
 FOLDER = "comparing"
-# In seconds. Two URLs need no starts, and their requests may cost money.
-BUDGET_S, BUDGET_FOR_URLS_S = 600, 180
 QUICK_CLIENTS = (1, 8)
 KEYS = ("PADDOCK_API_KEY_A", "PADDOCK_API_KEY_B")
 
 
-@dataclass(frozen=True)
-class Options:
-    """What `paddock compare` takes beside its two sides. `budget` is in seconds."""
-
-    flags_a: str = ""
-    flags_b: str = ""
-    model: str | None = None
-    workload: GivenWorkload | None = None
-    rules: Path | None = None
-    concurrency: Sequence[int] = ()
-    margin: float = 0.05
-    budget: float | None = None
-    quick: bool = False
-    profile: bool = False
-    trust: bool = False
-
-    def command(self, a: str, b: str) -> str:
-        words = ["paddock", NAME, a, b]
-        for each in fields(self):
-            if (value := getattr(self, each.name)) not in (each.default, None, [], ()):
-                text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-                words += [f"--{each.name.replace('_', '-')}", *[text] * (value is not True)]
-        return shlex.join([*words, *(as_workload(self.workload).options if self.workload else ())])
-
-
 def compare(host: Platform, a: str, b: str, options: Options, bundled_rules: Path) -> Comparison:
+    with paired(host, a, b, options, bundled_rules) as pair:
+        result, reference = pair.measured(options)
+        if isinstance(side := pair.sides[0], Built) and (running := pair.guest.engines.running(side.owner, 0)):
+            result = result.but(a=result.a.but(log=host.objects.put(running.log().encode())))
+        return keep(host, with_profile(result, pair.rig, reference) if options.profile and result.score else result)
+
+
+@contextmanager
+def paired(
+    host: Platform, a: str, b: str, options: Options, bundled_rules: Path, *, may_swap: bool = True
+) -> Iterator[Pairing]:
+    """Builds both sides, and holds their device. If they `may_swap` cards, each gets its own where there are enough."""
     if not (0 < options.margin < 1 and 0 <= (options.budget or 0) < math.inf):
         raise Refused("The margin is a share between 0 and 1, such as 0.05, and the budget a number of seconds.")
-    flags = {"--flags-a": options.flags_a, "--flags-b": options.flags_b}
+    flags, host.trusts_all = {"--flags-a": options.flags_a, "--flags-b": options.flags_b}, options.trust
     for name, (option, text) in zip((a, b), flags.items(), strict=True):
         require_a_side(name)
         if is_url(name) and (text or options.profile):
             raise Refused(f"{option if text else '--profile'} needs an engine that Paddock starts, and not a URL.")
     servers = {at: find_server(name, KEYS[at], options.model) for at, name in enumerate((a, b)) if is_url(name)}
     manifest, pool, is_known = _rules(host, options, bundled_rules, list(servers.values()))
-    settings = [read_settings(text, option, manifest.engine) for option, text in flags.items()]
+    kinds, settings = list[Server](), list[EngineSettings]()
+    for at, (name, (option, text)) in enumerate(zip((a, b), flags.items(), strict=True)):
+        usual = kinds[0] if kinds else server_of(manifest.baseline)
+        kinds.append(servers[at].server if at in servers else server_named(name, usual))
+        settings.append(read_settings(text, option, kinds[at], manifest))
     gpus = 0 if len(servers) == 2 else max(each.gpus for each in settings)
+    in_pairs = (
+        may_swap and not (servers or options.quick or manifest.timing.chosen_mode) and has_spare_cards(host, 2 * gpus)
+    )
     stays, folder = set[str](), host.home.root / FOLDER if gpus and not host.site.has_gpus else None
-    with guest_home(host, NAME, gpus, folder=folder, stays=stays) as guest:
+    with guest_home(host, NAME, gpus * (1 + in_pairs), folder=folder, stays=stays) as guest:
         guest.objects = host.objects
         sources = dict[int, Source]()
         for at, name in enumerate((a, b)):
             if at not in servers:
-                sources[at] = read_source(
-                    guest, name, manifest, None if is_patch(a) else sources.get(0), trust=options.trust
-                )
+                patched = None if is_patch(a) else sources.get(0)
+                sources[at] = read_source(guest, name, kinds[at], manifest, patched, trust=options.trust)
         sides = [
             servers.get(at) or build_side(guest, name, sources[at], settings[at], manifest, pool)
             for at, name in enumerate((a, b))
@@ -108,19 +100,35 @@ def compare(host: Platform, a: str, b: str, options: Options, bundled_rules: Pat
         sides = [replace(s, owner=owner) if isinstance(s, Built) else s for s, owner in zip(sides, owners, strict=True)]
         if gpus:
             guest.engines.reap(keep=[a_owner] * options.quick)
-        rig, manifest = _rig(guest, manifest, pool, sides, is_known)
+        rig, manifest = _rig(guest, manifest, pool, sides, is_known, in_pairs)
         rig.as_logged = bool(options.workload) and not servers
         try:
-            result, reference = _measured(rig, manifest, sides, options)
+            yield Pairing(guest, rig, manifest, guest.layout.contest if in_pairs else ())
         except BaselineFailure as failure:
             raise Refused(failure.kept(host.objects).replace("The baseline", f"A ({sides[0].name})", 1)) from None
-        if running := gpus and guest.engines.running(a_owner, 0):
-            result = result.but(a=result.a.but(log=host.objects.put(running.log().encode())))
-        result = keep(host, with_profile(result, rig, reference) if options.profile and result.score else result)
         if options.quick and folder and guest.engines.running(a_owner, 0):
             log.info("A stays warm for %d minutes, frozen, for the next --quick", WARM_TERM.total_seconds() / 60)
             stays.add(a_owner)
-    return result
+
+
+@contextmanager
+def paired_on(host: Platform, campaign: Campaign, margin: float) -> Iterator[Pairing]:
+    """The campaign's baseline on both sides, under its rules."""
+    manifest, won = campaign.manifest, promoted_changes(host, campaign.manifest)
+    if problem := cannot_run(host, manifest):
+        raise Refused(problem)
+    # A promoted winner's settings become the engine's own, so that a side's can replace them.
+    promoted = manifest.promoted and manifest.promoted.but(files=host.objects.save(PatchedFiles(files=won.files)))
+    scoring = manifest.scoring.but(margin=margin)
+    manifest = manifest.but(engine=won.overrides.applied_to(manifest.engine), promoted=promoted, scoring=scoring)
+    with guest_home(host, NAME, manifest.engine.gpus) as guest:
+        guest.registry, guest.objects = host.registry, host.objects
+        a = Built(guest, campaign.name, campaign.but(manifest=manifest), baseline_owner(NAME), campaign.baseline_image)
+        sides, pool = (
+            [a, replace(a, owner=candidate_owner(NAME, "B"))],
+            host.objects.load(Pool, manifest.workload.sha256),
+        )
+        yield Pairing(guest, *_rig(guest, manifest, pool, sides, is_known=True, in_pairs=False))
 
 
 def _rules(host: Platform, options: Options, bundled: Path, servers: Sequence[Running]) -> tuple[Manifest, Pool, bool]:
@@ -148,13 +156,15 @@ def _rules(host: Platform, options: Options, bundled: Path, servers: Sequence[Ru
 
 
 def _rig(
-    guest: Platform, manifest: Manifest, pool: Pool, sides: Sequence[Built | Running], is_known: bool
+    guest: Platform, manifest: Manifest, pool: Pool, sides: Sequence[Built | Running], is_known: bool, in_pairs: bool
 ) -> tuple[Rig, Manifest]:
     """The judge's rig, and the rules with the model and the context that both sides have."""
     built, servers = [s for s in sides if isinstance(s, Built)], [s for s in sides if isinstance(s, Running)]
     lacking = next((server for server in servers if server.lacks), None)
     if lacking and built:
-        raise Refused(f"{lacking.name} is not vLLM, since {lacking.lacks}. It can be compared only with another URL.")
+        raise Refused(
+            f"{lacking.name} is not {KNOWN}, since {lacking.lacks}. It can be compared only with another URL."
+        )
     contexts = [s.campaign.manifest.engine.max_model_len for s in built] + [s.max_model_len or 2**31 for s in servers]
     context = min(contexts if built else [*contexts, manifest.engine.max_model_len])
     model = built[0].campaign.manifest.model if built else manifest.model
@@ -169,78 +179,14 @@ def _rig(
         rules=manifest,
         pool=pool,
         model=guest.hub.weights(model.repo, model.revision, tensors=False) if is_known else servers[0],
-        host=Machine(guest, "whole" if servers else manifest.timing.chosen_mode),
+        host=Machine(guest, "whole" if servers or in_pairs else manifest.timing.chosen_mode),
         seed=secrets.token_hex(32),
+        as_tokens=a.server is not b.server,
     )
+    for side in () if lacking else sides:
+        rig.unasked = {
+            **rig.unasked,
+            **side.server.lacks(on_gpus=side.on_gpus),
+            **(side.server.own_ways if rig.as_tokens else {}),
+        }
     return rig, manifest
-
-
-def _measured(
-    rig: Rig, manifest: Manifest, sides: Sequence[Built | Running], options: Options
-) -> tuple[Comparison, Reference]:
-    started, launches = time.monotonic(), list[Launch]()
-    built = [side for side in sides if isinstance(side, Built)]
-    budget = (BUDGET_S if built else BUDGET_FOR_URLS_S) if options.budget is None else options.budget
-    rig.patience = Patience(deadline := started + budget, budget / 2)
-    is_thorough, last_s = not options.quick and sides[0].identity != sides[1].identity, 0.0
-
-    def unless(verdict: Verdict, _: int) -> str | None:
-        answer, score = answer_of(verdict, options.margin), verdict.score
-        if options.quick or not score or time.monotonic() + last_s > deadline:
-            return None
-        if verdict.unfounded:
-            return verdict.unfounded if verdict.unfounded in verdict.doubts else None
-        if answer == "unclear":
-            return f"the answer was unclear, at {score.low:+.1%} to {score.high:+.1%}"
-        return None if answer == "slower" else next(iter(verdict.doubts), None)
-
-    rig.candidate.begin()
-    reference = rig.prepare()
-    while why := next_launch(launches, reference, manifest, unless):
-        begun, thorough = time.monotonic(), is_thorough and not completed(launches)
-        audit = rig.seed if thorough and rig.referee else ""
-        launches.append(last := rig.launch(reference, launches, why, thorough=thorough, audit=audit))
-        last_s = time.monotonic() - begun - (last.probes.seconds if last.probes else 0)
-    keys = [rig.host.objects.save(launch) for launch in launches]
-    found = findings(decide(launches, reference, manifest), launches, keys, manifest, rig.seed)
-    if options.quick and found["verdict"] != "wrong":
-        found["reason"] = f"Rough answer: {found['reason']}"
-    if found["score"] and len(built) < 2:
-        found["score"] = found["score"].but(covers_launch_variation=False)
-    found["notes"] = [*_notes(sides, launches, options.quick), *found["notes"]]
-    if found["verdict"] == "unclear" and not options.quick and time.monotonic() + last_s > deadline:
-        found["notes"].append(f"the budget of {budget:g} s is spent. Raise --budget to measure for longer")
-    return Comparison(
-        id="",
-        kind="compare",
-        at=now(),
-        rough=options.quick,
-        **found,
-        a=sides[0].described,
-        b=sides[1].described.but(log=launches[-1].log if isinstance(sides[1], Built) else None),
-        model=rig.model.model
-        if isinstance(rig.model, Running)
-        else f"{manifest.model.repo} at {manifest.model.revision}",
-        command=options.command(sides[0].name, sides[1].name),
-        hardware=reference.hardware if built else None,
-        gpu_model=reference.placement.gpu_model,
-        seconds=time.monotonic() - started,
-    ).with_launches(launches), reference
-
-
-def _notes(sides: Sequence[Built | Running], launches: Sequence[Launch], quick: bool) -> Iterator[str]:
-    servers = [side for side in sides if isinstance(side, Running)]
-    if lacking := next((each for each in servers if each.lacks), None):
-        pairs = [pair for launch in launches for pair in launch.pairs if not pair.question.sampling.temperature]
-        same = sum(pair.baseline.said == pair.candidate.said for pair in pairs)
-        yield f"no reply's tokens were checked, since {lacking.name} is not vLLM: {lacking.lacks}"
-        yield from [f"{same} of {len(pairs)} greedy replies were the same on both sides"] * bool(pairs)
-    elif quick:
-        yield "this is a rough answer, from one launch and with no audit. Leave out --quick before you rely on it"
-    elif sides[0].identity == sides[1].identity:
-        yield "there was no audit, since both sides are the very same engine"
-    if servers:
-        yield "a URL is not frozen or started again, so its other load, and the luck of its launch, count too"
-    a, b = ({word.split("=")[0].split()[0] for word in side.described.words} for side in sides)
-    if not servers and a - b:
-        yield f"B lacks {', '.join(sorted(a - b))}, which A has. Flags for both sides go in --flags-a and in --flags-b"

@@ -6,8 +6,9 @@ from typing import Any
 
 import psutil
 
+from paddock.adapters.model_folders import as_model
+from paddock.adapters.servers import USUAL
 from paddock.domain.contest.manifest import Manifest
-from paddock.domain.engine import Engine
 from paddock.domain.memory import GIB
 from paddock.domain.traffic.formats import GivenWorkload
 from paddock.domain.workload import Pool
@@ -35,7 +36,7 @@ def comparison_rules(
     """The rules in `file`, as the options change them. The bundled ones are fitted to this machine and the workload."""
     values = read_values(file)
     if model:
-        values["model"] = {"repo": model}
+        values["model"] = {"repo": as_model(model)}
     if concurrency:
         values["timing"] = section_of(values, "timing", file) | {"concurrency": concurrency}
     if is_bundled:
@@ -52,7 +53,7 @@ def comparison_rules(
 
 
 def _fitted(platform: Platform) -> dict[str, Any]:
-    engine = Engine.usual(platform.engine_profile)
+    engine = USUAL.usual(platform.engine_profile)
     memory_gib = max(engine.memory_gib, psutil.virtual_memory().total // GIB * 0.8)
     return {
         "baseline": {"profile": platform.engine_profile},

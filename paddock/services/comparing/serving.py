@@ -12,13 +12,22 @@ from paddock.adapters.engines.launcher import FailedStart
 from paddock.adapters.engines.relay import relay
 from paddock.adapters.engines.server import MODEL_NAME
 from paddock.adapters.ledger import patches
-from paddock.adapters.vllm.server import plain_command
+from paddock.adapters.servers import server_of
+from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen
 from paddock.services.comparing.rules import comparison_rules
-from paddock.services.comparing.sides import build_side, is_url, read_settings, read_source, require_a_side
+from paddock.services.comparing.sides import (
+    build_side,
+    is_url,
+    read_settings,
+    read_source,
+    require_a_side,
+    server_named,
+)
 from paddock.services.contest import engines
+from paddock.services.contest.memory import campaign_plan
 from paddock.services.platform import Platform
 from paddock.services.trials.scratch import guest_home
 
@@ -26,7 +35,7 @@ JOB, HOST = "serve", "127.0.0.1"
 
 
 class Recipe(Frozen):
-    """What reproduces an engine: its image, which holds the vllm package, and the command to run with that."""
+    """What reproduces an engine: its image, which holds the engine's package, and the command to run with that."""
 
     name: str
     image: str
@@ -53,12 +62,19 @@ class Servable:
     def recipe(self) -> Recipe:
         manifest = self.campaign.manifest
         settings = engines.settings_of(self.platform, manifest, self.patch)
-        variables, words = plain_command(
-            settings, manifest.model.repo, manifest.model.revision, on_gpus=manifest.baseline.profile == "cuda"
-        )
-        command = " ".join([*(f"{name}={shlex.quote(value)}" for name, value in variables.items()), shlex.join(words)])
+        command = command_of(self.platform, manifest.but(engine=settings))
         image = self.platform.registry.reference(self.image)
         return Recipe(name=self.name, image=image, torch=manifest.baseline.torch, command=command)
+
+
+def command_of(platform: Platform, manifest: Manifest) -> str:
+    """Starts the same engine outside Paddock."""
+    server, on_gpus, model = server_of(manifest.baseline), manifest.baseline.profile == "cuda", manifest.model
+    settings = server.sized(manifest.engine, campaign_plan(platform, manifest), None)
+    variables = server.environment(settings, on_gpus=on_gpus) | settings.environment
+    words = ["python", "-m", *server.arguments(settings, Path(model.repo), (HOST, 8000), on_gpus=on_gpus)]
+    words += [] if model.is_local else ["--revision", model.revision]
+    return " ".join([*(f"{name}={shlex.quote(value)}" for name, value in variables.items()), shlex.join(words)])
 
 
 def leader_of(platform: Platform, campaign: Campaign) -> Servable:
@@ -73,11 +89,13 @@ def servable_side(
 ) -> Servable:
     """Its image goes into the home's own registry."""
     require_a_side(name)
+    platform.trusts_all = trust
     if is_url(name):
         raise Refused(f"{name} is being served already. Name a release, a checkout or a patch.")
     manifest, pool = comparison_rules(platform, bundled_rules, is_bundled=True, model=model)
-    settings = read_settings(flags, "--flags", manifest.engine)
-    source = read_source(platform, name, manifest, trust=trust)
+    server = server_named(name, server_of(manifest.baseline))
+    settings = read_settings(flags, "--flags", server, manifest)
+    source = read_source(platform, name, server, manifest, trust=trust)
     return Servable(platform, name, build_side(platform, name, source, settings, manifest.but(name=JOB), pool).campaign)
 
 

@@ -1,37 +1,56 @@
-"""A release or a checkout of vLLM as a baseline, with the torch that its own files ask for."""
+"""A release or a checkout of an engine as a baseline, with the torch that its own files ask for."""
 
 from pathlib import Path
 
-from paddock.adapters.vllm.build.builder import Edits
-from paddock.adapters.vllm.build.checkouts import edits_in, release_of
-from paddock.adapters.vllm.build.profiles import build_of
-from paddock.adapters.vllm.build.runtime import torch_of
-from paddock.adapters.vllm.build.source import archive_hash, pinned_version, source_tree
+from paddock.adapters.building.checkouts import Checkout
+from paddock.adapters.building.releases import pinned_version
+from paddock.adapters.engines.server import Server
+from paddock.adapters.servers import SERVERS, USUAL, server_of
 from paddock.domain.engine import Baseline
+from paddock.domain.errors import Refused
 from paddock.domain.patch.source import PatchedFiles
+from paddock.domain.patch.tree import Edits
 from paddock.services.platform import Platform
 
 
-def with_release(baseline: Baseline, version: str) -> Baseline:
-    if (version, None) == (baseline.vllm, baseline.edits) and baseline.source_sha256:
+def with_release(baseline: Baseline, server: Server, version: str) -> Baseline:
+    if (server.name, version) != (baseline.server, baseline.release):
+        return server.releases.baseline(version).but(profile=baseline.profile)
+    if baseline.source_sha256 and not baseline.edits:
         return baseline
-    image = baseline.image if version == baseline.vllm else None
-    return baseline.but(vllm=version, source_sha256=archive_hash(version), edits=None, image=image)
+    return baseline.but(source_sha256=server.releases.archive_hash(version), edits=None)
 
 
-def read_checkout(cache: Path, baseline: Baseline, folder: Path) -> tuple[Baseline, Edits]:
+def server_in(checkout: Checkout) -> Server:
+    if server := next((each for each in SERVERS.values() if checkout.holds(each.tree)), None):
+        return server
+    titles, folders = (
+        " or ".join(each) for each in zip(*((s.title, s.tree.folder) for s in SERVERS.values()), strict=True)
+    )
+    raise Refused(
+        f"{checkout.folder} is not a git checkout of {titles}. Name the folder that holds .git and {folders}."
+    )
+
+
+def read_checkout(cache: Path, baseline: Baseline, checkout: Checkout) -> tuple[Baseline, Edits]:
     """The checkout's release, and its edits."""
-    release = with_release(baseline, release_of(folder))
-    return release, edits_in(folder, source_tree(cache, release))
+    server = server_in(checkout)
+    release = with_release(baseline, server, checkout.release() or server.releases.pinned)
+    return release, checkout.edits(server.tree, server.releases.source(cache, release), release.release)
 
 
 def with_edits(platform: Platform, release: Baseline, edits: Edits) -> Baseline:
     return release.but(edits=platform.objects.save(PatchedFiles(files=edits))) if edits else release
 
 
+def with_archive(baseline: Baseline) -> Baseline:
+    pinned = baseline.source_sha256 or server_of(baseline).releases.archive_hash(baseline.release)
+    return baseline.but(source_sha256=pinned)
+
+
 def with_own_torch(cache: Path, baseline: Baseline, edits: Edits) -> Baseline:
-    """The pinned release is not downloaded for this."""
-    if baseline.vllm == pinned_version("vllm") and not baseline.edits:
+    """The release that Paddock's own pin of torch is for is not downloaded for this."""
+    if (baseline.server, baseline.release) == (USUAL.name, USUAL.releases.pinned) and not baseline.edits:
         return baseline.but(torch=pinned_version("torch"))
-    baseline = baseline.but(source_sha256=baseline.source_sha256 or archive_hash(baseline.vllm))
-    return baseline.but(torch=torch_of(build_of(cache, baseline, edits).source(), baseline.profile))
+    baseline = with_archive(baseline)
+    return baseline.but(torch=server_of(baseline).build(cache, baseline, edits).torch())

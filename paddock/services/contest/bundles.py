@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from paddock.adapters import git
-from paddock.adapters.vllm.build.profiles import build_of
-from paddock.adapters.vllm.build.promoted import promoted_tree
+from paddock.adapters.building.promoted import promoted_tree
+from paddock.adapters.servers import server_of
 from paddock.domain.contest.bundle import CampaignBundle
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign
@@ -29,12 +29,22 @@ def bundle_without_prompts(platform: Platform, manifest: Manifest) -> CampaignBu
     )
 
 
+def require_within_the_tree(bundle: CampaignBundle) -> None:
+    """A bundle comes over the network, and its files are written to disk."""
+    for path in (*bundle.baseline_edits.files, *bundle.promoted_files.files):
+        if not path.startswith(server_of(bundle.manifest.baseline).tree.built):
+            raise Refused(f"The campaign's bundle has {path!r}, which is not in the source tree.")
+
+
 def check_out_source(cache: Path, bundle: CampaignBundle, folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Refused(f"{folder} exists already. Name a new or empty folder.")
-    manifest, winner = bundle.manifest, ""
-    source = build_of(cache, manifest.baseline, bundle.baseline_edits.files).source()
+    require_within_the_tree(bundle)
+    manifest, winner, server = bundle.manifest, "", server_of(bundle.manifest.baseline)
+    source = server.build(cache, manifest.baseline, bundle.baseline_edits.files).source()
     if manifest.promoted:
         source = promoted_tree(source, sha256(bundle.promoted_files.canonical()), bundle.promoted_files.files)
         winner = f" with {manifest.promoted.submission_id}"
-    git.make_checkout(source, folder, f"vLLM {manifest.baseline.vllm}{winner}, the baseline of {manifest.name}")
+    git.make_checkout(
+        source, folder, f"{server.title} {manifest.baseline.release}{winner}, the baseline of {manifest.name}"
+    )

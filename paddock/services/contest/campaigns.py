@@ -9,24 +9,29 @@ from typing import Any
 
 from pydantic import ConfigDict
 
+from paddock.adapters.building.checkouts import Checkout
+from paddock.adapters.building.releases import pinned_version
 from paddock.adapters.clock import now
+from paddock.adapters.engines.server import Server
 from paddock.adapters.files import read_given
 from paddock.adapters.home import Home
 from paddock.adapters.ledger import campaigns
-from paddock.adapters.vllm.build.builder import Edits
-from paddock.adapters.vllm.build.source import archive_hash, pinned_version
+from paddock.adapters.model_folders import as_model
+from paddock.adapters.servers import SERVERS, USUAL, server_of
 from paddock.domain.contest.manifest import Manifest, Model
 from paddock.domain.contest.records import Campaign, only_open
-from paddock.domain.engine import Engine
 from paddock.domain.errors import PaddockError, Refused
 from paddock.domain.frozen import Frozen, sha256
+from paddock.domain.overrides import Overrides
+from paddock.domain.patch.tree import Edits
 from paddock.domain.settings_file import read_toml, validate
 from paddock.domain.traffic.formats import GivenWorkload, WorkloadFile
 from paddock.domain.traffic.rules import TrafficRules
 from paddock.domain.workload import Pool
 from paddock.judge.audit.findings import AuditRules
 from paddock.judge.pool import require_a_fit
-from paddock.services.contest.baselines import read_checkout, with_edits, with_own_torch
+from paddock.judge.rules import GPU_CLIENTS, GPU_STRETCH_FACTOR
+from paddock.services.contest.baselines import read_checkout, server_in, with_archive, with_edits, with_own_torch
 from paddock.services.contest.engines import cannot_run, model_folder
 from paddock.services.contest.memory import require_fit
 from paddock.services.contest.pools import pool_of_traffic, read_pool, read_requests, require_variety
@@ -36,7 +41,7 @@ from paddock.services.platform import Platform
 log = logging.getLogger("paddock")
 
 MAX_MANIFEST_BYTES = 1_000_000
-_OF_A_RELEASE = {"vllm", "source_sha256", "edits", "image"}
+_OF_A_RELEASE = {*SERVERS, "source_sha256", "edits", "image"}
 # Settings that stored rules may hold, and that no launch uses.
 _RETIRED = {
     "traffic.window": "each level is one unbroken stretch, whose length workload.prompts_per_round can set",
@@ -83,6 +88,9 @@ def manifest_of(
     elif listed is None and isinstance(workload, Path):
         workload = WorkloadFile(workload, *reading)
     _drop_retired(values, file)
+    for key in {"model", "draft"} & values.keys():
+        if isinstance(repo := (model := section_of(values, key, file)).get("repo"), str):
+            values[key] = model | {"repo": as_model(repo, file.parent)}
     pool = _read_traffic(values, workload, file, counts_tokens)
     pool_hash = sha256(pool.canonical())
     if section.get("sha256", pool_hash) != pool_hash:
@@ -91,20 +99,50 @@ def manifest_of(
     has_prize = "rewards" in values or "fee" in section_of(values, "admission", file)
     values["workload"] = {"private": has_prize, **section, "sha256": pool_hash}
     values.setdefault("audit", {})
-    pins = {package: pinned_version(package) for package in ("vllm", "torch")}
     checkout = (stated := section_of(values, "baseline", file)).pop("checkout", None)
     if "edits" in stated or (checkout is not None and (not isinstance(checkout, str) or _OF_A_RELEASE & stated.keys())):
         raise Refused(f"{file}: give baseline.checkout a folder, and leave out {', '.join(sorted(_OF_A_RELEASE))}.")
-    values["baseline"] = {**pins, **stated}
-    if values["baseline"].get("profile") == "cuda":
-        values["engine"] = {**Engine.usual("cuda").model_dump(), **section_of(values, "engine", file)}
+    if checkout and not (checkout := Checkout.named(str(file.parent / Path(named := checkout).expanduser()))):
+        raise Refused(f"{file}: baseline.checkout is {named}, which is not a git checkout.")
+    server = server_in(checkout) if checkout else next((SERVERS[n] for n in SERVERS if n in stated), USUAL)
+    home = Home.from_environment()
+    on_gpus = (stated.get("profile") or ("cpu" if home.settings().profile == "cpu" else "cuda")) == "cuda"
+    pins = {"profile": "cuda" if on_gpus else "cpu", server.name: server.releases.pinned}
+    values["baseline"] = {**pins, "torch": pinned_version("torch"), **stated}
+    usual, engine = server.usual("cuda" if on_gpus else "cpu"), section_of(values, "engine", file)
+    # Each GPU has a worker of its own.
+    workers = gpus if type(gpus := engine.get("gpus")) is int and gpus > 1 else 1
+    limits = {"memory_gib": usual.memory_gib * workers, "max_threads": usual.max_threads * workers}
+    values["engine"] = usual.model_dump() | limits | engine
+    if on_gpus:
+        _size_for_gpus(values, file)
+    paths = {"allowed": (f"{server.tree.folder}**",), "denied": server.tree.denied}
+    values["paths"] = paths | section_of(values, "paths", file)
     manifest = validate(Manifest, values if name is None else {**values, "name": name}, str(file))
-    baseline, cache = manifest.baseline, Home.from_environment().cache
+    _require_to_suit(manifest, server, file)
+    baseline, cache = manifest.baseline, home.cache
     edits: Edits = {}
     if checkout:
-        release, edits = read_checkout(cache, baseline, file.parent / Path(checkout).expanduser())
+        release, edits = read_checkout(cache, baseline, checkout)
         baseline = with_edits(Platform(), release, edits)
     return manifest.but(baseline=baseline if "torch" in stated else with_own_torch(cache, baseline, edits)), pool
+
+
+def _size_for_gpus(values: dict[str, Any], file: Path) -> None:
+    """A CPU's stretches are a second of a GPU's work, and do not fill its batch."""
+    if "prompts_per_round" not in values["workload"]:
+        values["workload"].setdefault("stretch_factor", GPU_STRETCH_FACTOR)
+        if values["traffic"]["arrivals"] == "clients":
+            values["timing"] = {"concurrency": GPU_CLIENTS} | section_of(values, "timing", file)
+
+
+def _require_to_suit(manifest: Manifest, server: Server, file: Path) -> None:
+    manifest.paths.require_within(server.tree, file)
+    server.require_settable(Overrides().over(manifest.engine).names, f"{file}: engine")
+    server.require_settable(list(manifest.settings), f"{file}: settings", by_entries=True)
+    demand, gpus = server.demand_of(manifest.engine, 1), manifest.engine.gpus
+    if gpus % (parts := demand.copies * demand.stages):
+        raise Refused(f"{file}: engine.flags ask for {parts} GPUs or a multiple of that, and engine.gpus is {gpus}.")
 
 
 def same_rules(
@@ -143,13 +181,17 @@ def build_campaign(
     log.info("Its engine will take %s", require_fit(platform, manifest))
     weights = platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=False)
     require_a_fit(pool, manifest, weights.vocab_size)
+    server = server_of(manifest.baseline)
+    for field, why in server.crashes_on(on_gpus=platform.site.has_gpus).items():
+        if count := sum(field in each.settings for each in pool.requests):
+            raise Refused(f"{count} of the workload's requests have the field {field}, and {why}. Leave it out.")
     with_tools = sum("tools" in each.settings for each in pool.requests)
     if with_tools and not any(
         flag.replace("_", "-").startswith("--tool-call-parser") for flag in manifest.engine.flags
     ):
         log.warning(
-            "Warning: %d of %d requests have tools, and vLLM refuses those without the flags "
-            "--enable-auto-tool-choice and --tool-call-parser NAME",
+            "Warning: %d of %d requests have tools, and no call is parsed without the flag --tool-call-parser NAME. "
+            "vLLM needs --enable-auto-tool-choice too",
             *(with_tools, len(pool.requests)),
         )
     if platform.site.local:
@@ -214,7 +256,7 @@ def _base_image(platform: Platform, manifest: Manifest, tag: str) -> str:
     build = platform.baseline(manifest)
     layer = build.layer()
     build.bytecode()
-    pins = manifest.baseline.model_dump(include={"profile", "vllm", "torch", "source_sha256"})
+    pins = manifest.baseline.model_dump(include={"profile", *SERVERS, "torch", "source_sha256"})
     return platform.registry.push_base(layer, {f"paddock.baseline.{key}": value for key, value in pins.items()}, tag)
 
 
@@ -248,9 +290,8 @@ def _pinned(platform: Platform, manifest: Manifest) -> Manifest:
     def pinned(model: Model) -> Model:
         return model.but(revision=platform.hub.pin(model.repo, model.revision))
 
-    baseline, draft = manifest.baseline, manifest.draft and pinned(manifest.draft)
-    baseline = baseline.model_copy(update={"source_sha256": baseline.source_sha256 or archive_hash(baseline.vllm)})
-    return manifest.but(baseline=baseline, model=pinned(manifest.model), draft=draft)
+    draft = manifest.draft and pinned(manifest.draft)
+    return manifest.but(baseline=with_archive(manifest.baseline), model=pinned(manifest.model), draft=draft)
 
 
 def _if_same(existing: Campaign, manifest: Manifest) -> Campaign:

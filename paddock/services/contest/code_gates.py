@@ -18,10 +18,10 @@ from paddock.domain.errors import Refused
 from paddock.domain.overrides import Allowed, Overrides, check_overrides
 from paddock.domain.patch.diff import FileDiff, read_patch, without_strays
 from paddock.domain.patch.entry import split_entry
-from paddock.domain.patch.kernels import check_not_generated
 from paddock.domain.patch.paths import Paths, check_allowed, check_kinds, place_all
 from paddock.domain.patch.source import Change, check_syntax, fingerprint
 from paddock.domain.patch.surface import check_surface
+from paddock.domain.patch.tree import Tree
 from paddock.domain.text import decode, printable
 
 Evidence = dict[str, Any]
@@ -36,6 +36,7 @@ class CodeGates:
     """Each gate is a method that returns its evidence, or raises `Refused`. It relies on those before it."""
 
     data: bytes
+    layout: Tree
     tree: Path
     paths: Paths
     settings: Mapping[str, Allowed] = field(default_factory=dict)
@@ -89,7 +90,7 @@ class CodeGates:
         return {"files": len(self._files), "hunks": sum(len(file.hunks) for file in self._files)}
 
     def _file_kinds(self) -> Evidence:
-        check_kinds(self._files)
+        check_kinds(self._files, self.layout)
         return {"new": sum(f.old is None for f in self._files), "deleted": sum(f.new is None for f in self._files)}
 
     def _paths(self) -> Evidence:
@@ -99,8 +100,7 @@ class CodeGates:
             with suppress(Refused):
                 copied = {str(file.old) for file in self._files if file.copied}
                 paths = sorted({change.path for change in self.changes} | copied)
-        check_allowed(paths, self.paths)
-        check_not_generated(paths)
+        check_allowed(paths, self.paths, self.layout)
         return {"paths": paths, **({"settings": str(self._overrides)} if self._overrides else {})}
 
     def _applies(self) -> Evidence:
@@ -116,7 +116,7 @@ class CodeGates:
         return {"files_parsed": sum(c.after is not None and c.path.endswith((".py", ".json")) for c in self.changes)}
 
     def _surface(self) -> Evidence:
-        check_surface(self.changes, self._read, self.paths.public)
+        check_surface(self.changes, self.layout, self._read, self.paths.public)
         return {"modules_compared": sum(change.path.endswith(".py") for change in self.changes)}
 
     def _unique(self) -> Evidence:
@@ -126,14 +126,16 @@ class CodeGates:
     @cached_property
     def _files(self) -> list[FileDiff]:
         files = read_patch(self.data) if split_entry(self.data)[1] else ()
-        return without_strays(place_all(files, self._exists, lambda: self._folders_with(files), self._fits))
+        return without_strays(
+            place_all(files, self.layout, self._exists, lambda: self._folders_with(files), self._fits)
+        )
 
     def _folders_with(self, files: Sequence[FileDiff]) -> list[str]:
         """The folders at or above any file that has the name of the patch's first."""
         wanted = next((re.split(r"[/\\]", file.old)[-1] for file in files if file.old), None)
-        walks = (os.walk(self.tree / top) for top in ("vllm", "csrc") if wanted)
+        walks = (os.walk(self.tree / top) for top in self.layout.sources if wanted)
         own = (Path(at, "any").relative_to(self.tree) for walk in walks for at, _, names in walk if wanted in names)
-        return sorted({"vllm", *(str(folder) for path in own for folder in path.parents[:-1])})
+        return sorted({self.layout.folder.rstrip("/"), *(str(folder) for path in own for folder in path.parents[:-1])})
 
     def _fits(self, file: FileDiff) -> bool:
         return not file.old or all(hunk.fits(self._read(file.old) or "") for hunk in file.hunks)

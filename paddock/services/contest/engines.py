@@ -8,24 +8,16 @@ from typing import Self
 
 from paddock.adapters.engines.engine import Engine
 from paddock.adapters.engines.launcher import EngineSpec, NoPlace
+from paddock.adapters.engines.server import DRAFT
 from paddock.adapters.hardware import this_machine
 from paddock.adapters.objects import ObjectStore
-from paddock.adapters.vllm.server import (
-    COMPILER,
-    DRAFT,
-    as_planned,
-    compiles,
-    gpu_share_of,
-    reporting_cached_tokens,
-    with_a_secret_seed,
-)
+from paddock.adapters.servers import server_of
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.engine import Engine as EngineSettings
 from paddock.domain.engine import Hardware, Placement
 from paddock.domain.errors import PlatformFault
 from paddock.domain.frozen import sha256
-from paddock.domain.overrides import Overrides
 from paddock.domain.patch.source import PatchedFiles
 from paddock.domain.workload import Pool
 from paddock.judge.evidence import Mode
@@ -53,7 +45,7 @@ def candidate_owner(round_id: str, patch_id: str) -> str:
 
 def cannot_run(platform: Platform, manifest: Manifest) -> str | None:
     """Why this home cannot run the campaign's engines."""
-    baseline, layout, gpus = manifest.baseline, platform.layout, manifest.engine.gpus
+    baseline = manifest.baseline
     if baseline.profile != platform.engine_profile:
         return (
             f"{manifest.name} is for the profile {baseline.profile}, and this home's engines are "
@@ -61,18 +53,38 @@ def cannot_run(platform: Platform, manifest: Manifest) -> str | None:
         )
     if bool(baseline.image) == platform.site.local:
         if baseline.image:
-            return "baseline.image is for a cluster. On one machine, leave it out: the engine is vLLM's official wheel."
-        return "A cluster needs baseline.image: vLLM's official image, with its digest."
-    if manifest.engine.remote_code and (problem := platform.sandbox_problem):
-        return f"engine.remote_code needs a sandbox, and {problem}. See `paddock doctor`."
-    if layout.for_round(gpus, ()) is None:
-        return f"engine.gpus is {gpus}, and rounds have {len(layout.contest)} here. Lower it, or cuda.arena_gpus."
-    return None
+            return "baseline.image is for a cluster. On one machine, leave it out: the engine is the official wheel."
+        return "A cluster needs baseline.image: the engine's official image, with its digest."
+    server = server_of(baseline)
+    if problem := platform.sandbox_problem:
+        is_trusted = platform.trusts_all or manifest.name in platform.home.settings().unsandboxed_campaigns
+        needs = "engine.remote_code" * manifest.engine.remote_code or f"{server.title}, which opens ports,"
+        if (manifest.engine.remote_code or not server.takes_a_socket) and not is_trusted:
+            return (
+                f"{needs} needs a sandbox, and {problem}. See `paddock doctor`. Where you trust all code and all who "
+                f"can reach this machine, give --trust, or put "
+                f'unsandboxed_campaigns = ["{manifest.name}"] in paddock.toml.'
+            )
+    if baseline.image and any(pattern.startswith(server.tree.kernels) for pattern in manifest.paths.allowed):
+        return f"paths.allowed cannot hold {server.tree.kernels[0]} in a cluster, where no kernel is built."
+    return too_few_gpus(platform, manifest.engine.gpus)
+
+
+def too_few_gpus(platform: Platform, gpus: int) -> str | None:
+    """Why an engine on this many GPUs could never start here."""
+    if (layout := platform.layout).for_round(gpus, ()) is not None:
+        return None
+    if not platform.site.has_gpus:
+        return f"The engine is to have {gpus} GPUs, and this home's profile is cpu."
+    return f"engine.gpus is {gpus}, and rounds have {len(layout.contest)} here. Lower it, or cuda.arena_gpus."
 
 
 @dataclass(frozen=True)
 class Launched:
-    """An engine that this home starts from an image, under its `owner`'s lease. It is a side for the judge."""
+    """An engine that this home starts from an image, under its `owner`'s lease. It is a side for the judge.
+
+    With `cards`, it has those GPUs of the round's to itself.
+    """
 
     platform: Platform
     name: str
@@ -80,26 +92,30 @@ class Launched:
     owner: str
     image: str
     patch: Patch | None = None
+    cards: tuple[str, ...] = ()
 
     def begin(self) -> bool:
-        if has_room := can_start_together(self.platform, self.campaign.manifest, self.campaign.manifest):
+        if has_room := bool(self.cards) or can_start_together(
+            self.platform, self.campaign.manifest, self.campaign.manifest
+        ):
             self.platform.engines.start_ahead(self._spec())
         return has_room
 
     def start(self, beside: Placement | None = None) -> Engine:
-        return start_engine(self.platform, self.campaign, self.owner, self.image, self.patch, beside)
+        return start_engine(self.platform, self.campaign, self.owner, self.image, self.patch, beside, self.cards)
 
     def stop(self) -> None:
         self.platform.engines.stop(self.owner)
 
-    def with_flags(self, added: Overrides) -> Self:
-        manifest = self.campaign.manifest
+    def profiled(self) -> Self:
+        added = server_of((manifest := self.campaign.manifest).baseline).profiler
         return replace(
             self, campaign=self.campaign.but(manifest=manifest.but(engine=added.applied_to(manifest.engine)))
         )
 
     def _spec(self) -> EngineSpec:
-        return engine_spec(self.platform, self.campaign, self.owner, self.image, self.patch)
+        spec = engine_spec(self.platform, self.campaign, self.owner, self.image, self.patch)
+        return replace(spec, devices=self.cards or spec.devices)
 
 
 @dataclass(frozen=True)
@@ -144,7 +160,7 @@ def candidate_of(platform: Platform, campaign: Campaign, round_id: str, patch: P
 
 
 def rig_of(platform: Platform, campaign: Campaign, round_id: str, patch: Patch | None, seed: str) -> Rig:
-    """The referee is unpatched vLLM. That is the baseline, unless a promoted winner is, whose author may compete."""
+    """The referee is unpatched. That is the baseline, unless a promoted winner is, whose author may compete."""
     manifest = campaign.manifest
     baseline = Launched(platform, "the baseline", campaign, baseline_owner(round_id), campaign.baseline_image)
     return Rig(
@@ -156,6 +172,7 @@ def rig_of(platform: Platform, campaign: Campaign, round_id: str, patch: Patch |
         model=platform.hub.weights(manifest.model.repo, manifest.model.revision, tensors=False),
         host=Machine(platform, manifest.timing.chosen_mode),
         seed=seed,
+        unasked=server_of(manifest.baseline).lacks(on_gpus=platform.site.has_gpus),
     )
 
 
@@ -179,21 +196,21 @@ def engine_spec(platform: Platform, campaign: Campaign, owner: str, image: str, 
     settings = manifest.engine if trusted else settings_of(platform, manifest, patch)
     share = share_of_round(platform, holder, lambda share: not campaign_plan(platform, manifest, share).problem)
     weights_key = sha256(model.canonical() + (manifest.draft.canonical() if manifest.draft else b""))
-    if platform.site.has_gpus:
-        settings = as_planned(settings, campaign_plan(platform, manifest, share))
+    server = server_of(manifest.baseline)
+    settings = server.sized(settings, campaign_plan(platform, manifest, share), share)
     return EngineSpec(
         owner=owner,
+        server=server,
         image_digest=image,
         host=platform.baseline(manifest).host_files,
         model=lambda: model_folder(platform, manifest),
         model_key=weights_key + "-code" * settings.remote_code,
-        settings=with_a_secret_seed(reporting_cached_tokens(settings)),
+        settings=server.for_the_judge(settings),
         sandboxed=use_sandbox(platform, patch),
         trusted=trusted,
         devices=devices,
-        gpu_share=None if gpu_share_of(settings) else share,
-        cold=any(path.startswith(COMPILER) for each in changes for path in each.files),
-        warm_up=concurrency_of(manifest) if compiles(settings, on_gpus=platform.site.has_gpus) else (),
+        cold=any(path.startswith(server.tree.compiler) for each in changes for path in each.files),
+        warm_up=concurrency_of(manifest) if server.compiles(settings, on_gpus=platform.site.has_gpus) else (),
     )
 
 
@@ -217,9 +234,10 @@ def start_engine(
     image: str,
     patch: Patch | None = None,
     beside: Placement | None = None,
+    cards: tuple[str, ...] = (),
 ) -> Engine:
     spec = engine_spec(platform, campaign, owner, image, patch)
-    spec = replace(spec, beside=beside if beside and beside.node else None)
+    spec = replace(spec, beside=beside if beside and beside.node else None, devices=cards or spec.devices)
     # The referee may run anywhere, and then cannot stand in for the baseline.
     running = platform.engines.running(owner, 0)
     if running and spec.beside not in (None, running.placement):

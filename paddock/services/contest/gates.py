@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from paddock.adapters.clock import now
 from paddock.adapters.ledger import patches, submissions
 from paddock.adapters.limited_process import run_limited
+from paddock.adapters.servers import server_of
 from paddock.domain.checks import Check
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.records import Campaign, Patch
@@ -96,7 +97,8 @@ class Gates:
             raise PlatformFault(str(refusal)) from None
         manifest = self.campaign.manifest
         engine = promoted_changes(self.platform, manifest).overrides.applied_to(manifest.engine)
-        work = partial(CodeGates(self.received.data or b"", tree, manifest.paths, manifest.settings, engine).run, gates)
+        data, layout = self.received.data or b"", server_of(manifest.baseline).tree
+        work = partial(CodeGates(data, layout, tree, manifest.paths, manifest.settings, engine).run, gates)
         outcome = run_limited(work, GATE_CPU_SECONDS, GATE_MEMORY_BYTES)
         self._found = [item for item in outcome.items if isinstance(item, Check)]
         self._changes = next((item for item in outcome.items if isinstance(item, list)), [])

@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from paddock.adapters.building.build import tree_of
 from paddock.adapters.images.layers import write_layer
 from paddock.adapters.ledger import campaigns, claims, patches, submissions
-from paddock.adapters.vllm.build.builder import LIBRARY, package_files, tree_of
 from paddock.domain.checks import Check
 from paddock.domain.contest import rejection
 from paddock.domain.contest.records import Campaign, Patch
 from paddock.domain.contest.sealing import REVEAL
 from paddock.domain.contest.stages import COMPILES, GATES, STAGES, reached
 from paddock.domain.errors import PlatformFault, Refused
-from paddock.domain.patch.kernels import is_kernel_source
 from paddock.domain.patch.source import PatchedFiles
 from paddock.domain.scheduling.plan import is_damaged
 from paddock.services.contest.gates import Gates, overtook
@@ -81,9 +80,9 @@ def build_image(platform: Platform, patch_id: str) -> Image | None:
         return None
     started, tag = time.monotonic(), f"{campaign.name}-{patch.patch_hash}"
     kernels = next((check.evidence for check in build_checks(platform, patch_id)), {})
-    files = package_files(changed)
-    if "library" in kernels:
-        files[LIBRARY] = platform.objects.get(kernels["library"])
+    build = platform.baseline(campaign.manifest)
+    libraries = {path: platform.objects.get(key) for path, key in build.built_files(kernels).items()}
+    files = build.tree.package_files(changed) | libraries
     with tempfile.TemporaryDirectory() as scratch:
         write_layer(files, Path(scratch, "layer.tar"), tree_of(campaign.manifest.baseline))
         digest = platform.registry.append(campaign.baseline_image, Path(scratch, "layer.tar"), tag)
@@ -114,7 +113,7 @@ def _start_building(platform: Platform, campaign: Campaign, patch: Patch, files:
     # A patch that may not run here waits at this point, where it holds up no round.
     sandboxed = use_sandbox(platform, patch)
     checks = []
-    if _is_next(patch, "building") and any(map(is_kernel_source, files)):
+    if _is_next(patch, "building") and platform.baseline(campaign.manifest).tree.kernel_edits(files):
         checks.append(build_kernels(platform, campaign, files, sandboxed=sandboxed))
     evidence = {"baseline_image": campaign.baseline_image, **evidence_of(checks)}
     return _advance(platform, patch.id, "building", evidence, checks[0].reason if checks else None)

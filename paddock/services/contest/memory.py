@@ -2,7 +2,8 @@
 
 from functools import reduce
 
-from paddock.adapters.vllm.server import demand_of, gpu_share_of
+from paddock.adapters.engines.server import flag_number
+from paddock.adapters.servers import server_of
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.errors import Refused
 from paddock.domain.memory import GIB, Footprint, MemoryPlan, plan_memory
@@ -20,8 +21,11 @@ def campaign_plan(platform: Platform, manifest: Manifest, gpu_share: float | Non
     engine, models = manifest.engine, filter(None, (manifest.model, manifest.draft))
     footprints = (platform.weights.footprint(each.repo, platform.hub.pin(each.repo, each.revision)) for each in models)
     footprint = reduce(Footprint.with_draft, footprints)
-    devices = platform.site.round_devices(platform.layout, engine, gpu_share_of(engine) or gpu_share)
-    return plan_memory(footprint, demand_of(engine, max(concurrency_of(manifest))), devices)
+    server = server_of(manifest.baseline)
+    devices = platform.site.round_devices(
+        platform.layout, engine, flag_number(engine, *server.flags.gpu_share) or gpu_share
+    )
+    return plan_memory(footprint, server.demand_of(engine, max(concurrency_of(manifest))), devices)
 
 
 def can_start_together(platform: Platform, *manifests: Manifest) -> bool:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from paddock.adapters.building.promoted import promoted_tree
 from paddock.adapters.ledger import patches, rounds
-from paddock.adapters.vllm.build.promoted import promoted_tree
 from paddock.domain.contest.manifest import Manifest, Promotion
 from paddock.domain.contest.records import Campaign
 from paddock.domain.errors import Refused
@@ -17,7 +17,7 @@ def on_winner(platform: Platform, won: Campaign, manifest: Manifest) -> Manifest
         raise Refused(f"Nobody leads {won.name}, so there is no winner to promote.")
     theirs = won.manifest.baseline
     if manifest.baseline.but(source_sha256=manifest.baseline.source_sha256 or theirs.source_sha256) != theirs:
-        raise Refused(f"{won.leader_id} is a patch to vLLM {theirs.vllm}. Give the same [baseline] as {won.name} has.")
+        raise Refused(f"{won.leader_id} is a patch to {theirs.server} {theirs.release}. Give {won.name}'s [baseline].")
     with platform.ledger.read() as db:
         winner = patches.get(db, won.leader_id)
         if won.name in {each.campaign for each in patches.pending(db)} | {

@@ -1,6 +1,7 @@
 """One seat: launch the candidate until its answer is clear or its budget is spent. A settled seat is never changed."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from paddock.adapters.clock import now
 from paddock.adapters.engines.engine import Engine, innermost_exception
 from paddock.adapters.engines.launcher import FailedStart
 from paddock.adapters.ledger import campaigns, patches, rounds
-from paddock.adapters.vllm.logs import left_out_package
+from paddock.adapters.servers import server_of
 from paddock.domain.contest.leader import Entry, doubt_in_confirmation, doubt_in_round, name_of, sitting
 from paddock.domain.contest.records import Seat
 from paddock.domain.contest.stages import NOT_JUDGED
@@ -121,7 +122,10 @@ class Seating:
         log.info("%s is %s: %s", self.patch.id, self.seat.status, outcome)
 
     def _left_out(self, launch: Launch) -> str | None:
-        return left_out_package(innermost_exception(self._platform.objects.get(launch.log).decode()))
+        """The package that a failed import names, if the release requires it and its environment leaves it out."""
+        said = innermost_exception(self._platform.objects.get(launch.log).decode())
+        found = re.match(r"ModuleNotFoundError: No module named '(\w+)", said)
+        return found[1] if found and found[1] in server_of(self._manifest.baseline).left_out else None
 
     def _excuse(self, package: str, launch: Launch) -> None:
         """The patch cannot run here through no fault of its own. Trying again would only hold up the round."""

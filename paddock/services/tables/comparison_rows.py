@@ -9,10 +9,10 @@ from paddock.domain.frozen import Frozen
 
 
 class ComparisonRow(Frozen):
-    """One row for each run of paddock compare, and of paddock try that got as far as an engine."""
+    """One row for each run of paddock compare and paddock tune, and of paddock try that got as far as an engine."""
 
     comparison_id: str = Field(description="Its name, as paddock report takes it.")
-    kind: str = Field(description="compare or try.")
+    kind: str = Field(description="compare, tune or try.")
     made_at: datetime = Field(description="When it ended, in UTC.")
     verdict: str = Field(description="faster, slower, same, unclear or wrong, of B against A.")
     reason: str = Field(description="That verdict in a sentence.")
@@ -25,6 +25,9 @@ class ComparisonRow(Frozen):
     margin: float = Field(description="The difference that counts as none.")
     side_a: str = Field(description="A release, a checkout, a patch or a URL, as it was given.")
     side_b: str = Field(description="The same, of B.")
+    label: str | None = Field(description="What --label gave, such as nightly.")
+    commit_a: str | None = Field(description="The commit of A's checkout, or the one that it was named by.")
+    commit_b: str | None = Field(description="The same, of B.")
     settings_a: str = Field(description="A's variables and flags, as a shell would take them.")
     settings_b: str = Field(description="The same, of B.")
     model: str = Field(description="The model that both served.")
@@ -52,3 +55,19 @@ class ComparisonRequestRow(Frozen):
     e2e_ms: float = Field(description="Time to the end of the reply.")
     token_ms: list[float] = Field(description="When each token arrived, from when the request was sent.")
     text: str | None = Field(description="The reply, unless the pool is private.")
+
+
+class TuningTrialRow(Frozen):
+    """One row for each set of settings that paddock tune tried."""
+
+    comparison_id: str = Field(description="Joins to comparisons, whose row is the winner's proof.")
+    trial: int = Field(description="Counts from 1.")
+    changes: str = Field(description="How it differs from the best before it.")
+    settings: str = Field(description="All of its settings that the search could change.")
+    outcome: str = Field(description="best so far, no better, wrong, crashed or ruled out.")
+    score: float | None = Field(description="Its gain over the best before it, in one launch.")
+    score_low: float | None = Field(description="Lower end of that gain's 95% interval.")
+    score_high: float | None = Field(description="Upper end of that gain's 95% interval.")
+    proof: str | None = Field(description="Its verdict against the start, if it was proved.")
+    reason: str | None = Field(description="What was wrong with it.")
+    seconds: float = Field(description="How long its launch took.")

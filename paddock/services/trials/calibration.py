@@ -35,7 +35,7 @@ def calibrate_campaign(
 ) -> Calibration:
     """Launches the baseline against itself `launches` times, and each honest variant once."""
     # The variants are the operator's own choice, so the campaign's paths do not bind them.
-    allowed = ("vllm/**",) if platform.site.has_gpus else ("vllm/**", "csrc/**")
+    allowed = tuple(f"{folder}**" for folder in platform.baseline(manifest).tree.sources)
     unbound = bundle_without_prompts(platform, manifest.but(paths=Paths(allowed=allowed, denied=())))
     with scratch_campaign(platform, "calibrate", unbound, pool) as (scratch, campaign):
         rig = rig_of(scratch, campaign, ROUND, None, secrets.token_hex(32))

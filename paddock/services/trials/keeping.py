@@ -79,7 +79,7 @@ def findings(
     if verdict.reason:
         reason = f"B {_failure(verdict)}: {verdict.reason}."
     else:
-        reason = sentence(verdict, margin, manifest.scoring.rule)
+        reason = sentence(verdict, margin, manifest.scoring.rule) if verdict.score else "Nothing was timed."
     return {
         "verdict": "wrong" if verdict.reason else answer_of(verdict, margin),
         "reason": reason,
@@ -115,7 +115,7 @@ def side_of(platform: Platform, name: str, manifest: Manifest, image: str, patch
     changes = [platform.edits_of(manifest), *changes_of(platform, manifest, patch)]
     return Side(
         name=name,
-        vllm=manifest.baseline,
+        **{manifest.baseline.server: manifest.baseline},
         changed_files=sorted({path for each in changes for path in each.files}),
         settings=str(Overrides().over(settings_of(platform, manifest, patch))),
         image_digest=image,

@@ -1,11 +1,11 @@
-"""A separate, untimed run of both engines under vLLM's profiler."""
+"""A separate, untimed run of both engines under torch's profiler."""
 
 import logging
 from collections import Counter
 
 from paddock.adapters.engines.engine import EngineFailure
 from paddock.adapters.engines.local_engine import LocalEngine
-from paddock.adapters.vllm.profiler import PROFILER, read_trace, recording
+from paddock.adapters.engines.profiler import read_trace, recording
 from paddock.domain.comparison.profile import compare_times, own_times
 from paddock.domain.comparison.record import Comparison
 from paddock.judge.evidence import Reference, Role
@@ -24,7 +24,7 @@ def with_profile(result: Comparison, rig: Rig, reference: Reference) -> Comparis
     for role in _ROLES:
         rig.side(role).stop()
     try:
-        (a, a_trace), (b, b_trace) = (_profile(rig.with_flags(PROFILER), role, reference) for role in _ROLES)
+        (a, a_trace), (b, b_trace) = (_profile(rig.profiled(), role, reference) for role in _ROLES)
     except (EngineFailure, BaselineFailure) as failure:
         return result.but(notes=(*result.notes, f"there is no profile: {failure}"))
     return result.but(profile=compare_times(a, b, a_trace, b_trace))

@@ -9,7 +9,7 @@ from pathlib import Path
 from paddock.adapters.clock import now
 from paddock.adapters.images.layers import TREE, layer_chunks
 from paddock.adapters.ledger import leases, patches, reservations
-from paddock.adapters.vllm.build.builder import package_files
+from paddock.adapters.servers import server_of
 from paddock.domain.contest.bundle import CampaignBundle
 from paddock.domain.contest.manifest import Admission
 from paddock.domain.contest.records import Campaign, Patch
@@ -19,8 +19,9 @@ from paddock.domain.scheduling.devices import CPU
 from paddock.domain.scheduling.plan import Work
 from paddock.domain.workload import Pool
 from paddock.services.contest import intake
+from paddock.services.contest.bundles import require_within_the_tree
 from paddock.services.contest.campaigns import open_campaign
-from paddock.services.contest.engines import cannot_run
+from paddock.services.contest.engines import cannot_run, too_few_gpus
 from paddock.services.contest.submissions import Received, submit
 from paddock.services.devices import devices_of_round
 from paddock.services.exclusive_use import alone, between_measurements
@@ -41,6 +42,8 @@ def guest_home(
     kept. The engines of the owners that `stays` holds at the end are left frozen there, for `WARM_TERM`.
     """
     with ExitStack() as held:
+        if problem := too_few_gpus(host, gpus):
+            raise Refused(problem)
         if gpus and (timed or host.site.has_gpus):
             held.enter_context(work.holding(host, Work(job), gpus=gpus))
         if gpus:
@@ -64,6 +67,7 @@ def guest_home(
 def scratch_campaign(
     host: Platform, job: str, bundle: CampaignBundle, pool: Pool, *, keeps_evidence: bool = False
 ) -> Iterator[tuple[Platform, Campaign]]:
+    require_within_the_tree(bundle)
     manifest = bundle.manifest.but(
         deadline=None,
         workload=bundle.manifest.workload.but(sha256=sha256(pool.canonical()), private=False),
@@ -73,6 +77,7 @@ def scratch_campaign(
     if host.site.local:
         # A cluster's campaign is tried on the wheel of the same release.
         manifest = manifest.but(baseline=manifest.baseline.but(image=None))
+        host = host.on_its_cpu() if manifest.baseline.profile == "cpu" and host.site.has_gpus else host
     if problem := cannot_run(host, manifest):
         raise Refused(problem)
     with guest_home(host, job, manifest.engine.gpus) as scratch:
@@ -82,7 +87,11 @@ def scratch_campaign(
             scratch.objects.save(changed)
         contents = bundle.promoted_layers
         if contents and manifest.baseline != bundle.manifest.baseline:
-            contents = (b"".join(layer_chunks(package_files(bundle.promoted_files.files), TREE)),)
+            contents = (
+                b"".join(
+                    layer_chunks(server_of(manifest.baseline).tree.package_files(bundle.promoted_files.files), TREE)
+                ),
+            )
         layers = [scratch.home.root / f"promoted-{number}.tar" for number in range(len(contents))]
         for layer, content in zip(layers, contents, strict=True):
             layer.write_bytes(content)

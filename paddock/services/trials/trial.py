@@ -3,6 +3,7 @@
 import logging
 import time
 
+from paddock.adapters.servers import server_of
 from paddock.domain.comparison.record import Comparison
 from paddock.domain.contest.bundle import CampaignBundle
 from paddock.domain.contest.records import round_id
@@ -63,7 +64,8 @@ def try_patch(
 
 def _require_a_safe_build(host: Platform, bundle: CampaignBundle) -> None:
     """A baseline is built outside the sandbox, so another operator's edits may reach only its package."""
-    outside = [path for path in bundle.baseline_edits.files if not path.startswith("vllm/")]
+    package = server_of(bundle.manifest.baseline).tree.folder
+    outside = [path for path in bundle.baseline_edits.files if not path.startswith(package)]
     if outside and not host.objects.is_intact(str(bundle.manifest.baseline.edits)):
         raise Refused(
             f"The baseline of {bundle.manifest.name} has its own {outside[0]}, and building that could run any code "

@@ -12,15 +12,15 @@ import psutil
 
 from paddock.adapters.clock import now
 from paddock.adapters.engines import sandbox
-from paddock.adapters.engines.gpus import LEAST_DRIVER, require_device_files
 from paddock.adapters.engines.sandbox import sandbox_problem
+from paddock.adapters.gpus import LEAST_DRIVER, require_device_files
+from paddock.adapters.hardware import has_avx2
 from paddock.adapters.home import Home
 from paddock.adapters.hub import Hub
 from paddock.adapters.ledger import counters, models
 from paddock.adapters.ledger.database import Ledger
+from paddock.adapters.servers import USUAL
 from paddock.adapters.settings import Settings
-from paddock.adapters.vllm.build.kernels import has_avx2
-from paddock.adapters.vllm.build.source import find_archive, pinned_version
 from paddock.adapters.webhook import URL, Webhook
 from paddock.domain.arena import capacity
 from paddock.domain.contest.manifest import Manifest
@@ -122,10 +122,13 @@ def _cuda(site: Site) -> Iterator[Finding]:
 
 
 def _downloads(home: Home) -> Iterator[Finding]:
-    version, repo = pinned_version("vllm"), CONTROL_MODEL[0]
+    version, repo = USUAL.releases.pinned, CONTROL_MODEL[0]
     fix = "Check the network, or set {} to a mirror."
     yield _checked(
-        "package index", fix.format("PIP_INDEX_URL"), lambda: find_archive(version), f"it has vLLM {version}"
+        "package index",
+        fix.format("PIP_INDEX_URL"),
+        lambda: USUAL.releases.find_archive(version),
+        f"it has {USUAL.title} {version}",
     )
     yield _checked("hub", fix.format("HF_ENDPOINT"), lambda: Hub(home.cache).pin(repo, "main"), f"it has {repo}")
 

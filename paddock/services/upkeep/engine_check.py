@@ -10,7 +10,6 @@ from paddock.adapters.engines.launcher import EngineSpec, FailedStart
 from paddock.adapters.engines.preludes import BLOCKED, REACHED
 from paddock.adapters.engines.warm_up import SAMPLED
 from paddock.adapters.objects import ObjectStore
-from paddock.adapters.vllm.logs import cache_tokens
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.errors import PaddockError, PlatformFault, Refused
 from paddock.domain.workload import Pool
@@ -52,7 +51,11 @@ def examine_engine(host: Platform, manifest: Manifest, pool: Pool) -> list[Findi
         step = "baseline"
         with scratch_campaign(host, JOB, bundle_without_prompts(host, manifest), pool) as (scratch, campaign):
             spec = engine_spec(scratch, campaign, baseline_owner(JOB), campaign.baseline_image, None)
-            findings.append(Finding(name=step, ok=True, found=f"vLLM {manifest.baseline.vllm}, {spec.image_digest}"))
+            findings.append(
+                Finding(
+                    name=step, ok=True, found=f"{spec.server.title} {manifest.baseline.release}, {spec.image_digest}"
+                )
+            )
             findings += try_engine(scratch, spec, host.objects)
     except PaddockError as error:
         findings.append(_failed(step, error, "", host.objects))
@@ -97,7 +100,8 @@ def try_engine(platform: Platform, spec: EngineSpec, logs: ObjectStore) -> Itera
 
 def _started(engine: Engine) -> str:
     where = f", on {engine.placement.node} ({engine.placement.gpu_model})" if engine.placement.node else ""
-    cache = f", with a cache of {tokens:,} tokens" if (tokens := cache_tokens(engine.log())) else ""
+    with engine.thawed():
+        cache = f", with a cache of {tokens:,} tokens" if (tokens := engine.server.facts(engine).cache_tokens) else ""
     return f"it answered after {engine.lease.start_seconds:.0f} s{where}{cache}"
 
 

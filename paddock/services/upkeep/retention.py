@@ -6,8 +6,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from paddock.adapters.building.releases import source_folder
 from paddock.adapters.ledger import campaigns, patches, rounds
-from paddock.adapters.vllm.build.source import source_folder
 from paddock.services.platform import Platform
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from paddock.adapters.ledger import comparisons as ledger_comparisons
 from paddock.domain.comparison.record import Comparison
+from paddock.domain.comparison.space import as_overrides, in_words
 from paddock.domain.contest import first_judge
 from paddock.domain.errors import NotFound
 from paddock.judge.evidence import Launch, Question
 from paddock.services.platform import Platform
-from paddock.services.tables.comparison_rows import ComparisonRequestRow, ComparisonRow
+from paddock.services.tables.comparison_rows import ComparisonRequestRow, ComparisonRow, TuningTrialRow
 
 _SIDES = {"A": "baseline", "B": "candidate", "A_after": "baseline_after"}
 
@@ -32,6 +33,9 @@ def comparisons(platform: Platform, comparison_id: str) -> Iterator[ComparisonRo
         score_high=score.high if score else None,
         side_a=found.a.name,
         side_b=found.b.name,
+        label=found.label,
+        commit_a=found.a.commit,
+        commit_b=found.b.commit,
         settings_a=found.a.settings,
         settings_b=found.b.settings,
         launches=len(found.launches),
@@ -63,3 +67,19 @@ def comparison_requests(platform: Platform, comparison_id: str) -> Iterator[Comp
                     text=None if rules.workload.private else reply.text,
                     **reply.model_dump(include={"e2e_ms", "token_ms", "sent_ms", "cached_tokens"}),
                 )
+
+
+def tuning_trials(platform: Platform, comparison_id: str) -> Iterator[TuningTrialRow]:
+    tuning = stored_comparison(platform, comparison_id).tuning
+    for number, trial in enumerate(tuning.trials if tuning else (), start=1):
+        score = trial.score
+        yield TuningTrialRow(
+            comparison_id=comparison_id,
+            trial=number,
+            changes=in_words(trial.changes),
+            settings=str(as_overrides(trial.choices)),
+            score=score.value if score else None,
+            score_low=score.low if score else None,
+            score_high=score.high if score else None,
+            **trial.model_dump(include={"outcome", "proof", "reason", "seconds"}),
+        )

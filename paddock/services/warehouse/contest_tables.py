@@ -8,6 +8,7 @@ from typing import Any
 from paddock.adapters.ledger import campaigns, chain_records, patches, rounds
 from paddock.adapters.ledger import submissions as ledger_submissions
 from paddock.domain.contest.chain import ChainRecord
+from paddock.domain.engine import SERVER_NAMES
 from paddock.judge.evidence import Launch
 from paddock.judge.latency import latency
 from paddock.services.contest.evidence import stored_launches, stored_reference
@@ -29,7 +30,7 @@ def campaign_rules(platform: Platform, name: str) -> Iterator[CampaignRow]:
     yield CampaignRow(
         campaign=name,
         **campaign.model_dump(include={"opened_at", "closed_at", "manifest_hash"}),
-        **manifest.baseline.model_dump(include={"vllm", "profile"}),
+        **{name: getattr(manifest.baseline, name) for name in (*SERVER_NAMES, "profile")},
         **manifest.scoring.model_dump(include={"rule", "margin"}),
         deadline=manifest.deadline,
         model=manifest.model.repo,

@@ -34,6 +34,7 @@ _SOURCES: dict[str, dict[str, Callable[[Platform, str], Iterable[BaseModel]]]] =
     "contest_leaderboard": {"": contest_leaderboard},
     "comparisons": {"": comparison_tables.comparisons},
     "comparison_requests": {"": comparison_tables.comparison_requests},
+    "tuning_trials": {"": comparison_tables.tuning_trials},
     "latency_profiles": {MODEL_PARTITION: arena_tables.latency_profiles},
     "classified_replies": {MODEL_PARTITION: arena_tables.classified_replies},
     "imports": {"": arena_tables.imports},

@@ -11,6 +11,7 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from paddock.adapters.servers import server_of
 from paddock.domain.arena.figures import in_words
 from paddock.domain.text import printable
 from paddock.judge.verdict import as_fast, gain_name
@@ -105,3 +106,4 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {"figure": _figure, "moment": _moment, "span": _span, "gain": lambda x: _figure(x, "+.1%")}
 _TEMPLATES.filters |= {each.__name__: each for each in (as_fast, gain_name, in_words, label)}
+_TEMPLATES.globals["server_of"] = server_of

@@ -10,7 +10,8 @@ import pytest
 
 from paddock.adapters.engines.launcher import EngineSpec, FailedStart, NoPlace
 from paddock.adapters.ledger import leases
-from paddock.domain.engine import Engine, Placement
+from paddock.adapters.servers import USUAL
+from paddock.domain.engine import Placement
 from paddock.domain.errors import PlatformFault
 from paddock.services.contest.campaigns import choose_campaign
 from tests.command_line import eventually, paddock, paddock_json
@@ -35,7 +36,9 @@ def test_real_vllm_starts_from_a_pods_command_image_and_weights(in_cluster, kube
     weights = platform.hub.weights(model.repo, model.revision)
     kubelet.environment = {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_ENABLE_V1_MULTIPROCESSING": "0", "OMP_NUM_THREADS": "1"}
     image = platform.registry.push_base(build.layer(), {}, "vllm")
-    engine = platform.engines.start(EngineSpec("real", image, None, lambda: weights.folder, "smol", Engine()))
+    engine = platform.engines.start(
+        EngineSpec("real", USUAL, image, None, lambda: weights.folder, "smol", USUAL.usual("cpu"))
+    )
     assert "Paris" in engine.complete("The capital of France is", 3).text
     options = ["--model", "model", "--requests", 4, "--concurrency", 2, "--max-tokens", 3, "--ignore-eos"]
     report = paddock_json("bench", engine.lease.address, *options)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from paddock import demo
-from paddock.adapters.engines import gpus
+from paddock.adapters import gpus
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.services.contest.campaigns import open_campaign, read_manifest
 from paddock.services.devices import devices_of_round

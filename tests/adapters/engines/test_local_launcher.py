@@ -174,7 +174,7 @@ def test_a_cache_keeps_what_was_compiled_late_and_is_dropped_if_it_may_be_at_fau
         found("sys.exit(1)")
     assert found().log() == "\n"
     platform.engines.stop("owner")
-    (spec().host().vllm_cache / "empty.tar").write_bytes(b"damaged" * 100)
+    (spec().host().compiled / "empty.tar").write_bytes(b"damaged" * 100)
     assert found().is_ready
 
 

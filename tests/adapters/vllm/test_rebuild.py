@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 from paddock.adapters.files import write_whole
-from paddock.adapters.vllm.build.builder import BaselineBuild
+from paddock.adapters.vllm.build.builder import CpuBuild
 from paddock.adapters.vllm.build.confined import Limits
-from paddock.adapters.vllm.build.kernels import BINDINGS, PRELUDE, Objects
+from paddock.adapters.vllm.build.kernels import BINDINGS, LIBRARY, PRELUDE, Objects
 from paddock.adapters.vllm.build.rebuild import rebuild
-from paddock.adapters.vllm.build.source import pinned_baseline
+from paddock.adapters.vllm.build.source import RELEASES
 from paddock.domain.errors import PlatformFault
 from tests import needs
 
@@ -26,7 +26,7 @@ SOURCES = {
 
 @pytest.fixture(scope="module")
 def baseline(cache):
-    return BaselineBuild(cache, pinned_baseline())
+    return CpuBuild(cache, RELEASES.baseline())
 
 
 @pytest.fixture(scope="module")
@@ -57,20 +57,20 @@ def test_sources_that_mean_the_same_give_the_baselines_own_library_and_leave_the
     files = {BINDINGS: (baseline.source() / BINDINGS).read_text() + "// The end.\n"}
     built = rebuild(baseline.objects(), files, sandboxed=True)
     assert (built.failure, built.compiled, built.reused) == (None, (BINDINGS,), 12)
-    assert built.library == baseline.library().read_bytes()
+    assert built.files == {LIBRARY: baseline.library().read_bytes()}
     assert cached() == before
 
 
 def test_the_library_depends_on_neither_the_time_nor_the_sandbox(adding):
     code = "const char* built_at = __DATE__ __TIME__ __TIMESTAMP__ __FILE__;"
-    assert adding(code).library == adding(code, sandboxed=False).library is not None
+    assert adding(code).files == adding(code, sandboxed=False).files != {}
 
 
 @pytest.mark.parametrize("code", ['#include "{}"', 'asm(".incbin \\"{}\\"");'])
 def test_the_compiler_finds_none_of_the_machines_files(adding, tmp_path, code):
     (secret := tmp_path / "secret").write_text("int hunter2;\n")
     built = adding(code.format(secret))
-    assert built.library is None and "hunter2" not in built.log
+    assert not built.files and "hunter2" not in built.log
     assert "No such file" in built.failure or "file not found" in built.failure
 
 

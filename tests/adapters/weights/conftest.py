@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, models
 
 from paddock import demo
 from paddock.adapters.objects import ObjectStore
-from paddock.adapters.vllm.build.source import archive_hash, source_tree
+from paddock.adapters.vllm.build.source import RELEASES
 from paddock.adapters.weights.architectures import Architectures
 from paddock.adapters.weights.store import WeightStore
 from paddock.services.contest.campaigns import read_manifest
@@ -169,9 +169,9 @@ def checkpoint_of(fetch, tmp_path):
 @pytest.fixture(scope="session")
 def baseline():
     baseline = read_manifest(demo.CAMPAIGN)[0].baseline
-    return baseline.model_copy(update={"source_sha256": baseline.source_sha256 or archive_hash(baseline.vllm)})
+    return baseline.model_copy(update={"source_sha256": baseline.source_sha256 or RELEASES.archive_hash(baseline.vllm)})
 
 
 @pytest.fixture(scope="session")
 def source(cache, baseline):
-    return source_tree(cache, baseline)
+    return RELEASES.source(cache, baseline)

@@ -5,7 +5,8 @@ import pytest
 
 from paddock.adapters.objects import ObjectStore
 from paddock.adapters.processes import run_tool
-from paddock.adapters.vllm.build.runtime import Runtime
+from paddock.adapters.vllm.build.builder import CpuRuntime
+from paddock.adapters.vllm.build.source import RELEASES
 from paddock.adapters.weights import quantizer, quantizer_process
 from paddock.adapters.weights.architectures import supported_architectures
 from paddock.adapters.weights.quantizer import quantize
@@ -71,7 +72,7 @@ def test_a_result_that_lost_parameters_is_the_platforms_fault(model, store, chec
 @pytest.mark.engine
 @needs.sandbox
 def test_a_real_model_becomes_a_w4a16_checkpoint_with_all_its_parameters(cache, baseline, source, tmp_path):
-    runtime, objects = Runtime(cache, baseline), ObjectStore(tmp_path / "objects")
+    runtime, objects = CpuRuntime(cache, RELEASES, baseline), ObjectStore(tmp_path / "objects")
     runtime.install(source)
     installed = sorted(runtime.packages.iterdir())
     limits = {"architectures": supported_architectures(source), "max_parameters": 10**9}

@@ -1,5 +1,6 @@
 import pytest
 
+from paddock.adapters.vllm.build import source
 from paddock.domain.errors import Refused
 from paddock.domain.patch.diff import FileDiff
 from paddock.domain.patch.paths import Paths, check_allowed, check_kinds, place
@@ -35,16 +36,16 @@ def test_a_name_is_placed_at_the_root_of_the_baseline(old, new, from_git, path):
 def test_only_a_plain_path_to_source_may_change(cause, paths):
     for path in paths:
         with pytest.raises(Refused, match=cause):
-            check_kinds([FileDiff(None, path)])
+            check_kinds([FileDiff(None, path)], source.TREE)
 
 
 def test_a_denial_wins_and_names_its_pattern():
     paths = Paths(denied=("*.json", "vllm/api/**", "!vllm/api/fast.py"))
-    check_allowed(["vllm/api_fast.py", "vllm/api/fast.py"], paths)
+    check_allowed(["vllm/api_fast.py", "vllm/api/fast.py"], paths, source.TREE)
     with pytest.raises(Refused, match=r"vllm/api/v1/x.py is a denied path: it matches vllm/api/\*\*"):
-        check_allowed(["vllm/api/v1/x.py"], paths)
+        check_allowed(["vllm/api/v1/x.py"], paths, source.TREE)
     with pytest.raises(Refused, match="outside the allowed paths"):
-        check_allowed(["other/vllm/x.py"], paths)
+        check_allowed(["other/vllm/x.py"], paths, source.TREE)
 
 
 def test_a_campaign_that_lists_no_public_module_is_stored_as_it_was_before_that_setting():

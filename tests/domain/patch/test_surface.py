@@ -1,5 +1,6 @@
 import pytest
 
+from paddock.adapters.vllm.build.source import TREE
 from paddock.domain.errors import Refused
 from paddock.domain.patch.source import Change
 from paddock.domain.patch.surface import check_surface
@@ -35,7 +36,7 @@ BASELINE = {
 
 
 def check(files, public=()):
-    check_surface([Change(path, BASELINE.get(path), text) for path, text in files.items()], BASELINE.get, public)
+    check_surface([Change(path, BASELINE.get(path), text) for path, text in files.items()], TREE, BASELINE.get, public)
 
 
 def edit(path, old, new):

@@ -11,7 +11,7 @@ import pytest
 from dagster_project.direct import execute, open_instance, work_off
 from paddock import query
 from paddock.adapters import processes
-from paddock.adapters.vllm import control
+from paddock.adapters.engines import control
 from paddock.domain.arena.capacity import owner_of
 from paddock.domain.arena.conversation import ChatRequest
 from paddock.domain.arena.settings import ArenaSettings

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from paddock.adapters.vllm.build.checkouts import release_of
+from paddock.adapters.building.checkouts import Checkout
 from paddock.domain.errors import Refused
 from paddock.services.contest.bundles import bundle_of
 from paddock.services.contest.campaigns import list_campaigns, open_campaign, read_manifest
@@ -63,7 +63,7 @@ def test_a_clones_release_is_the_last_before_its_tag(tmp_path, tag, release):
     (tmp_path / "vllm").mkdir(), (tmp_path / "vllm/__init__.py").touch()
     for command in (["init"], ["commit", "--allow-empty", "-m", "x"], ["tag", tag]):
         subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@b", *command], cwd=tmp_path, check=True)
-    assert release_of(tmp_path) == release
+    assert Checkout(tmp_path).release() == release
 
 
 @pytest.mark.engine

@@ -112,7 +112,7 @@ def test_the_source_is_a_checkout_that_tracks_every_file(contest, tmp_path, monk
     source, folder = tmp_path / "source", tmp_path / "new" / "checkout"
     source.mkdir()
     (source / ".gitignore").write_text("*\n")
-    monkeypatch.setattr("paddock.adapters.vllm.build.builder.source_tree", lambda *_: source)
+    monkeypatch.setattr("paddock.adapters.building.releases.Releases.source", lambda *_: source)
     check_out_source(contest.home.cache, bundle_of(contest, choose_campaign(contest, "demo")), folder)
     (folder / ".gitignore").write_text("edited\n")
     assert b"-*\n+edited\n" in subprocess.check_output(["git", "diff", "--no-color", "HEAD"], cwd=folder)

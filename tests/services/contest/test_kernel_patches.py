@@ -9,8 +9,8 @@ import pytest
 from dagster_project.definitions import defs
 from dagster_project.direct import open_instance
 from paddock import demo
+from paddock.adapters.vllm.build.source import GENERATED
 from paddock.domain.errors import PlatformFault
-from paddock.domain.patch.kernels import GENERATED
 from paddock.domain.patch.paths import Paths
 from paddock.services.contest import intake, kernel_build
 from paddock.services.contest.campaigns import choose_campaign, open_campaign, read_manifest

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from paddock.adapters.vllm.build.source import TREE
 from paddock.domain.patch.entry_points import entry_points
 
 pytestmark = pytest.mark.engine
@@ -27,7 +28,7 @@ def test_the_gate_knows_every_flag_and_variable_of_the_server(build, tmp_path):
         cwd=tmp_path,
     )
     flags, variables = json.loads(printed.splitlines()[-1])
-    known = {entry for file in source.glob("vllm/**/*.py") for entry in entry_points(file.read_text())}
+    known = {entry for file in source.glob("vllm/**/*.py") for entry in entry_points(file.read_text(), TREE)}
     assert {flag for flag in flags if f"the flag {flag}" not in known} == {"-h", "--help"}
     # vLLM computes this one from JAX_PLATFORMS, and never reads it.
     assert [name for name in variables if f"the environment variable {name}" not in known] == [

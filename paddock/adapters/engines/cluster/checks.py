@@ -23,9 +23,9 @@ from paddock.adapters.engines.cluster.api import (
     Object,
     selector,
 )
-from paddock.adapters.engines.gpus import LEAST_DRIVER
 from paddock.adapters.engines.launcher import EngineSpec
 from paddock.adapters.engines.server import Server
+from paddock.adapters.gpus import LEAST_DRIVER
 from paddock.adapters.settings import KubernetesSettings
 from paddock.domain.engine import Engine as EngineSettings
 from paddock.domain.errors import PlatformFault
@@ -107,9 +107,9 @@ def _dry_run(
     def unneeded() -> NoReturn:
         raise AssertionError("A manifest needs no files.")
 
-    spec = EngineSpec("doctor", "", unneeded, unneeded, "doctor", EngineSettings())
-    image = settings.arena_image or f"vllm/vllm-openai@sha256:{'0' * 64}"
-    pod = manifests.pod_spec(spec, server, settings, manifests.Images(image, image))
+    spec = EngineSpec("doctor", server, "", unneeded, unneeded, "doctor", EngineSettings())
+    image = settings.arena_image or f"engine@sha256:{'0' * 64}"
+    pod = manifests.pod_spec(spec, settings, manifests.Images(image, image))
     # KServe makes a Deployment too, and only that shows whether the volume is kept.
     for kserve in {False, uses_kserve(api, settings)}:
         for kind, body in manifests.objects(pod, labels, spec.owner, kserve=kserve):

@@ -42,13 +42,13 @@ class ClusterLauncher(Launcher):
     def __init__(
         self,
         ledger: Ledger,
-        server: Server,
+        servers: Mapping[str, Server],
         registry: Registry,
         settings: KubernetesSettings,
         home_id: str,
         guest_on: str | None = None,
     ) -> None:
-        super().__init__(ledger, server)
+        super().__init__(ledger, servers)
         self._registry, self._settings, self._home_id, self._guest_on = registry, settings, home_id, guest_on
         self._api = Api(settings.namespace)
 
@@ -59,7 +59,7 @@ class ClusterLauncher(Launcher):
         return self._api.own_address()
 
     def examine(self) -> list[checks.Finding]:
-        return checks.examine(self._api, self._server, self._settings, self._home_id)
+        return checks.examine(self._api, next(iter(self._servers.values())), self._settings, self._home_id)
 
     def ending(self, owner: str) -> str | None:
         for lease in self._leases():
@@ -68,7 +68,7 @@ class ClusterLauncher(Launcher):
         return None
 
     def _engine(self, lease: Lease, request_timeout_s: float) -> ClusterEngine:
-        return ClusterEngine(lease, request_timeout_s, server=self._server, api=self._api)
+        return ClusterEngine(lease, request_timeout_s, server=self._servers[lease.server], api=self._api)
 
     def _launch(self, lease: Lease, spec: EngineSpec) -> ClusterEngine:
         """Outside code runs only if a policy denies its pod all egress, and the pod has seen that enforced."""
@@ -112,7 +112,7 @@ class ClusterLauncher(Launcher):
         kserve = checks.uses_kserve(self._api, self._settings)
         weights = self._registry.push_files(spec.model, weights_tag(spec.model_key))
         images = manifests.Images(self._registry.reference(spec.image_digest), self._registry.reference(weights))
-        pod = manifests.pod_spec(spec, self._server, self._settings, images)
+        pod = manifests.pod_spec(spec, self._settings, images)
         for kind, body in manifests.objects(pod, labels, spec.owner, kserve=kserve):
             self._api.create(kind, body)
 

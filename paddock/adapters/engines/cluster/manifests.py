@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from paddock.adapters.engines import preludes
 from paddock.adapters.engines.cluster.api import DEPLOYMENTS, INFERENCE_SERVICES, SERVICES, Kind, Object
-from paddock.adapters.engines.launcher import ENVIRONMENT, EngineSpec
-from paddock.adapters.engines.server import CACHE, Server
+from paddock.adapters.engines.launcher import ENVIRONMENT, EngineSpec, compiler_variables
+from paddock.adapters.engines.server import CACHE
 from paddock.adapters.settings import KubernetesSettings
 
 HOME, ENGINE, GUEST_ON = "paddock/home", "paddock/engine", "paddock/guest-on"
@@ -16,7 +16,7 @@ HOME, ENGINE, GUEST_ON = "paddock/home", "paddock/engine", "paddock/guest-on"
 CONTAINER = "kserve-container"
 WEIGHTS, MODEL = "weights", "/model"
 _CACHE, _SEED = Path("/tmp", CACHE), Path("/cache")
-# The user `vllm` of the official image.
+# The user that vLLM's official image has. Other images run under any.
 _USER = {"runAsNonRoot": True, "runAsUser": 2000, "runAsGroup": 0}
 
 
@@ -36,9 +36,9 @@ def objects(pod: Object, labels: Mapping[str, str], owner: str, *, kserve: bool)
     return [(DEPLOYMENTS, _deployment(metadata, pod)), (SERVICES, _service(metadata, pod))]
 
 
-def pod_spec(spec: EngineSpec, server: Server, settings: KubernetesSettings, images: Images) -> Object:
+def pod_spec(spec: EngineSpec, settings: KubernetesSettings, images: Images) -> Object:
     pod: Object = {
-        "containers": [_container(spec, server, settings, images.engine)],
+        "containers": [_container(spec, settings, images.engine)],
         "volumes": [
             {"name": WEIGHTS, "image": {"reference": images.weights, "pullPolicy": "IfNotPresent"}},
             {"name": "scratch", "emptyDir": {"sizeLimit": settings.scratch}},
@@ -72,12 +72,13 @@ def tolerations(settings: KubernetesSettings) -> list[dict[str, Any]]:
     return [each.model_dump(exclude_none=True) for each in settings.tolerations]
 
 
-def _container(spec: EngineSpec, server: Server, settings: KubernetesSettings, image: str) -> Object:
+def _container(spec: EngineSpec, settings: KubernetesSettings, image: str) -> Object:
     # The kubelet expands $(NAME) in a command or a variable, and reads $$ as $.
     escaped = spec.settings.but(flags=tuple(flag.replace("$", "$$") for flag in spec.settings.flags))
-    arguments = server.arguments(escaped, Path(MODEL), ("$(POD_IP)", settings.port), spec.gpu_share)
+    arguments = spec.server.arguments(escaped, Path(MODEL), ("$(POD_IP)", settings.port), on_gpus=True)
     # KServe refuses PYTHONPATH here, so an image that needs one sets it itself.
-    environment = {**ENVIRONMENT, "HOME": "/tmp", **server.environment(spec.settings, _CACHE, on_gpus=True)}
+    environment = {**ENVIRONMENT, "HOME": "/tmp", **spec.server.environment(spec.settings, on_gpus=True)}
+    environment |= compiler_variables(spec.settings, _CACHE)
     environment |= {name: value.replace("$", "$$") for name, value in spec.settings.environment.items()}
     command = preludes.probing(["python3", "-m", *arguments], spec.probe, must_be_blocked=spec.runs_outside_code)
     cache = []

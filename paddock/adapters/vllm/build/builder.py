@@ -1,82 +1,90 @@
-"""Builds a baseline once, in the cache."""
+"""vLLM for a CPU, built from its source archive."""
 
-import shutil
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from paddock.adapters.cache import is_done, once
-from paddock.adapters.engines.launcher import HostFiles
-from paddock.adapters.images.layers import TREE, Entry, Symlink, write_layer
-from paddock.adapters.vllm.build.kernels import Objects, check_kernels, compile_objects, link_kernels
-from paddock.adapters.vllm.build.promoted import promoted_tree
-from paddock.adapters.vllm.build.runtime import Runtime, build_name
-from paddock.adapters.vllm.build.source import source_folder, source_tree
-from paddock.domain.engine import Baseline
-from paddock.domain.frozen import canonical, sha256
+from paddock.adapters.building.build import Build, Rebuilt
+from paddock.adapters.building.runtime import Runtime
+from paddock.adapters.cache import once
+from paddock.adapters.images.layers import Entry, Symlink
+from paddock.adapters.vllm.build.kernels import LIBRARY, Objects, check_kernels, compile_objects, link_kernels
+from paddock.adapters.vllm.build.rebuild import rebuild
+from paddock.adapters.vllm.build.source import GENERATOR, RELEASES, TREE, torch_of
+from paddock.domain.errors import Refused
+from paddock.domain.patch.tree import Edits
 
-# vLLM imports one of these by what the processor has. All three are the AVX2 build.
-_KERNELS, *_OTHER_NAMES = ("_C_AVX2.abi3.so", "_C_AVX512.abi3.so", "_C.abi3.so")
-LIBRARY = f"vllm/{_KERNELS}"
-Edits = Mapping[str, str | None]
+CONSTRAINTS = Path(__file__).with_name("constraints.txt")
+_BUILT_FOR_CUDA = "the package index's build does not load beside a CPU torch, and a campaign serves only text"
+# What vLLM's requirements for a CPU list, and the engine's environment lacks.
+LEFT_OUT = {
+    "triton": "with it vLLM picks its second model runner, which the judge has not been tested on",
+    "torchaudio": _BUILT_FOR_CUDA,
+    "torchcodec": _BUILT_FOR_CUDA,
+    "torchvision": _BUILT_FOR_CUDA,
+}
+# 0.32.0 dies at its first request without Triton, and 0.36.0 refuses to start.
+FIRST_TO_NEED_TRITON = [0, 32]
+# vLLM imports one of these by what the processor has. Both are links to the AVX2 build.
+_OTHER_NAMES = ("_C_AVX512.abi3.so", "_C.abi3.so")
 
 
-def tree_of(baseline: Baseline) -> str:
-    """Where the source tree lies in the baseline's image."""
-    return baseline.site_packages.removeprefix("/") if baseline.image else TREE
-
-
-def package_files(changed: Edits) -> dict[str, bytes | None]:
-    """Those of the changed files that an image holds as they are."""
-    return {path: None if text is None else text.encode() for path, text in changed.items() if path.startswith("vllm/")}
-
-
-class BaselineBuild:
-    """For the CPU, from the source archive. What a checkout's `edits` leave alone is shared with its release."""
-
-    runtime_kind = Runtime
-
-    def __init__(self, cache: Path, baseline: Baseline, edits: Edits | None = None) -> None:
-        self._cache, self._baseline, self._edits = cache, baseline, edits or {}
-        self._runtime = self.runtime_kind(cache, baseline, self._variant("requirements/"))
-        name = f"{source_folder(cache, baseline).name}-{build_name(baseline)}"
-        self._folder = cache / "baselines" / (name + self._variant(""))
-        self._kernels = cache / "baselines" / (name + self._variant("csrc/", "cmake/"))
-        self.vllm_cache = self._folder / "vllm-cache"
-
+class CpuRuntime(Runtime):
     @property
-    def is_ready(self) -> bool:
-        return self._runtime.is_ready and is_done(self._folder / "layer.tar")
+    def _left_out(self) -> list[str]:
+        needs_triton = [*map(int, re.findall(r"\d+", self._baseline.release))] >= FIRST_TO_NEED_TRITON
+        return [name for name in LEFT_OUT if not (name == "triton" and needs_triton)]
+
+    def requirements(self, source: Path) -> str:
+        """vLLM's own lists, less what is left out, and less torch, which the campaign pins."""
+        texts = ((source / f"requirements/{name}.txt").read_text("utf-8") for name in ("common", "cpu"))
+        lines, dropped = [line for text in texts for line in text.split("\n")], {*self._left_out, "torch", "-r"}
+        return "\n".join(line for line in lines if re.split(r"[^\w-]", line)[0] not in dropped)
+
+    def check(self, source: Path) -> None:
+        try:
+            super().check(source)
+        except Refused as refusal:
+            triton = "\nOn a CPU it does not serve without triton-cpu, which is not on the package index."
+            raise Refused(f"{refusal}{triton * ('triton' in str(refusal))}") from None
+
+    def _install_requirements(self, source: Path) -> None:
+        is_pinned = self._baseline.release == RELEASES.pinned and not self._variant
+        (self.folder / "excluded.txt").write_text("\n".join(self._left_out), "utf-8")
+        (self.folder / "constraints.txt").write_bytes(CONSTRAINTS.read_bytes() if is_pinned else b"")
+        pins = ["-c", "constraints.txt"] if is_pinned else self._of_its_time()
+        self._install("--excludes", "excluded.txt", "-r", "requirements.txt", *pins)
+
+
+class CpuBuild(Build):
+    releases, tree, runtime_kind = RELEASES, TREE, CpuRuntime
 
     @property
     def folders(self) -> set[Path]:
-        """Its parts of the cache, beside its source."""
-        return {self._runtime.folder, self._folder, self._kernels}
+        return {*super().folders, self._kernels}
 
-    def source(self) -> Path:
-        release = source_tree(self._cache, self._baseline)
-        return promoted_tree(release, self._baseline.edits, self._edits) if self._baseline.edits else release
+    def torch(self) -> str:
+        return torch_of(self.source(), "cpu")
+
+    def needs_own_build(self, edits: Edits) -> str | None:
+        read = {GENERATOR, "cmake/cpu_extension.cmake", "requirements/common.txt", "requirements/cpu.txt"}
+        return min(read & edits.keys(), default=None)
 
     def check(self) -> None:
-        """Refuses, before anything is installed or compiled, what cannot be built or run on this machine."""
         if not self.is_ready:
             check_kernels(self.source())
-            self._runtime.check(self.source())
+        super().check()
 
-    def installed_runtime(self) -> Runtime:
-        self._runtime.install(self.source())
-        return self._runtime
+    def rebuild(self, kernels: Edits, *, sandboxed: bool, even_if_same: bool = False) -> Rebuilt:
+        built = rebuild(self.objects(), kernels, sandboxed=sandboxed)
+        is_same = not even_if_same and built.files.get(LIBRARY) == self.library().read_bytes()
+        return replace(built, files={}) if is_same else built
 
-    def runtime(self) -> Path:
-        return self.installed_runtime().folder
-
-    def host_files(self) -> HostFiles:
-        bytecode = self.bytecode()
-        return HostFiles(self._runtime.folder, bytecode, self.vllm_cache)
-
-    def layer(self) -> Path:
-        """The image's base layer: the vllm package, with its kernels and its metadata."""
-        return once(self._folder / "layer.tar", self._build_layer)
+    def built_files(self, evidence: Mapping[str, Any]) -> Mapping[str, str]:
+        return {LIBRARY: evidence["library"]} if "library" in evidence else super().built_files(evidence)
 
     def objects(self) -> Objects:
         """What a patch to the kernels is linked with."""
@@ -87,25 +95,14 @@ class BaselineBuild:
         file = self._kernels / "kernels.so"
         return once(file, lambda: link_kernels(self.objects(), file))
 
-    def bytecode(self) -> Path:
-        """The baseline's `__pycache__` folders. Each file checks its source's hash, so a patched file ignores it."""
-        folder = self.runtime() / "vllm-bytecode"
+    @property
+    def _kernels(self) -> Path:
+        return self._folder.with_name(self._name + self._variant("csrc/", "cmake/"))
 
-        def build() -> None:
-            shutil.copytree(self.source() / "vllm", folder / "vllm", dirs_exist_ok=True)
-            self._runtime.compile_bytecode(folder, "--invalidation-mode", "checked-hash")
-            for file in list(folder.rglob("*")):
-                if file.is_file() and file.suffix != ".pyc":
-                    file.unlink()
+    def _runtime_variant(self) -> str:
+        return self._variant("requirements/")
 
-        return once(folder, build)
-
-    def _variant(self, *folders: str) -> str:
-        """What tells a part of the cache from the release's, if the edits reach the folders that it is made from."""
-        reached = {path: text for path, text in self._edits.items() if path.startswith(folders)}
-        return f"-{sha256(canonical(reached))[:16]}" if reached else ""
-
-    def _build_layer(self) -> None:
+    def _entries(self) -> Mapping[str, Entry]:
         source = self.source()
         self._runtime.install_torch()
         # The kernels need only torch's headers, so the rest of the environment is installed meanwhile.
@@ -113,16 +110,12 @@ class BaselineBuild:
             environment = pool.submit(self.bytecode)
             kernels = self.library()
             environment.result()
-        write_layer(dict(self._entries(source, kernels)), self._folder / "layer.tar")
-
-    def _entries(self, source: Path, kernels: Path) -> Iterator[tuple[str, Entry]]:
-        for file in (source / "vllm").rglob("*"):
-            if file.is_file():
-                yield file.relative_to(source).as_posix(), file
-        yield LIBRARY, kernels
-        for name in _OTHER_NAMES:
-            yield f"vllm/{name}", Symlink(_KERNELS)
         # vLLM chooses its CPU platform by the "+cpu" in its version.
-        version = f"{self._baseline.vllm}+cpu"
-        yield f"vllm-{version}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: vllm\nVersion: {version}\n".encode()
-        yield f"vllm-{version}.dist-info/LICENSE", source / "LICENSE"
+        version = f"{self._baseline.release}+cpu"
+        return {
+            **{file.relative_to(source).as_posix(): file for file in (source / "vllm").rglob("*") if file.is_file()},
+            LIBRARY: kernels,
+            **{f"vllm/{name}": Symlink(Path(LIBRARY).name) for name in _OTHER_NAMES},
+            f"vllm-{version}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: vllm\nVersion: {version}\n".encode(),
+            f"vllm-{version}.dist-info/LICENSE": source / "LICENSE",
+        }

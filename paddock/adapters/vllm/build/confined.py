@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import stat
 import subprocess
 import tempfile
 import time
@@ -15,11 +16,17 @@ from pathlib import Path
 from paddock.adapters.engines import sandbox
 from paddock.adapters.processes import require
 from paddock.domain.errors import PlatformFault
+from paddock.domain.patch.tree import Edits
 
 # The date that __DATE__ and __TIME__ give is fixed, so that the same sources give the same library.
 _ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LC_ALL": "C", "SOURCE_DATE_EPOCH": "0"}
 _MOST_PROCESSES = 64
 _KILLED = re.compile(r"(?m)^(g\+\+|collect2): fatal error: .*(Killed|Terminated).*\ncompilation terminated\.\n\Z")
+_ERROR = re.compile(r"(?im)^.*(error:|multiple definition of|out of memory|memory exhausted|size limit exceeded).*$")
+
+
+class Failed(Exception):
+    """The sources do not build."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,27 @@ class Finished:
     output: str
     limit_passed: str | None = None
 
+    @property
+    def message(self) -> str:
+        if self.limit_passed:
+            return f"the build passed its limit of {self.limit_passed}."
+        # Only the start of each line is searched, as one line may be as long as the whole output.
+        output = "\n".join(line[:1000] for line in self.output.strip().splitlines())
+        return first[0].strip() if (first := _ERROR.search(output)) else output[-1000:]
+
+
+def lay_out(release: Path, edits: Edits, folder: Path) -> None:
+    """Copies the release's csrc/ into the folder, with these edits."""
+    shutil.copytree(release / "csrc", folder / "csrc")
+    for path, text in edits.items():
+        if text is None:
+            (folder / path).unlink(missing_ok=True)
+        else:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(text.encode())
+            # __TIMESTAMP__ would put the file's time into the library.
+            os.utime(folder / path, (0, 0))
+
 
 class Confined:
     """Each command starts in `cwd`. In the sandbox it can read that and `readable`, and write to one folder."""
@@ -45,6 +73,23 @@ class Confined:
     def __init__(self, cwd: Path, readable: Sequence[Path], limits: Limits, *, sandboxed: bool) -> None:
         self._cwd, self._readable, self._limits, self._sandboxed = cwd, (cwd, *readable), limits, sandboxed
         self._deadline = time.monotonic() + limits.seconds
+        self.outputs: dict[str, str] = {}
+
+    @property
+    def log(self) -> str:
+        return "".join(f"{step}\n{output}" for step, output in sorted(self.outputs.items()))
+
+    def step(self, name: str, command: Sequence[str], target: Path, failure: str) -> Path:
+        """Runs a command that must write `target`, in a new folder."""
+        target.parent.mkdir(parents=True)
+        finished = self.run(command, target.parent)
+        self.outputs[name] = finished.output
+        if not finished.ok:
+            raise Failed(f"{failure}: {finished.message}")
+        # A link would be followed outside the sandbox.
+        if not os.path.lexists(target) or not stat.S_ISREG(target.lstat().st_mode):
+            raise Failed(f"{failure}: the result is not an ordinary file.")
+        return target
 
     def run(self, command: Sequence[str], writable: Path) -> Finished:
         with tempfile.TemporaryFile() as output:

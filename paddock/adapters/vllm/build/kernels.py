@@ -6,7 +6,6 @@ vLLM then uses torch's matrix product.
 
 import logging
 import os
-import platform
 import re
 import shutil
 import sysconfig
@@ -14,25 +13,19 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
+from paddock.adapters.building.runtime import Runtime
 from paddock.adapters.cache import is_done, once
+from paddock.adapters.hardware import compilers_at_once, has_avx2
 from paddock.adapters.processes import require, run_tool
-from paddock.adapters.vllm.build.runtime import Runtime
+from paddock.adapters.vllm.build.source import GENERATOR
 from paddock.domain.errors import PlatformFault, Refused
-from paddock.domain.patch.kernels import GENERATOR
 
 log = logging.getLogger("paddock")
 
-BINDINGS = "csrc/cpu/torch_bindings.cpp"
+BINDINGS, LIBRARY = "csrc/cpu/torch_bindings.cpp", "vllm/_C_AVX2.abi3.so"
 PRELUDE, PRECOMPILED = "torch.h", "torch.h.gch"
 _FLAGS = ["-O2", "-std=c++20", "-fopenmp", "-mf16c", "-mavx2", "-fPIC", "-w"]
 _DEFINES = ["-DVLLM_CPU_EXTENSION", "-DVLLM_NUMA_DISABLED", "-DPy_LIMITED_API=3"]
-_MEMORY_PER_COMPILER = 2.5e9
-
-
-def has_avx2() -> bool:
-    return platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text().split()
 
 
 @dataclass(frozen=True)
@@ -106,10 +99,6 @@ def link_kernels(objects: Objects, target: Path) -> None:
 
 def without_onednn(bindings: str) -> str:
     return re.sub(r"(// Quantization\n#if )(?:.*\\\n)*.*", r"\g<1>0", bindings, count=1)
-
-
-def compilers_at_once() -> int:
-    return min(len(os.sched_getaffinity(0)), max(1, int(psutil.virtual_memory().available / _MEMORY_PER_COMPILER)))
 
 
 def _compile(source: Path, runtime: Runtime, objects: Objects) -> None:

@@ -1,90 +1,60 @@
-"""vLLM's official source archive, from the package index."""
+"""vLLM's source: its official archive, and what is where in that."""
 
-import logging
-import os
-import shutil
+import re
 import tarfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.metadata import requires
 from pathlib import Path
-from typing import Any
 
-from paddock.adapters.cache import once
-from paddock.adapters.files import file_sha256
-from paddock.domain.engine import Baseline
-from paddock.domain.errors import PlatformFault, Refused
+from paddock.adapters.building.releases import Releases
+from paddock.domain.engine import EngineProfile
+from paddock.domain.errors import Refused
+from paddock.domain.patch.tree import Tree
 
-log = logging.getLogger("paddock")
-
-KNOWN_ARCHIVES = {"0.31.0": "dde46f1efbe846e5bd0c5c4ec6ec71842c42254c7ff3d9bebb2a57028715d380"}
-
-
-def pinned_version(package: str) -> str:
-    """From the `engine` extra in pyproject.toml."""
-    pins = (line.partition(";")[0].strip().partition("==") for line in requires("paddock") or [])
-    return next(version for name, _, version in pins if name == package)
+GENERATOR = "csrc/cpu/generate_cpu_attn_dispatch.py"
+GENERATED = "csrc/cpu/cpu_attn_dispatch_generated.h"
+_GENERATED_ONCE = (
+    "the attention dispatch is generated once, for the baseline. "
+    "Put yours in a new header, and include that in csrc/cpu/cpu_attn.cpp."
+)
 
 
-def pinned_baseline() -> Baseline:
-    version = pinned_version("vllm")
-    return Baseline(vllm=version, torch=pinned_version("torch"), source_sha256=archive_hash(version))
+def _unpack(archive: Path, folder: Path) -> None:
+    def without_top_folder(member: tarfile.TarInfo, target: str) -> tarfile.TarInfo | None:
+        name = member.name.partition("/")[2]
+        return tarfile.data_filter(member.replace(name=name), target) if name else None
+
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter=without_top_folder)
 
 
-def archive_hash(version: str) -> str:
-    if version in KNOWN_ARCHIVES:
-        return KNOWN_ARCHIVES[version]
-    return find_archive(version)
+RELEASES = Releases(
+    "vllm",
+    "vLLM",
+    archive=r"\.tar\.gz$",
+    known={"0.31.0": "dde46f1efbe846e5bd0c5c4ec6ec71842c42254c7ff3d9bebb2a57028715d380"},
+    unpack=_unpack,
+)
+TREE = Tree(
+    package="vllm",
+    example="vllm/envs.py",
+    denied=("vllm/entrypoints/**", "vllm/sampling_params.py", "vllm/tokenizers/**"),
+    kernels=("csrc/",),
+    build_files=("cmake/", "CMakeLists.txt", *(f"requirements/{name}.txt" for name in ("common", "cpu", "cuda"))),
+    fixed=dict.fromkeys((GENERATOR, GENERATED), _GENERATED_ONCE),
+    compiler="vllm/compilation/",
+    flag_class="FrontendArgs",
+    variable_table="environment_variables",
+)
 
 
-def find_archive(version: str) -> str:
-    """The hash that the package index gives for a release's source archive."""
-    with _archive(version) as (_, archive):
-        return str(archive.digests["sha256"])
-
-
-def source_folder(cache: Path, baseline: Baseline) -> Path:
-    return cache / "sources" / f"vllm-{baseline.vllm}-{(baseline.source_sha256 or '')[:16]}"
-
-
-def source_tree(cache: Path, baseline: Baseline) -> Path:
-    folder = source_folder(cache, baseline)
-
-    def download() -> None:
-        log.info("Downloading the source of vLLM %s", baseline.vllm)
-        file = folder.with_name(folder.name + ".tar.gz")
-        with _archive(baseline.vllm) as (index, archive):
-            index.download_package(archive, file, verify=False, timeout=120)
-        try:
-            if (found := file_sha256(file)) != baseline.source_sha256:
-                raise Refused(
-                    f"The archive of vLLM {baseline.vllm} has the SHA-256 {found}, "
-                    f"but the campaign pins {baseline.source_sha256}."
-                )
-            shutil.rmtree(folder, ignore_errors=True)
-            with tarfile.open(file) as tar:
-                tar.extractall(folder, filter=_without_top_folder)
-        finally:
-            file.unlink()
-
-    return once(folder, download)
-
-
-def _without_top_folder(member: tarfile.TarInfo, target: str) -> tarfile.TarInfo | None:
-    name = member.name.partition("/")[2]
-    return tarfile.data_filter(member.replace(name=name), target) if name else None
-
-
-@contextmanager
-def _archive(version: str) -> Iterator[tuple[Any, Any]]:
-    import pypi_simple
-
-    try:
-        with pypi_simple.PyPISimple(os.environ.get("PIP_INDEX_URL") or pypi_simple.PYPI_SIMPLE_ENDPOINT) as index:
-            packages = index.get_project_page("vllm", timeout=120).packages
-            archive = next((p for p in packages if p.version == version and p.package_type == "sdist"), None)
-            if archive is None:
-                raise Refused(f"The package index has no source archive of vLLM {version}.")
-            yield index, archive
-    except (OSError, pypi_simple.NoSuchProjectError) as error:
-        raise PlatformFault(f"Cannot get vLLM {version} from the package index: {error}") from error
+def torch_of(source: Path, profile: EngineProfile) -> str:
+    """The version of torch that this vLLM asks for on x86-64."""
+    file = source / f"requirements/{profile}.txt"
+    pins = re.findall(
+        r"^torch *== *(\d+(?:\.\d+)+)([^#\n]*)", file.read_text("utf-8") if file.is_file() else "", re.MULTILINE
+    )
+    for version, marker in pins:
+        if ";" not in marker or re.search(r"== *.x86_64", marker):
+            return str(version)
+    raise Refused(
+        f"This vLLM's requirements/{profile}.txt pins no torch for x86-64. Give baseline.torch in a manifest."
+    )

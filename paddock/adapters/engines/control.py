@@ -1,44 +1,33 @@
 """Requests, other than timed streams, to an engine that runs unpatched code."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from paddock.adapters.engines.engine import Engine
+from paddock.adapters.engines.engine import LEAST_TIMEOUT_S, Engine, RequestFailed
+from paddock.adapters.engines.server import COMPLETIONS, Rated, Tokens
 from paddock.domain.answer import parse_stream
-from paddock.domain.errors import PlatformFault
 
-Tokens = tuple[int, ...]
 Messages = Sequence[Mapping[str, Any]]
-LEAST_TIMEOUT_S = 120
-# vLLM refuses more than 1024.
+# An engine may refuse more than 1024.
 PROMPTS_IN_A_REQUEST = 256
 # The answer repeats the prompts, and must stay within the limit on a reply.
 TOKENS_IN_A_REQUEST = 500_000
-
-
-class RequestFailed(PlatformFault):
-    """The message leaves out the engine's log, which several submissions may share."""
-
-    def __init__(self, engine: Engine, route: str, cause: str) -> None:
-        super().__init__(f"The engine's {route} failed: {cause}.")
-        self.owner = engine.lease.owner
 
 
 def tokenize_chat(
     engine: Engine, messages: Messages, *, answered: bool = False, continued: bool = False, **fields: Any
 ) -> Tokens:
     """The last message of an `answered` chat is a whole reply, and that of a `continued` one the start of a reply."""
-    request = {"add_generation_prompt": not (answered or continued), "continue_final_message": continued}
-    return tuple(post(engine, "/tokenize", {"messages": messages, **request, **fields})["tokens"])
+    request = engine.server.chat_to_tokenize(answered=answered, continued=continued)
+    return tuple(engine.post("/tokenize", {"messages": messages, **request, **fields})["tokens"])
 
 
 def tokenize_text(engine: Engine, text: str, *, special: bool = True) -> Tokens:
-    return tuple(post(engine, "/tokenize", {"prompt": text, "add_special_tokens": special})["tokens"])
+    return tuple(engine.post("/tokenize", {"prompt": text, "add_special_tokens": special})["tokens"])
 
 
 def detokenize(engine: Engine, tokens: Tokens) -> str:
-    return str(post(engine, "/detokenize", {"tokens": tokens})["prompt"])
+    return engine.server.detokenize(engine, tokens)
 
 
 def greedy_replies(engine: Engine, prompts: Sequence[Tokens], max_tokens: int) -> list[tuple[Tokens, bool]]:
@@ -54,20 +43,11 @@ def reply(engine: Engine, prompt: Tokens, max_tokens: int, **settings: Any) -> T
 
 def rated_replies(
     engine: Engine, prompts: Sequence[Tokens], max_tokens: int, top: int, repetition_penalty: float
-) -> list[tuple[Tokens, list[dict[int, float]], bool]]:
-    """As `greedy_replies`, with the `top` likeliest tokens at each place, and their logprobs before the penalty."""
-    settings = {"logprobs": top, "return_tokens_as_token_ids": True, "repetition_penalty": repetition_penalty}
-    return [
-        (
-            tuple(choice["token_ids"]),
-            [
-                {int(key.removeprefix("token_id:")): at[key] for key in sorted(at, key=at.get, reverse=True)[:top]}
-                for at in choice["logprobs"]["top_logprobs"]
-            ],
-            choice["finish_reason"] == "stop",
-        )
-        for choice in _complete(engine, prompts, max_tokens, temperature=0, **settings)
-    ]
+) -> list[Rated]:
+    """As `greedy_replies`, with the `top` likeliest tokens at each place."""
+    settings = {"max_tokens": max_tokens, "repetition_penalty": repetition_penalty}
+    batches = _batches(engine, prompts)
+    return [each for batch, s in batches for each in engine.server.rate(engine, {"prompt": batch, **settings}, top, s)]
 
 
 def random_openings(engine: Engine, prompts: Sequence[Tokens], length: int, seed: int | None = None) -> list[Tokens]:
@@ -93,7 +73,7 @@ def likeliest(engine: Engine, prompt: Tokens, among: Sequence[int]) -> int:
 
 def sample(engine: Engine, prompt: Tokens, settings: Mapping[str, Any]) -> list[tuple[str, int]]:
     """Each reply's text and number of tokens."""
-    choices = post(engine, "/v1/completions", {"prompt": prompt, "return_token_ids": True, **settings})
+    choices = engine.post(COMPLETIONS, {"prompt": prompt, "return_token_ids": True, **settings})
     return [(choice["text"], len(choice["token_ids"])) for choice in _in_order(choices["choices"])]
 
 
@@ -109,40 +89,35 @@ def sample_live(
         on_text(parse_stream([(0, lines + b"\n")]).text)
 
     request = {"prompt": prompt, "return_token_ids": True, "stream": True, **settings}
-    if (reply := parse_stream(*engine.send("/v1/completions", request, on_read=on_read))).error:
-        raise RequestFailed(engine, "/v1/completions", reply.error)
+    if (reply := parse_stream(*engine.send(COMPLETIONS, request, on_read=on_read))).error:
+        raise RequestFailed(engine, COMPLETIONS, reply.error)
     return reply.text, len(reply.token_ids)
 
 
 def classify(engine: Engine, inputs: Sequence[Tokens] | Sequence[str], *, logits: bool) -> list[list[float]]:
     """For each input, each label's logit or probability."""
     request = {"input": inputs, "use_activation": not logits, "truncate_prompt_tokens": -1}
-    return [row["probs"] for row in _in_order(post(engine, "/classify", request)["data"])]
+    return [row["probs"] for row in _in_order(engine.post("/classify", request)["data"])]
 
 
 def score_pairs(engine: Engine, query: str, texts: Sequence[str], half: int) -> list[float]:
     """A cross-encoder's logit for the query beside each text. Each of the two is cut to `half` tokens."""
     request = {"queries": query, "documents": texts, "use_activation": False, "truncate_prompt_tokens": -1}
     request |= {"max_tokens_per_query": half, "max_tokens_per_doc": half}
-    return [row["score"] for row in _in_order(post(engine, "/score", request)["data"])]
-
-
-def post(engine: Engine, route: str, request: Mapping[str, Any], timeout_s: float | None = None) -> Any:
-    reads, error = engine.send(route, request, timeout_s or max(engine.request_timeout_s, LEAST_TIMEOUT_S))
-    if error:
-        raise RequestFailed(engine, route, error)
-    return json.loads(b"".join(data for _, data in reads))
+    return [row["score"] for row in _in_order(engine.post("/score", request)["data"])]
 
 
 def _complete(engine: Engine, prompts: Sequence[Tokens], max_tokens: int, **settings: Any) -> list[dict[str, Any]]:
-    choices, size = [], max(1, min(PROMPTS_IN_A_REQUEST, TOKENS_IN_A_REQUEST // max(map(len, prompts), default=1)))
-    for start in range(0, len(prompts), size):
-        batch = prompts[start : start + size]
-        request = {"prompt": batch, "max_tokens": max_tokens, "return_token_ids": True, **settings}
-        # The referee gets far longer than the engine whose reply it rates, which may be much faster.
-        timeout_s = max(engine.request_timeout_s, LEAST_TIMEOUT_S) * max(len(batch), 8)
-        choices += _in_order(post(engine, "/v1/completions", request, timeout_s)["choices"])
-    return choices
+    request = {"max_tokens": max_tokens, "return_token_ids": True, **settings}
+    answers = (engine.post(COMPLETIONS, {"prompt": batch, **request}, s) for batch, s in _batches(engine, prompts))
+    return [choice for answer in answers for choice in _in_order(answer["choices"])]
+
+
+def _batches(engine: Engine, prompts: Sequence[Tokens]) -> Iterator[tuple[Sequence[Tokens], float]]:
+    """Each with its seconds. The referee gets far longer than the engine whose reply it rates, which may be faster."""
+    size = max(1, min(PROMPTS_IN_A_REQUEST, TOKENS_IN_A_REQUEST // max(map(len, prompts), default=1)))
+    for batch in (prompts[start : start + size] for start in range(0, len(prompts), size)):
+        yield batch, max(engine.request_timeout_s, LEAST_TIMEOUT_S) * max(len(batch), 8)
 
 
 def _in_order(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""vLLM's own torch profiler."""
+"""torch's profiler, as an engine offers it."""
 
 import gzip
 import json
@@ -8,24 +8,19 @@ from contextlib import contextmanager
 from typing import Any
 
 from paddock.adapters.engines import keeper
-from paddock.adapters.engines.engine import Engine, EngineFailure
+from paddock.adapters.engines.engine import LEAST_TIMEOUT_S, Engine, EngineFailure
 from paddock.adapters.engines.local_engine import LocalEngine
-from paddock.adapters.vllm import control
-from paddock.domain.overrides import Overrides
 
 MAX_TRACE_BYTES = 1_000_000_000
-# Python's stacks would make the trace many times larger.
-_SETTINGS = {"profiler": "torch", "torch_profiler_dir": "{run}", "torch_profiler_with_stack": False}
-PROFILER = Overrides(flags=("--profiler-config", json.dumps(_SETTINGS | {"ignore_frontend": True})))
 
 
 @contextmanager
 def recording(engine: Engine) -> Iterator[None]:
-    """The frozen engine must have been started with `PROFILER`."""
+    """The frozen engine must have been started with its server's `profiler`."""
 
     def ask(route: str) -> None:
         with engine.thawed():
-            error = engine.send(route, {}, 10 * control.LEAST_TIMEOUT_S)[1]
+            error = engine.send(route, engine.server.profile_request, 10 * LEAST_TIMEOUT_S)[1]
         if error:
             raise EngineFailure(f"its {route} failed: {error}")
 
@@ -36,7 +31,7 @@ def recording(engine: Engine) -> Iterator[None]:
 
 def read_trace(engine: LocalEngine) -> tuple[bytes, list[dict[str, Any]]]:
     """The first worker's trace as it was written, and its events. A link that the engine left is not followed."""
-    files = sorted(file for file in (engine.folder / keeper.RUN).glob("*.pt.trace.json.gz") if file.is_file())
+    files = sorted(file for file in (engine.folder / keeper.RUN).glob("*.trace.json.gz") if file.is_file())
     try:
         with open(files[0], "rb", opener=lambda path, flags: os.open(path, flags | os.O_NOFOLLOW)) as file:
             events = json.loads(gzip.GzipFile(fileobj=file).read(MAX_TRACE_BYTES))["traceEvents"]

@@ -1,7 +1,9 @@
 import pytest
 
+from paddock.adapters.vllm.build.reach import hides_a_header, units_reached
+from paddock.adapters.vllm.build.source import GENERATED, GENERATOR, TREE
 from paddock.domain.errors import Refused
-from paddock.domain.patch.kernels import GENERATED, GENERATOR, check_not_generated, hides_a_header, units_reached
+from paddock.domain.patch.paths import Paths, check_allowed
 
 READS = {
     "a": {"csrc/cpu/a.cpp", "csrc/cpu/types.hpp", "csrc/ops.h"},
@@ -32,4 +34,4 @@ def test_only_a_file_on_the_include_path_hides_one_of_torchs_headers():
 @pytest.mark.parametrize("path", [GENERATOR, GENERATED, f"{GENERATED}/x.h"])
 def test_the_generated_header_and_its_script_cannot_be_changed(path):
     with pytest.raises(Refused, match="generated once"):
-        check_not_generated([path])
+        check_allowed([path], Paths(allowed=["csrc/**"]), TREE)

@@ -1,0 +1,1 @@
+"""Gets a release of an engine, and builds it once, in the cache."""

@@ -1,0 +1,1 @@
+"""What is mounted into each sandbox, to run before an engine or beside it."""
