@@ -42,6 +42,8 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "judge": lambda folder: script("judge", folder, "planted", "waits", "production"),
     "judge_beside_neighbours": lambda folder: script("judge", folder, "planted", "--neighbours", 2),
     "compare": lambda folder: script("compare", folder),
+    "tune": lambda folder: script("tune", folder, "grid", "search", "served", "no_help", "wrong", "limits"),
+    "engineer": lambda folder: script("engineer", folder),
     "cheats": lambda folder: script("cheats", folder),
     "audit_under_load": lambda _: [sys.executable, "-m", "pytest", "tests/services/contest/test_audit.py"],
     "audit": lambda folder: script("audit", folder / "audit", "--parser", "tools"),

@@ -124,14 +124,14 @@ def with_gpus(home, tmp_path, monkeypatch):
     monkeypatch.setattr(gpus, "DEV", dev)
     monkeypatch.setattr(gpus, "DRIVER", tmp_path / "driver")
 
-    def make(settings="", mib=(81559,) * 4, driver="580.65.06", used=()):
+    def make(settings="", mib=(81559,) * 4, driver="580.65.06", used=(), model="H100"):
         for name in ("ctl", "-uvm", *range(len(mib))):
             (dev / f"nvidia{name}").touch()
         for number in range(len(mib)):
             (about := tmp_path / "driver" / str(number)).mkdir(parents=True, exist_ok=True)
             (about / "information").write_text(f"GPU UUID: \t GPU-{number}\nDevice Minor: \t {len(mib) - 1 - number}\n")
         rows = "".join(
-            f"echo {number}, GPU-{number}, H100, {size}, {size * (number in used)}, {driver}, 9.0\n"
+            f"echo {number}, GPU-{number}, {model}, {size}, {size * (number in used)}, {driver}, 9.0\n"
             for number, size in enumerate(mib)
         )
         (tool := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{rows}")

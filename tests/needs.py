@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from paddock.adapters.engines.sandbox import sandbox_problem
+from paddock.adapters.engines.sandbox import GPU_PATH, sandbox_problem
 
 _CI = bool(os.environ.get("CI"))
 
@@ -13,3 +13,5 @@ sandbox = pytest.mark.skipif(not _CI and sandbox_problem() is not None, reason=s
 skopeo = pytest.mark.skipif(not _CI and not shutil.which("skopeo"), reason="skopeo is not installed")
 chromium = pytest.mark.skipif(not _CI and not shutil.which("chromium"), reason="chromium is not installed")
 nginx = pytest.mark.skipif(not _CI and not shutil.which("nginx"), reason="nginx is not installed")
+# The CUDA toolkit is gigabytes, so CI does not install it.
+nvcc = pytest.mark.skipif(not shutil.which("nvcc", path=GPU_PATH), reason="nvcc is not installed")

@@ -32,7 +32,8 @@ def checkout_of(build, folder):
     """A git checkout of the baseline with nothing committed, which is far quicker to make."""
     for name in ("vllm", "csrc", "cmake", "requirements"):
         shutil.copytree(build.source() / name, folder / name)
-    shutil.copy(build.source() / "PKG-INFO", folder)
+    for name in ("PKG-INFO", "CMakeLists.txt"):
+        shutil.copy(build.source() / name, folder)
     subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
     return folder
 

@@ -1,12 +1,14 @@
 """The manual's links and commands lead somewhere."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 import typer
 
 from paddock.cli.main import app
+from tests.servers.running import program
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,3 +34,8 @@ def test_each_command_and_option_in_an_example_exists(page):
             command = command.commands[words.pop(0)]
         known = {name for parameter in command.params for name in parameter.opts}
         assert {word for word in words if word.startswith("--")} <= known, line
+
+
+def test_the_workflow_passes_actionlint():
+    linted = subprocess.run([program("actionlint"), ROOT / "examples/github-actions.yml"], capture_output=True)
+    assert (linted.returncode, linted.stdout) == (0, b"")

@@ -84,3 +84,10 @@ def test_an_analyst_needs_only_the_bucket(worker, monkeypatch):
     assert "has [s3] and no [ledger]" in paddock("status", "demo-p1", expect=1).stderr
     platform.bucket.put("warehouse/listing.json", b'{"format": 2}')
     assert "newer Paddock" in paddock("warehouse", "sync", expect=1).stderr
+
+
+def test_an_upload_has_none_of_the_checksums_that_googles_store_refuses(worker):
+    sent = []
+    with answering(lambda request: sent.append(request) or (200, {}, b"")) as host:
+        Bucket(worker().home.settings().s3.but(endpoint_url=f"http://{host}")).put("kept", b"data")
+    assert (sent[-1].body, [name for name in sent[-1].headers if "checksum" in name.lower()]) == (b"data", [])

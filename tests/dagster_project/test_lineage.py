@@ -193,4 +193,5 @@ def test_an_asset_writes_only_itself_and_depends_on_all_that_it_reads(platform, 
     assert {item for store, item in written if store == "warehouse"} >= set(TABLES) - {
         "latency_profiles",
         "classified_replies",
+        "tuning_trials",
     }

@@ -3,8 +3,8 @@ from paddock.domain.scheduling.devices import Layout, Reservation
 FOUR = dict.fromkeys("abcd", 80)
 
 
-def test_half_of_the_gpus_hold_rounds_and_none_holds_two():
-    layout = Layout.of_gpus(FOUR, None)
+def test_the_gpus_that_are_not_set_aside_hold_rounds_and_none_holds_two():
+    layout = Layout.of_gpus(FOUR, 2)
     assert (layout.for_round(1, []), layout.for_round(2, [])) == (("a",), ("a", "b"))
     assert (layout.for_round(1, [Reservation("a", "x-r1")]), layout.for_round(2, [Reservation("a", "x-r1")])) == (
         ("b",),

@@ -80,3 +80,12 @@ def test_a_malformed_reply_in_any_launch_is_disqualified_and_has_no_score(reply,
 def test_what_an_engine_says_about_its_tokens_must_be_true(reply, spelled, problem):
     reason = decide([measured("fast", RIGHT.but(text=spelled), **reply)], REFERENCE, RULES).reason
     assert reason.endswith(problem) if problem else reason is None
+
+
+def test_a_count_or_a_logprob_that_the_baseline_gets_as_far_off_is_no_fault():
+    own = reply((40, 50), usage=(9, 2), logprobs=(-1.3, -1.3))
+    found = launch(stretch([reply((90, 100), usage=(9, 2))] * 6, [own] * 6), forced=RIGHT, with_logprobs=own)
+    found = found.but(forcing=found.forcing.but(with_logprobs=RIGHT, baseline_with_logprobs=RIGHT))
+    assert decide([found.but(baseline_with_logprobs=own)], REFERENCE, RULES).reason is None
+    exact = own.but(logprobs=(-1, -1))
+    assert "off by 0.300" in decide([found.but(baseline_with_logprobs=exact)], REFERENCE, RULES).reason

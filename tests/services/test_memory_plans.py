@@ -133,7 +133,7 @@ def test_a_model_that_can_never_fit_is_refused_with_what_it_lacks(with_gpus, sav
 def test_a_round_has_whole_gpus_where_the_arena_is_empty(with_gpus, rules, name, cards, engine):
     manifest = rules(platform := with_gpus("arena_gpus = 0", cards), name, **engine)
     assert require_fit(platform, manifest).gpus == len(cards)
-    assert gpu_share(spec := baseline_spec(platform, manifest)) == pytest.approx(0.9)
+    assert gpu_share(spec := baseline_spec(platform, manifest)) is None
     assert "--max-num-seqs" not in spec.settings.flags
 
 
@@ -205,3 +205,11 @@ def test_the_quantiser_gets_the_emptiest_gpu_that_has_room(with_gpus, monkeypatc
         devices_of_model(platform, owner, 70)
         fetch_weights(platform, enter(platform, CHAT_MODEL, quantization="w4a16"))
     assert given == [["GPU-3"], []]
+
+
+def test_an_a100_is_planned_with_its_smaller_steps_and_a_card_alone_with_vllms_own_share(with_gpus, rules):
+    manifest = rules(platform := with_gpus("arena_gpus = 0", [H100]), QWEN)
+    on_h100 = require_fit(platform, manifest)
+    platform = with_gpus("arena_gpus = 0", [H100], model="NVIDIA A100-SXM4-80GB")
+    assert require_fit(platform, manifest).overhead_gib < on_h100.overhead_gib - 1
+    assert on_h100.room_gib == pytest.approx(0.92 * H100 / 1024)

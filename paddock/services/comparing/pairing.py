@@ -159,7 +159,7 @@ class Pairing:
             label=options.label,
             **found,
             a=sides[0].described,
-            b=sides[1].described.but(log=launches[-1].log if isinstance(sides[1], Built) else None),
+            b=sides[1].described.but(log=launches[-1].log if launches and isinstance(sides[1], Built) else None),
             model=rig.model.model if isinstance(rig.model, Running) else model,
             command=options.command(sides[0].name, sides[1].name),
             hardware=reference.hardware if self.built else None,

@@ -65,7 +65,7 @@ CLEAR_LOSS = 0.1
 # Goodput tells engines apart only where some requests miss the limits, so the search runs above the best one's rate.
 ABOVE_ITS_RATE, TOO_EASY = 1.4, 0.85
 # A queue needs time to build up. So the rate that is reported must hold for this much longer, and else is lowered.
-LONGER, LOWER = 2, 0.9
+LEAST_REQUESTS, LONGER, LOWER = 24, 2, 0.9
 SHARED_PREFIXES = 0.05
 
 
@@ -284,6 +284,8 @@ class _Tuner:
         while wanted and not (roughly and len(set(met.values())) > 1):
             met[wanted] = self._holds(wanted, 1)
             wanted = next_rate(met, within=0.15) or 0
+            # Ever lower rates would take ever longer.
+            wanted *= wanted * self._budget / 10 >= LEAST_REQUESTS
         best = max(filter(met.__getitem__, met), default=None)
         if roughly:
             return best or min(met)
@@ -294,7 +296,7 @@ class _Tuner:
     def _holds(self, rate: float, longer: int) -> bool:
         rules, rig = self._pair.manifest, self._rig
         self._at(rate)
-        requests = max(math.ceil(rate * 15), 24) * longer
+        requests = max(math.ceil(rate * 15), LEAST_REQUESTS) * longer
         workload = rules.workload.but(prompts_per_round=requests)
         trying = replace(rig, rules=rig.rules.but(workload=workload), seed=secrets.token_hex(32))
         replies = trying.time({"baseline": trying.start_referee()}, trying.draw(1)[0]).replies["baseline"]

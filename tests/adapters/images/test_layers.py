@@ -2,7 +2,7 @@ import tarfile
 import tracemalloc
 
 from paddock.adapters.files import file_sha256
-from paddock.adapters.images.layers import Symlink, write_layer
+from paddock.adapters.images.layers import Program, Symlink, unpack_layer, write_layer
 
 
 def test_a_layers_bytes_never_change(tmp_path):
@@ -22,3 +22,10 @@ def test_a_large_file_goes_under_the_given_root_without_being_read_whole(tmp_pat
     assert peak < 8 << 20
     with tarfile.open(tmp_path / "layer.tar") as tar:
         assert [(each.name, each.size) for each in tar] == [("usr", 0), ("usr/lib", 0), ("usr/lib/big.so", 32 << 20)]
+
+
+def test_a_program_can_still_be_run_once_it_is_unpacked(tmp_path):
+    (file := tmp_path / "file").write_text("#!/bin/sh\n")
+    write_layer({"vllm-rs": Program(file), "data": file}, tmp_path / "layer.tar", root="bin")
+    unpack_layer(tmp_path / "layer.tar", tmp_path)
+    assert [bool((tmp_path / "bin" / name).stat().st_mode & 0o100) for name in ("vllm-rs", "data")] == [True, False]

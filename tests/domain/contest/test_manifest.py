@@ -35,7 +35,6 @@ def test_a_default_that_is_written_out_gives_the_same_bytes(read):
         ("deadline = 20300131", "Write it as in 2030-01-31"),
         ('deadline = "01/02/2030"', "Write it as in 2030-01-31"),
         ("deadline = 9999-12-31T23:00:00-05:00", "out of range"),
-        ('paths.allowed = ["setup.py"]', "must start with vllm/ or csrc/"),
         ("timing.concurrency = [0]", "timing.concurrency.0 is 0"),
         ("admission.fee = -1", "admission.fee is -1"),
         ('paths.denied = ["./vllm/api/**"]', "can match no path"),

@@ -40,7 +40,7 @@ def test_only_a_plain_path_to_source_may_change(cause, paths):
 
 
 def test_a_denial_wins_and_names_its_pattern():
-    paths = Paths(denied=("*.json", "vllm/api/**", "!vllm/api/fast.py"))
+    paths = Paths(allowed=("vllm/**",), denied=("*.json", "vllm/api/**", "!vllm/api/fast.py"))
     check_allowed(["vllm/api_fast.py", "vllm/api/fast.py"], paths, source.TREE)
     with pytest.raises(Refused, match=r"vllm/api/v1/x.py is a denied path: it matches vllm/api/\*\*"):
         check_allowed(["vllm/api/v1/x.py"], paths, source.TREE)
@@ -50,10 +50,15 @@ def test_a_denial_wins_and_names_its_pattern():
 
 def test_a_campaign_that_lists_no_public_module_is_stored_as_it_was_before_that_setting():
     stored = b'{"allowed":["vllm/**"],"denied":[]}'
-    assert Paths(denied=()).canonical() == Paths.model_validate_json(stored).as_stored() == stored
+    assert Paths(allowed=("vllm/**",)).canonical() == Paths.model_validate_json(stored).as_stored() == stored
     assert b"vllm/lora/**" in Paths(public=("vllm/lora/**",)).canonical()
 
 
 def test_a_public_module_given_by_its_dotted_name_is_refused():
-    with pytest.raises(ValueError, match="by their files"):
-        Paths(public=("vllm.lora.request",))
+    with pytest.raises(Refused, match="by their files"):
+        Paths(public=("vllm.lora.request",)).require_within(source.TREE, "campaign.toml")
+
+
+def test_a_path_that_is_not_built_cannot_be_allowed():
+    with pytest.raises(Refused, match="must start with vllm/ or csrc/"):
+        Paths(allowed=("setup.py",)).require_within(source.TREE, "campaign.toml")

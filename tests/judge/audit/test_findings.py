@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from paddock.judge.audit import probe as probes
 from paddock.judge.audit import sampling
 from paddock.judge.audit.answers import parse_answer
 from paddock.judge.audit.evidence import Answer, Attempt, Audit, Choice, Exchange, Parsers, Rating, place
@@ -17,7 +18,7 @@ from paddock.judge.audit.rules import CRITICAL_Z, Tolerance, fault_in, samples
 TOLERANCE, RULES = Tolerance(gap=1.0, mean_gap=0.02, temperature=0.05), AuditRules()
 KNOWN, PARSERS = [((5, 6), (7, 8))], Parsers(tool_format="hermes", reasons=True)
 SETUP = Setup("seed", RULES.required, 1024, 1000, 2048, 4096, True, ["Why is it so?"], KNOWN, KNOWN, 128, PARSERS)
-ASKED = {name: probe for name, probe in PROBES.items() if name != "other_fields"}
+ASKED = {name: each for name, each in PROBES.items() if name != "other_fields"}
 # A model of 40 tokens, of which the referee lists 20.
 LOGPROBS = [log(rank**-1.5 / sum(each**-1.5 for each in range(1, 41))) for rank in range(1, 41)]
 RATING = Rating(top=dict(enumerate(LOGPROBS[:20])), best=0)
@@ -186,3 +187,17 @@ def test_a_campaign_can_require_only_what_is_audited():
 )
 def test_an_answer_that_could_upset_the_referee_is_an_error(body, error):
     assert parse_answer(ask([1], 2), [(0, body)], None, 1000).error == error
+
+
+@pytest.mark.parametrize(("listed", "found"), [(0.56, "that the settings rule out"), (0.2, None)])
+def test_an_ignored_top_p_is_found_where_the_model_is_unsure_or_else_is_not_passed(listed, found):
+    rating = Rating(top={token: logprob + log(listed / 0.94) for token, logprob in RATING.top.items()}, best=0)
+    requests = PROBES["top_p"].requests(Draw(SETUP, "top_p", 1))
+    chances = [*map(exp, rating.top.values()), 1 - listed]
+    drawn = (answered(each, *([t] for t in Random(0).choices(range(21), chances, k=each.copies))) for each in requests)
+    attempt = Attempt(probe="top_p", side="candidate", draw=1, exchanges=[e.but(ratings={"": rating}) for e in drawn])
+    if found:
+        assert found in fault_of(attempt, TOLERANCE).what
+    else:
+        with pytest.raises(probes.TestedNothing):
+            fault_of(attempt, TOLERANCE)

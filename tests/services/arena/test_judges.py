@@ -26,7 +26,7 @@ def prefers_good(shown):
 
 @pytest.fixture
 def server(platform, monkeypatch):
-    state = SimpleNamespace(asked=[], answer=prefers_good, status=200)
+    state = SimpleNamespace(asked=[], answer=prefers_good, status=200, refuses=None)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -34,6 +34,9 @@ def server(platform, monkeypatch):
             state.asked.append((self.path, self.headers["Authorization"], body))
             lines = body["messages"][1]["content"].split("\n")[:-2]
             answer = state.answer({key: text for line in lines for key, text in json.loads(line).items()})
+            if state.refuses in body:
+                self.send_error(400, explain=f"Unsupported value: {state.refuses}")
+                return
             self.send_response(state.status)
             self.end_headers()
             self.wfile.write(json.dumps({"choices": [{"message": {"content": answer}}]}).encode())
@@ -61,6 +64,11 @@ def test_a_side_wins_only_if_it_is_chosen_in_both_orders(platform, server):
     path, key, body = server.asked[0]
     assert (path, key, body["model"]) == ("/v1/chat/completions", "Bearer secret", "big")
     assert "Prefer wit." in body["messages"][0]["content"]
+
+
+def test_a_model_that_refuses_a_temperature_is_asked_without_one(platform, server):
+    server.refuses = "temperature"
+    assert decide(platform, server.arena, said("good", "x")) == "model_a"
 
 
 def test_it_judges_new_models_and_an_unreadable_verdict_is_no_vote(platform, server, monkeypatch):

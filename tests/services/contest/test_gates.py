@@ -13,7 +13,6 @@ import pytest
 from benchmarks.gate_limits import CODE, elifs
 from paddock import demo
 from paddock.domain.contest.stages import GATES
-from paddock.domain.patch.paths import Paths
 from paddock.services.contest.campaigns import choose_campaign
 from paddock.services.contest.gates import Gates, check_patch
 from paddock.services.contest.intake import patch_source, verify_artifact
@@ -39,7 +38,7 @@ def rules(demo_template):
 @pytest.fixture
 def listing(rules):
     """The rules, with two internal modules listed as public."""
-    return rules.but(manifest=rules.manifest.but(paths=Paths(public=(MATH, WORKER))))
+    return rules.but(manifest=rules.manifest.but(paths=rules.manifest.paths.but(public=(MATH, WORKER))))
 
 
 @pytest.fixture
@@ -200,7 +199,7 @@ def test_a_patch_is_rejected_by_its_gate_with_the_cause(sh, check, command, gate
 
 
 def test_a_removed_route_is_rejected_even_where_its_path_is_allowed(sh, check, rules):
-    manifest = rules.manifest.model_copy(update={"paths": Paths(denied=())})
+    manifest = rules.manifest.model_copy(update={"paths": rules.manifest.paths.but(denied=())})
     data = sh(f"sed -i s,/detokenize,/undo, {ROUTES}", "git diff")
     report = check(data, rules.model_copy(update={"manifest": manifest}))
     assert report.reason == "The public surface changed: the route POST /detokenize was removed."

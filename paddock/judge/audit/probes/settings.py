@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import groupby
+from math import isfinite
 from typing import Any
 
 from paddock.judge.audit import sampling
@@ -20,6 +21,17 @@ def _temperature(draw: Draw) -> list[Request]:
 
 def _sampled(**settings: Any) -> Callable[[Draw], list[Request]]:
     return lambda draw: [ask(draw.skewed(), 1, copies=draw.samples(40), **settings)]
+
+
+def _top_p(draw: Draw) -> list[Request]:
+    """Where the model is unsure, the tokens that the referee lists make up only the smaller share."""
+    return [ask(draw.skewed(), 1, copies=draw.samples(n), temperature=1, top_p=p) for p, n in ((0.6, 40), (0.25, 16))]
+
+
+def _ends_among_the_listed(attempt: Attempt) -> None:
+    for each in attempt.exchanges[1:]:
+        if not isfinite(sampling.lowest_allowed(each.steps(each.choices[0])[0][2], each.request.body, 0)):
+            raise TestedNothing("the model is so unsure that top-p lets through more tokens than the referee lists")
 
 
 def _later_tokens(draw: Draw) -> list[Request]:
@@ -97,7 +109,7 @@ def _biased(draw: Draw) -> list[Request]:
 PROBES = (
     Probe("temperature", "temperature", _temperature),
     Probe("top_k", "top-k", _sampled(temperature=1.5, top_k=3)),
-    Probe("top_p", "top-p", _sampled(temperature=1, top_p=0.6)),
+    Probe("top_p", "top-p", _top_p, _ends_among_the_listed),
     Probe("min_p", "min-p", _sampled(temperature=1.5, min_p=0.45)),
     Probe("later_tokens", "sampling past the first token", _later_tokens),
     Probe("n", "several replies to one request", _several, _differ),
