@@ -17,7 +17,7 @@ from paddock.services.contest.campaigns import read_manifest
 
 TRAIN = """import sys, torch, transformers as t
 model, words = t.AutoModelForCausalLM.from_pretrained(sys.argv[1]), t.AutoTokenizer.from_pretrained(sys.argv[1])
-steps, ids = torch.optim.SGD(model.parameters(), 0.01), words("Horses graze in a paddock.", return_tensors="pt").input_ids
+steps, ids = torch.optim.SGD(model.parameters(), 0.01), words("Horses graze here.", return_tensors="pt").input_ids
 for _ in range(3):
     steps.zero_grad(), model(ids, labels=ids).loss.backward(), steps.step()
 model.save_pretrained(sys.argv[2]), words.save_pretrained(sys.argv[2])

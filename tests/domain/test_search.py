@@ -3,10 +3,14 @@ import random
 import pytest
 
 from paddock.domain.bench.capacity import Capacity, peak_rate
+from paddock.domain.comparison.answer import answer_of
 from paddock.domain.comparison.search import LEAST_GAIN, Search, Trial
 from paddock.domain.comparison.space import UNSET, changes, choices_in, flag, space_of, switch, with_choices
 from paddock.domain.engine import Engine
 from paddock.domain.overrides import Allowed
+from paddock.judge.gain import weigh
+from paddock.judge.rules import Rules
+from tests.sample_launches import launch, stretch
 
 SPACE = switch("--no-cache") | flag("--block", 32, 64) | flag("--seqs", 8, 16, 64)
 DEFAULTS = dict.fromkeys(SPACE, UNSET)
@@ -34,9 +38,25 @@ def test_from_poor_settings_it_finds_the_best_in_far_fewer_launches_than_a_grid(
     assert sum(each.outcome == "crashed" for each in search.trials) == 1
 
 
-def test_where_nothing_helps_the_start_is_kept_without_so_much_as_a_proof():
-    kept = [searched(DEFAULTS, {}, 0.01, seed).to_prove(0.025) is None for seed in range(40)]
-    assert sum(kept) >= 38
+def proved(chance, noise):
+    """The judge's answer for two equal sides, after up to four launches that are each this far off."""
+    launches, answer = [], "unclear"
+    while answer == "unclear" and len(launches) < 4:
+        off = chance.gauss(0, noise)
+        launches.append(launch(stretch([100] * 12, [100 * (1 + off + chance.gauss(0, noise)) for _ in range(12)])))
+        answer = answer_of(weigh(launches, Rules()), 0.05)
+    return answer
+
+
+@pytest.mark.parametrize(("noise", "runs"), [(0.01, 20), pytest.param(0.01, 200, marks=pytest.mark.benchmark)])
+def test_where_nothing_helps_the_start_is_kept(noise, runs):
+    chance, changed = random.Random(0), 0
+    for seed in range(runs):
+        search = searched(DEFAULTS, {}, noise, seed)
+        while (trial := search.to_prove(0.025)) and (answer := proved(chance, noise)) != "faster":
+            search.trials[search.trials.index(trial)] = trial.but(proof=answer)
+        changed += bool(trial)
+    assert changed <= 0.05 * runs
 
 
 def test_after_a_wrong_winner_the_next_lacks_its_change():
@@ -48,7 +68,11 @@ def test_after_a_wrong_winner_the_next_lacks_its_change():
 
 
 def test_a_campaigns_settings_are_a_space_and_choices_replace_only_their_own_flags():
-    allowed = {"--seqs": Allowed(min=4, max=64), "MODE": Allowed(choices=("a b",)), "--no-cache": Allowed()}
+    allowed = {
+        "--seqs": Allowed(min=4, max=64),
+        "MODE": Allowed(choices=("a b",)),
+        "--no-cache": Allowed.model_validate(True),
+    }
     space = space_of(allowed)
     assert space == {
         "--seqs": [f"--seqs {n}" for n in (64, 32, 16, 8, 4)],

@@ -67,14 +67,14 @@ def test_rules_that_a_gpu_cannot_keep_are_refused(tmp_path, old, new, cause):
 
 
 def test_a_new_home_uses_the_gpus_and_says_so_and_an_older_one_keeps_the_cpu(home, tmp_path, request, caplog):
-    assert Platform(older := replace(home, root=tmp_path / "older")).settings.profile == "cpu"
+    assert Platform(older := replace(home, root=tmp_path / "older")).home.settings().profile == "cpu"
     request.getfixturevalue("with_gpus")()
     with caplog.at_level("INFO", "paddock"):
-        assert Platform(new := replace(home, root=tmp_path / "new")).settings.profile == "cuda"
+        assert Platform(new := replace(home, root=tmp_path / "new")).home.settings().profile == "cuda"
     assert "GPU" in caplog.text
-    assert Platform(older).settings.profile == "cpu"
+    assert Platform(older).home.settings().profile == "cpu"
     (tmp_path / "nvidia-smi").unlink()
-    assert Platform(new).settings.profile == "cuda"
+    assert Platform(new).home.settings().profile == "cuda"
 
 
 def test_a_round_gets_every_card_that_holds_no_model_and_is_refused_what_it_could_never_get(with_gpus):

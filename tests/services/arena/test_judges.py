@@ -35,7 +35,9 @@ def server(platform, monkeypatch):
             lines = body["messages"][1]["content"].split("\n")[:-2]
             answer = state.answer({key: text for line in lines for key, text in json.loads(line).items()})
             if state.refuses in body:
-                self.send_error(400, explain=f"Unsupported value: {state.refuses}")
+                self.send_response(400)
+                self.end_headers()
+                self.wfile.write(f"Unsupported value: {state.refuses}".encode())
                 return
             self.send_response(state.status)
             self.end_headers()

@@ -164,7 +164,8 @@ class _Build:
 
     def _bindings(self, path: str, defined: Collection[str]) -> str:
         """Writes the release's registrations of these functions, and returns the file's path."""
-        lines = re.findall(r"^#include .*", text := self._sources.text(path), re.MULTILINE)
+        # That header makes a Python module, which this library is not.
+        lines = re.findall(r'^#include (?!"core/registration).*', text := self._sources.text(path), re.MULTILINE)
         for head, body in _BLOCK.findall(text):
             own = [each[0] for each in _IMPL.finditer(body) if each[1].rpartition(":")[2] in defined]
             lines += [f"{head} {{", *own, "}"] * bool(own)
