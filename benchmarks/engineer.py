@@ -55,7 +55,8 @@ def bisection(folder: Path) -> None:
         run(fork, "git", "commit", "-am", f"Change {number}")
     began = time.monotonic()
     run(fork, "git", "bisect", "start", "HEAD", "v0.31.0")
-    print(run(fork, "git", "bisect", "run", PADDOCK, "compare", ".@v0.31.0", ".", "--bisect", "--quick"))
+    step = [PADDOCK, "compare", ".@v0.31.0", ".", "--bisect", "--margin", 0.3, "--concurrency", 1]
+    print(run(fork, "git", "bisect", "run", *step))
     found = run(fork, "git", "log", "-1", "--format=%s", "bisect/bad").strip()
     print(f"Planted: Change {PLANTED}. Found: {found}, in {time.monotonic() - began:.0f} s.")
 

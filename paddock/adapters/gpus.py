@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import shutil
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +19,7 @@ LEAST_DRIVER = 580
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 # An engine wants all but this share of a card, and a desktop takes less.
 _IN_USE = 0.08
+_FREED_S = 5
 _FIELDS = "index,uuid,name,memory.total,memory.used,driver_version,compute_cap"
 
 
@@ -65,11 +67,15 @@ def find_gpus(wanted: Sequence[str | int] | None = None) -> list[Gpu]:
 
 def require_idle(gpus: Sequence[Gpu]) -> None:
     """An engine beside another program would not start, or would be timed wrongly."""
-    for gpu in (each for each in find_gpus([gpu.uuid for gpu in gpus]) if each.is_in_use) if gpus else ():
-        raise PlatformFault(
-            f"GPU {gpu.index} is in use: another program holds {gpu.used_gib:.1f} GiB of it. End that, or name other "
-            f"cards in {VISIBLE}."
-        )
+    # The driver frees the memory of the engine before it a little after that has ended.
+    deadline = time.monotonic() + _FREED_S
+    while gpus and (gpu := next((each for each in find_gpus([g.uuid for g in gpus]) if each.is_in_use), None)):
+        if time.monotonic() > deadline:
+            raise PlatformFault(
+                f"GPU {gpu.index} is in use: another program holds {gpu.used_gib:.1f} GiB of it. End that, or name "
+                f"other cards in {VISIBLE}."
+            )
+        time.sleep(0.2)
 
 
 def _listed() -> list[list[str]]:

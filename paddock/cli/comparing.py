@@ -92,6 +92,7 @@ def compare(
             report=report_file,
             price=price,
             label=label,
+            bisect=bisect and "wrong" not in failing,
         )
     except (PaddockError, OSError) as error:
         if not bisect:
@@ -103,7 +104,8 @@ def compare(
         print_json(result)
     else:
         print_comparison(result, price)
-    is_unknown = bisect and result.verdict in ("unclear", "wrong")
+    may_be_slower = result.verdict == "unclear" and not (result.score and result.score.low > -margin)
+    is_unknown = bisect and "wrong" not in failing and (may_be_slower or result.verdict == "wrong")
     raise typer.Exit(FAILED if result.verdict in failing else SKIP if is_unknown else 0)
 
 

@@ -52,6 +52,8 @@ class Options:
     profile: bool = False
     trust: bool = False
     label: str | None = None
+    bisect: bool = False
+    """Asks only whether B is slower by the margin, and so has no audit."""
 
     def command(self, a: str, b: str) -> str:
         words = ["paddock", NAME, a, b]
@@ -96,7 +98,8 @@ class Pairing:
 
     def measured(self, options: Options, *, sizes: bool = True) -> tuple[Comparison, Reference]:
         rig, started, launches = self.rig, time.monotonic(), list[Launch]()
-        is_thorough, last_s = not options.quick and self.sides[0].identity != self.sides[1].identity, 0.0
+        is_same, last_s = self.sides[0].identity == self.sides[1].identity, 0.0
+        is_thorough = not (options.quick or options.bisect or is_same)
         budget = (BUDGET_S if self.built else BUDGET_FOR_URLS_S) if options.budget is None else options.budget
         rig.patience = Patience(started + budget, budget / 2)
 
@@ -108,6 +111,8 @@ class Pairing:
                 return None
             if verdict.unfounded:
                 return verdict.unfounded if verdict.unfounded in verdict.doubts else None
+            if options.bisect and (answer == "slower" or score.low > -options.margin):
+                return None
             if answer == "unclear":
                 return f"the answer was unclear, at {score.low:+.1%} to {score.high:+.1%}"
             return None if answer == "slower" else next(iter(verdict.doubts), None)
@@ -147,7 +152,7 @@ class Pairing:
             found["reason"] = f"Rough answer: {found['reason']}"
         if found["score"] and len(self.built) < 2:
             found["score"] = found["score"].but(covers_launch_variation=False)
-        found["notes"] = [*_notes(sides, launches, options.quick), *found["notes"]]
+        found["notes"] = [*_notes(sides, launches, options), *found["notes"]]
         if self.built and not self.guest.site.has_gpus and has_gpus():
             found["notes"].append('it ran on the CPU. For this machine\'s GPUs, set profile = "cuda" in paddock.toml')
         model = f"{manifest.model.repo} at {manifest.model.revision}"
@@ -167,14 +172,16 @@ class Pairing:
         ).with_launches(launches)
 
 
-def _notes(sides: Sequence[Built | Running], launches: Sequence[Launch], quick: bool) -> Iterator[str]:
+def _notes(sides: Sequence[Built | Running], launches: Sequence[Launch], options: Options) -> Iterator[str]:
     servers = [side for side in sides if isinstance(side, Running)]
     if lacking := next((each for each in servers if each.lacks), None):
         pairs = [pair for launch in launches for pair in launch.pairs if not pair.question.sampling.temperature]
         same = sum(pair.baseline.said == pair.candidate.said for pair in pairs)
         yield f"no reply's tokens were checked, since {lacking.name} is not {KNOWN}: {lacking.lacks}"
         yield from [f"{same} of {len(pairs)} greedy replies were the same on both sides"] * bool(pairs)
-    elif quick:
+    elif options.bisect:
+        yield "there was no audit, since this is a step of a bisection"
+    elif options.quick:
         yield "this is a rough answer, from one launch and with no audit. Leave out --quick before you rely on it"
     elif sides[0].identity == sides[1].identity:
         yield "there was no audit, since both sides are the very same engine"
