@@ -1,4 +1,4 @@
-"""Runs the benchmarks one after another, and keeps what each prints. All of them take about five hours.
+"""Runs the benchmarks one after another, and keeps what each prints. All of them take about six hours.
 
     make bench [ARGS="NAME..."]
 

@@ -82,7 +82,7 @@ def grid(folder: Path) -> None:
 
 
 def search(folder: Path) -> None:
-    found = tune(folder, "0.31.0", "--flags", POOR, "--concurrency", CLIENTS, "--budget", 600)
+    found = tune(folder, "0.31.0", "--flags", POOR, "--concurrency", CLIENTS, "--budget", 500)
     (folder / "search.json").write_text(json.dumps(found))
 
 
@@ -119,9 +119,9 @@ def _space(folder: Path, text: str) -> list[object]:
 
 
 def no_help(folder: Path) -> None:
-    """Eight clients never reach these limits."""
+    """Eight clients never reach this limit."""
     for _ in range(3):
-        tune(folder, "0.31.0", *_space(folder, '"--max-num-seqs" = { choices = ["16", "64"] }'))
+        tune(folder, "0.31.0", *_space(folder, '"--max-num-seqs" = { choices = ["64"] }'))
 
 
 def wrong(folder: Path) -> None:

@@ -48,6 +48,14 @@ def paced(seconds, key=None, asked=None):
     return answering(answer)
 
 
+def test_a_bisection_gets_gits_codes_for_a_bad_commit_a_good_one_and_an_error_that_is_no_commits(home):
+    with paced(0.01) as quick, paced(0.15) as slow:
+        for a, b, code in ((quick, slow, 3), (slow, quick, 0)):
+            found = paddock_json("compare", f"http://{a}", f"http://{b}", "--concurrency", "2", "--bisect", expect=code)
+            assert found["verdict"] == ("slower" if code else "faster")
+    assert "is no release" in paddock("compare", "0.31.0", "nowhere", "--bisect", expect=128).stderr
+
+
 def test_servers_that_are_not_vllm_are_timed_kept_and_reported_and_it_says_that_no_answer_was_checked(
     platform, tmp_path, monkeypatch
 ):
