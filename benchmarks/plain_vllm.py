@@ -38,7 +38,7 @@ def prepare_vllm(folder: Path) -> Vllm:
     if not folders.tree.exists():
         unpack_layer(baseline.layer(), folder / "image")
         shutil.copytree(baseline.bytecode(), folders.tree, dirs_exist_ok=True)
-    if (kept := baseline.vllm_cache / f"{sha256(manifest.model.canonical())}.tar").exists():
+    if (kept := baseline.host_files().compiled / f"{sha256(manifest.model.canonical())}.tar").exists():
         shutil.unpack_archive(kept, folder / CACHE, filter="data")
     env = sandbox.variables(folders, folder) | server.Vllm().environment(manifest.engine, on_gpus=False)
     flags = [*manifest.engine.flags, f"--max-model-len={manifest.engine.max_model_len}"]

@@ -31,7 +31,9 @@ def main(folder: Path) -> None:
     platform = open_home(folder)
     (rules := folder / "rules.toml").write_text(RULES)
     manifest = open_campaign(platform, *read_manifest(rules)).manifest
-    (platform.baseline(manifest).vllm_cache / f"{sha256(manifest.model.canonical())}.tar").unlink(missing_ok=True)
+    (platform.baseline(manifest).host_files().compiled / f"{sha256(manifest.model.canonical())}.tar").unlink(
+        missing_ok=True
+    )
     start, passes = launcher.Launcher.start, list[list[float]]()
 
     def noted(*arguments: Any) -> Any:

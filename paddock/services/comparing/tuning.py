@@ -256,7 +256,7 @@ class _Tuner:
             trials[trials.index(trial)] = trial.but(proof=result.verdict, reason=result.reason)
             self._note(None)
         self._take(pool, search.start, search.start)
-        reason = f"Keep your settings: none of the {len(trials)} that were tried proved faster and right."
+        reason = f"Keep your settings: no other proved faster and right, of {len(trials)} tried."
         return self._pair.result([], Reference(), self._options).but(verdict="same", reason=reason, notes=())
 
     def _capacity(self, winner: Built, result: Comparison) -> Capacity | None:
