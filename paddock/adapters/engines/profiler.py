@@ -5,11 +5,14 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from paddock.adapters.engines import keeper
 from paddock.adapters.engines.engine import LEAST_TIMEOUT_S, Engine, EngineFailure
 from paddock.adapters.engines.local_engine import LocalEngine
+from paddock.adapters.engines.server import PROFILER_KEY
+from paddock.adapters.load import server_of, timed_stream
 
 MAX_TRACE_BYTES = 1_000_000_000
 
@@ -19,8 +22,9 @@ def recording(engine: Engine) -> Iterator[None]:
     """The frozen engine must have been started with its server's `profiler`."""
 
     def ask(route: str) -> None:
-        with engine.thawed():
-            error = engine.send(route, engine.server.profile_request, 10 * LEAST_TIMEOUT_S)[1]
+        with engine.thawed(), engine.address() as address:
+            keyed = replace(server_of(address), headers={"Authorization": f"Bearer {PROFILER_KEY}"})
+            error = timed_stream(keyed, route, engine.server.profile_request, 10 * LEAST_TIMEOUT_S)[1]
         if error:
             raise EngineFailure(f"its {route} failed: {error}")
 

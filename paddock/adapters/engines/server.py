@@ -61,6 +61,10 @@ class Facts(NamedTuple):
     model_runner: str | None = None
 
 
+PROFILER_KEY = "paddock-profiler"
+"""For an engine that profiles only with a key. It is no secret: nobody else can reach that engine."""
+
+
 class FlagNames(NamedTuple):
     """Each setting that Paddock must know of, under all of its names. The first is the one that Paddock writes."""
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from paddock.adapters.building.build import Build
 from paddock.adapters.engines.server import (
     CHAT,
+    PROFILER_KEY,
     Facts,
     FlagNames,
     Listen,
@@ -70,7 +71,7 @@ class Sglang(Server):
     )
     reserved = ("--model-path", "--sampling-defaults", "--device", "SGLANG_HOST_IP", "SGLANG_CACHE_DIR")
     cpu_flags = ("--dtype", "float32")
-    profiler = Overrides(environment={"SGLANG_TORCH_PROFILER_DIR": "{run}"})
+    profiler = Overrides(flags=("--admin-api-key", PROFILER_KEY), environment={"SGLANG_TORCH_PROFILER_DIR": "{run}"})
     profile_request: ClassVar = {"with_stack": False, "record_shapes": False}
     ignores = _NO_SUCH_FIELD.split()
     own_ways: ClassVar = {

@@ -96,3 +96,9 @@ def test_against_vllm_its_answers_are_checked_and_what_it_cannot_do_is_named(hom
     assert result.verdict != "wrong" and outcomes["temperature"][0] == outcomes["structured_output"][0] == "passed"
     assert outcomes["bad_words"] == ("not checked", "SGLang has no field bad_words")
     assert result.a.resolved["dtype"] == result.b.resolved["dtype"] and "sgl_kernel" in result.b.resolved["stand_ins"]
+
+
+@pytest.mark.benchmark
+def test_its_profile_names_the_operator_that_a_patch_brings(home):
+    result = compare("sglang:1.0.1", EXAMPLE / "patches/fp16-weights.patch", quick=True, profile=True, concurrency=[1])
+    assert "linear_dynamic_fp16" in str(result.profile), result.notes
