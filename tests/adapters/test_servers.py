@@ -74,7 +74,7 @@ def test_a_timed_chat_is_the_tokens_that_it_says_and_names_those_of_its_reply(en
 
 @real
 def test_a_prefix_is_cached_only_under_its_own_salt(engine):
-    sent = (engine.server.timed_request(range(300, 500), (), 1, {}, salt) for salt in "aab")
+    sent = (engine.server.timed_request([*range(300, 500)], (), 1, {}, salt) for salt in "aab")
     assert [bool(parse_stream(*engine.send(*each)).cached_tokens) for each in sent] == [False, True, False]
 
 

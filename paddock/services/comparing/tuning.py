@@ -65,7 +65,9 @@ CLEAR_LOSS = 0.1
 # Goodput tells engines apart only where some requests miss the limits, so the search runs above the best one's rate.
 ABOVE_ITS_RATE, TOO_EASY = 1.4, 0.85
 # A queue needs time to build up. So the rate that is reported must hold for this much longer, and else is lowered.
-LEAST_REQUESTS, LONGER, LOWER = 24, 2, 0.9
+LONGER, LOWER = 2, 0.9
+# Of a stretch at a rate.
+LEAST_REQUESTS, LEAST_S = 24, 15
 SHARED_PREFIXES = 0.05
 
 
@@ -294,22 +296,21 @@ class _Tuner:
         return best
 
     def _holds(self, rate: float, longer: int) -> bool:
-        rules, rig = self._pair.manifest, self._rig
-        self._at(rate)
-        requests = max(math.ceil(rate * 15), LEAST_REQUESTS) * longer
-        workload = rules.workload.but(prompts_per_round=requests)
-        trying = replace(rig, rules=rig.rules.but(workload=workload), seed=secrets.token_hex(32))
+        self._at(rate, longer)
+        trying = replace(self._rig, seed=secrets.token_hex(32))
         replies = trying.time({"baseline": trying.start_referee()}, trying.draw(1)[0]).replies["baseline"]
         share = fmean(not each.error and meet([each], self._wishes.objectives) for each in replies)
         self._reply_tokens = fmean(len(each.token_ms) for each in replies)
         log.info("At %.3g requests a second, %.0f%% keep within the limits", rate, 100 * share)
         return share >= self._wishes.good
 
-    def _at(self, rate: float | None) -> None:
+    def _at(self, rate: float | None, longer: int = 1) -> None:
         """With limits, the judge scores goodput at this rate."""
         rules = self._pair.manifest
         if rate:
+            requests = max(math.ceil(rate * LEAST_S), LEAST_REQUESTS) * longer
             rules = rules.but(
+                workload=rules.workload.but(prompts_per_round=requests),
                 traffic=rules.replay.but(arrivals="rate", rates=(rate,), speed=1),
                 timing=rules.timing.but(concurrency=USUAL_CLIENTS),
                 objectives=self._wishes.objectives,
