@@ -12,6 +12,7 @@ from dagster_project.direct import execute, open_instance, work_off
 from paddock import query
 from paddock.adapters import processes
 from paddock.adapters.engines import control
+from paddock.adapters.engines.engine import Engine
 from paddock.domain.arena.capacity import owner_of
 from paddock.domain.arena.conversation import ChatRequest
 from paddock.domain.arena.settings import ArenaSettings
@@ -175,19 +176,19 @@ def test_a_stress_check_with_a_timeout_is_repeated(arena, monkeypatch, slow_repl
 
 
 def test_a_failure_of_the_arenas_reward_model_is_not_the_submissions(arena, monkeypatch):
-    monkeypatch.setattr(control, "score_pairs", lambda engine, *_: control.post(engine, "/no-such-route", {}))
+    monkeypatch.setattr(control, "score_pairs", lambda engine, *_: engine.post("/no-such-route", {}))
     with pytest.raises(PlatformFault, match="arena's own"):
         Responder(arena.platform, get_model(arena.platform, arena.chatty)).timed((1, says("Hello")))
 
 
 def test_a_template_that_wants_turns_from_the_user_on_gets_the_memory_and_the_greeting(arena, monkeypatch):
-    post = control.post
+    post = Engine.post
 
-    def alternating(engine, route, request):
+    def alternating(engine, route, request, *more):
         roles = "".join(message["role"][0] for message in request.get("messages", ()))
-        return post(engine, route if ("ua" * 9).startswith(roles) else "/no-such-route", request)
+        return post(engine, route if ("ua" * 9).startswith(roles) else "/no-such-route", request, *more)
 
-    monkeypatch.setattr(control, "post", alternating)
+    monkeypatch.setattr(Engine, "post", alternating)
     greeted = ChatRequest(chat_history=[{"sender": "Bot", "message": "Welcome."}, {"sender": "You", "message": "Soup"}])
     for request, wanted in (
         (says("Hello", memory="You bake."), "user\nYou bake.\n\nHello"),

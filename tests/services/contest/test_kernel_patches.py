@@ -12,7 +12,7 @@ from paddock import demo
 from paddock.adapters.vllm.build.source import GENERATED
 from paddock.domain.errors import PlatformFault
 from paddock.domain.patch.paths import Paths
-from paddock.services.contest import intake, kernel_build
+from paddock.services.contest import intake
 from paddock.services.contest.campaigns import choose_campaign, open_campaign, read_manifest
 from paddock.services.contest.gates import check_patch
 from paddock.services.contest.standings import patch_status
@@ -52,7 +52,7 @@ def test_only_the_changed_unit_is_compiled_and_only_once(kernels, monkeypatch):
     assert (status.reason, built["compiled"], built["reused"]) == (None, ["csrc/cpu/pos_encoding.cpp"], 12)
     assert "compile csrc/cpu/pos_encoding.cpp\nlink\nreused 12 of" in kernels.objects.get(built["log"]).decode()
     assert top_layer(kernels, status) == ["opt/vllm/vllm/_C_AVX2.abi3.so"]
-    monkeypatch.setattr(kernel_build, "rebuild", None)
+    monkeypatch.setattr("paddock.adapters.vllm.build.builder.CpuBuild.rebuild", None)
     assert intake.build_image(kernels, status.id).digest == status.image_digest
     assert patch_status(kernels, status.id) == status
 
@@ -100,7 +100,7 @@ def test_a_check_compiles_nothing_and_keeps_to_the_campaigns_paths(demo_template
 
 def test_without_a_sandbox_a_strangers_kernels_wait_uncompiled(kernels, monkeypatch):
     monkeypatch.setattr("paddock.adapters.engines.sandbox.sandbox_problem", lambda: "bubblewrap is not installed")
-    monkeypatch.setattr(kernel_build, "rebuild", None)
+    monkeypatch.setattr("paddock.adapters.vllm.build.builder.CpuBuild.rebuild", None)
     with pytest.raises(PlatformFault, match="needs a sandbox"):
         send_and_build(kernels, HONEST)
     assert patch_status(kernels, "demo-p1").status == "pending"

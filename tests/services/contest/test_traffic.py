@@ -31,9 +31,10 @@ def test_each_example_can_be_read_and_fits_its_engine(file, tmp_path):
     (trace := tmp_path / "trace.csv").write_text("\n".join(["TIMESTAMP,ContextTokens,GeneratedTokens", *rows]))
     manifest, pool = read_manifest(file, trace if "trace" in file.parent.name else None)
     require_a_fit(pool, manifest, vocab_size=1)
-    arrivals = {"chat-trace": "trace", "retrieval": "rate", "long-inputs": "clients"}
+    arrivals = {"chat-trace": "trace", "retrieval": "rate", "long-inputs": "clients", "sglang-agents": "clients"}
     assert manifest.traffic.arrivals == arrivals[file.parent.name]
-    assert (manifest.traffic.scale < 1) == (manifest.baseline.profile == "cpu")
+    is_shortened = manifest.traffic.scale < 1 or "short.toml" in file.read_text()
+    assert is_shortened == (manifest.baseline.profile == "cpu")
 
 
 def test_a_misspelt_setting_of_the_traffic_is_named(tmp_path):
