@@ -90,9 +90,10 @@ def served(folder: Path) -> None:
     """The start, the winner and the grid's best take turns on plain servers. Each turn has new prompts."""
     found, vllm = json.loads((folder / "search.json").read_text()), prepare_vllm(folder)
     runs = [json.loads(file.read_text()) for file in (folder / "grid").rglob("run=0.json")]
-    cell = min(runs, key=lambda run: run["mean_e2el_ms"])
-    best = [f"--{'no-' * (not cell[n])}{n}" if isinstance(cell[n], bool) else f"--{n}={cell[n]}" for n in GRID]
-    sides = {"start": POOR.split(), "winner": shlex.split(found["settings"]), "the grid's best": best}
+    sides = {"start": POOR.split(), "winner": shlex.split(found["settings"])}
+    if cell := min(runs, key=lambda run: run["mean_e2el_ms"], default=None):
+        best = [f"--{'no-' * (not cell[n])}{n}" if isinstance(cell[n], bool) else f"--{n}={cell[n]}" for n in GRID]
+        sides[f"the grid's best ({' '.join(best)})"] = best
     servers, spent = dict[str, tuple[str, psutil.Process]](), dict.fromkeys(sides, 0.0)
     with ExitStack() as running:
         for name, flags in sides.items():
@@ -108,7 +109,7 @@ def served(folder: Path) -> None:
                 load = ["--concurrency", CLIENTS, "--requests", 32, "--warm-up", 8, "--ignore-eos"]
                 spent[name] += paddock(folder, "bench", server[0], *_served(folder), *load)["e2e_ms"]["mean"]
                 tree.freeze(server[1])
-    print(f"Reported: {found['score']['value']:+.1%}. The grid's best is {' '.join(best)}.")
+    print(f"Reported: {found['score']['value']:+.1%}.")
     for name in [*sides][1:]:
         print(f"On a plain server, {name} saves {1 - spent[name] / spent['start']:+.1%}.")
 

@@ -19,7 +19,7 @@ from paddock.services.scheduling import work
 from tests.sample_models import enter, open_arena
 from tests.scripted_rounds import Script
 
-LAYOUT = Layout.of_gpus(dict.fromkeys(["gpu0", "gpu1", "gpu2", "gpu3"], 80), None)
+LAYOUT = Layout.of_gpus(dict.fromkeys(["gpu0", "gpu1", "gpu2", "gpu3"], 80), 2)
 WORKER = """
 import json, sys, time
 from paddock.adapters.clock import now

@@ -39,7 +39,8 @@ def test_its_tables_verdicts_pages_keys_and_pending_work_are_there(archive, home
         publish(platform, table)
     assert query("SELECT submitter, share FROM rewards").rows() == [("ada", 1)]
     joined = "FROM campaigns JOIN rounds USING (campaign) JOIN round_levels USING (round_id)"
-    assert query(f"{joined} JOIN stress_windows USING (submission_id, round_id)")["arrivals"].unique().item() == "turns"
+    arrivals = query(f"{joined} JOIN stress_windows USING (submission_id, round_id)")["arrivals"].unique().item()
+    assert arrivals == ("turns" if archive.name < "0010" else "clients")
     ada = TestClient(create_app(platform), "http://127.0.0.1", headers={"Authorization": f"Bearer {stored['key']}"})
     pages = ("campaigns/demo", "rounds/demo-r2", "submissions/demo-p2", "submissions/someone-good_v1", "arenas/small")
     for path in (*pages, "metrics"):
