@@ -90,3 +90,10 @@ def test_replicas_are_for_the_busiest_minute_and_the_cost_is_at_the_rate_held():
     found = Capacity.of(2, 100, [*quiet, *busy], price=3.6)
     assert (found.peak_rate, found.replicas, found.cost) == (5, 3, pytest.approx(5))
     assert (peak_rate([0, 1, 2]), peak_rate([7]), Capacity.of(2, 100, (), None).replicas) == (1, None, None)
+
+
+def test_a_wrong_change_is_not_proved_again_beside_another_that_made_no_difference():
+    search = searched(DEFAULTS, {"--block 32": 0.3, "--seqs 8": 0.1, "--block 64": 0.29})
+    first = search.to_prove(0.025)
+    search.trials[search.trials.index(first)] = first.but(proof="wrong")
+    assert first.choices["--seqs"] == "--seqs 8" != search.to_prove(0.025).choices["--seqs"]

@@ -101,10 +101,10 @@ class Vllm(Server):
         # On a CPU a prefix is found only in whole blocks of 128 tokens, unless they are made smaller.
         space |= flag("--block-size", 32) if shares_prefixes and not gpus else {}
         space |= flag("--max-num-batched-tokens", *((16384, 2048) if gpus else (512, 4096)))
-        space |= flag("--max-num-seqs", *((256, 64) if gpus else (16, 8))) | flag(
-            "--speculative-config", json.dumps(_NGRAMS)
-        )
+        space |= flag("--max-num-seqs", *((256, 64) if gpus else (16, 8)))
         if gpus:
+            # On a CPU it samples wrongly under speculation, so that would only win trials and fail its proof.
+            space |= flag("--speculative-config", json.dumps(_NGRAMS))
             space |= switch("--enforce-eager") | flag("--performance-mode", "throughput", "interactivity")
         return space | flag("--data-parallel-size", *(n for n in (2, 4, 8) if gpus % n == 0)) if gpus > 1 else space
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from paddock.domain.bench.capacity import Capacity
-from paddock.domain.comparison.space import UNSET, Choices, Space, changes
+from paddock.domain.comparison.space import UNSET, Choices, Space
 from paddock.domain.frozen import Frozen
 from paddock.judge.verdict import Score
 
@@ -65,15 +65,14 @@ class Search:
         return next((each for each in self._proposals() if each not in tried), None)
 
     def to_prove(self, least: float) -> Trial | None:
-        """The best that gains `least`. It lacks what all wrong ones share, since that is likely their cause."""
+        """The best that gains `least`. It lacks the last change of each wrong one, which is the first suspect."""
         proved = [each for each in self.trials if each.proof]
-        wrong = [set(changes(each.choices, self.start).items()) for each in proved if each.proof == "wrong"]
-        suspects = set.intersection(*wrong) if wrong else set()
+        suspects = [each.changes.items() for each in proved if each.proof == "wrong"]
         left = [
             each
             for each in self.trials
             if not each.proof and each.outcome in ("best so far", "no better") and (each.gain or 0) > least
-            if not (suspects and suspects <= each.choices.items())
+            if not any(suspect <= each.choices.items() for suspect in suspects)
         ]
         # Only the best so far has had its answers checked, and it has the fewest changes that seemed to matter.
         ranked = max(

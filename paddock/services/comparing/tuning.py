@@ -133,7 +133,8 @@ def tune(host: Platform, side: str | None, options: Options, wishes: Wishes, bun
         entry = with_settings(None, str(as_overrides(changes(tuner.winner, tuner.search.start))))
         tuning = tuning.but(entered=submit(host, entry, campaign.name, wishes.enter_as)[0].id)
     kept = keep(host, result.but(kind="tune", tuning=tuning, command=wishes.command))
-    tuner.file.unlink(missing_ok=True)
+    if not tuner.is_unfinished:
+        tuner.file.unlink(missing_ok=True)
     return kept
 
 
@@ -177,7 +178,7 @@ class _Tuner:
         rig, search, reference, trial_s = self._rig, self.search, None, 0.0
         reserved = 1 + PROOF_IN_TRIALS + RATE_IN_TRIALS * bool(self._wishes.objectives)
         self._take(pool, search.best[0], search.best[0])
-        while choices := search.next():
+        while not any(each.proof for each in search.trials) and (choices := search.next()):
             if reserved * trial_s > self._left_s:
                 log.info("The search ends, to leave time for the proof")
                 break
@@ -259,6 +260,8 @@ class _Tuner:
             self._note(None)
         self._take(pool, search.start, search.start)
         reason = f"Keep your settings: no other proved faster and right, of {len(trials)} tried."
+        if self.is_unfinished:
+            reason = "Keep your settings for now: the budget ended before the next proof. Run this again to go on."
         return self._pair.result([], Reference(), self._options).but(verdict="same", reason=reason, notes=())
 
     def _capacity(self, winner: Built, result: Comparison) -> Capacity | None:
@@ -342,6 +345,10 @@ class _Tuner:
                 self._left_s,
             )
         write_whole(self.file, _Progress(trials=self.search.trials, rate=self._rate).canonical())
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.winner == self.search.start and bool(self.search.to_prove(self._options.margin / 2))
 
     @property
     def _left_s(self) -> float:
