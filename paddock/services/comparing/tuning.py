@@ -338,7 +338,7 @@ class _Tuner:
             self.search.trials.append(trial)
             gain = f", at {trial.score.value:+.1%}" if trial.score else ""
             log.info(
-                "It is %s%s%s. %d s are left",
+                "Result: %s%s%s. %d s are left",
                 trial.outcome,
                 gain,
                 f": {trial.reason}" * bool(trial.reason),
