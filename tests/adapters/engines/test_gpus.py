@@ -116,3 +116,13 @@ def test_without_a_sandbox_each_start_has_the_same_home_and_a_bound_on_compilers
         platform.engines.reap(keep=())
     assert seen[0] == seen[1]
     assert 1 <= int(seen[0][1]) <= 16
+
+
+def test_a_manifest_has_its_homes_profile_and_limits_and_traffic_for_its_gpus(with_gpus, tmp_path):
+    with_gpus()
+    (file := tmp_path / "campaign.toml").write_text(
+        'name = "cup"\n[model]\nrepo = "distilbert/distilgpt2"\n[engine]\ngpus = 4\n'
+    )
+    manifest = read_manifest(file, demo.CAMPAIGN.with_name("prompts.jsonl"))[0]
+    assert (manifest.baseline.profile, manifest.engine.memory_gib) == ("cuda", 256)
+    assert manifest.timing.concurrency == (1, 32, 256)
