@@ -100,10 +100,10 @@ def paired(
         sides = [replace(s, owner=owner) if isinstance(s, Built) else s for s, owner in zip(sides, owners, strict=True)]
         if gpus:
             guest.engines.reap(keep=[a_owner] * options.quick)
-        rig, manifest = _rig(guest, manifest, pool, sides, is_known, in_pairs)
+        rig = _rig(guest, manifest, pool, sides, is_known, in_pairs)
         rig.as_logged = bool(options.workload) and not servers
         try:
-            yield Pairing(guest, rig, manifest, guest.layout.contest if in_pairs else ())
+            yield Pairing(guest, rig, guest.layout.contest if in_pairs else ())
         except BaselineFailure as failure:
             raise Refused(failure.kept(host.objects).replace("The baseline", f"A ({sides[0].name})", 1)) from None
         if options.quick and folder and guest.engines.running(a_owner, 0):
@@ -128,7 +128,7 @@ def paired_on(host: Platform, campaign: Campaign, margin: float) -> Iterator[Pai
             [a, replace(a, owner=candidate_owner(NAME, "B"))],
             host.objects.load(Pool, manifest.workload.sha256),
         )
-        yield Pairing(guest, *_rig(guest, manifest, pool, sides, is_known=True, in_pairs=False))
+        yield Pairing(guest, _rig(guest, manifest, pool, sides, is_known=True, in_pairs=False))
 
 
 def _rules(host: Platform, options: Options, bundled: Path, servers: Sequence[Running]) -> tuple[Manifest, Pool, bool]:
@@ -157,8 +157,8 @@ def _rules(host: Platform, options: Options, bundled: Path, servers: Sequence[Ru
 
 def _rig(
     guest: Platform, manifest: Manifest, pool: Pool, sides: Sequence[Built | Running], is_known: bool, in_pairs: bool
-) -> tuple[Rig, Manifest]:
-    """The judge's rig, and the rules with the model and the context that both sides have."""
+) -> Rig:
+    """The judge's rig, whose rules have the model and the context that both sides have."""
     built, servers = [s for s in sides if isinstance(s, Built)], [s for s in sides if isinstance(s, Running)]
     lacking = next((server for server in servers if server.lacks), None)
     if lacking and built:
@@ -189,4 +189,4 @@ def _rig(
             **side.server.lacks(on_gpus=side.on_gpus),
             **(side.server.own_ways if rig.as_tokens else {}),
         }
-    return rig, manifest
+    return rig

@@ -70,8 +70,11 @@ class Pairing:
 
     guest: Platform
     rig: Rig
-    manifest: Manifest
     cards: tuple[str, ...] = ()
+
+    @property
+    def manifest(self) -> Manifest:
+        return cast("Manifest", self.rig.rules)
 
     @property
     def sides(self) -> list[Built | Running]:
@@ -83,7 +86,6 @@ class Pairing:
 
     def prepare(self, *, sizes: bool) -> Reference:
         """If it `sizes` the traffic, each side is then timed on a GPU for about as long as it takes to start."""
-        self._deal_cards(0)
         reference = (rig := self.rig).prepare()
         if not (sizes and self.built and self.guest.site.has_gpus and rig.referee):
             return reference
@@ -92,7 +94,7 @@ class Pairing:
             rig.time({"baseline": engine}, stretch)
         wanted_s, usual = min(max(engine.lease.start_seconds or 0, 20), 120), self.manifest.workload
         factor = min(max(round(usual.stretch_factor * wanted_s / (time.monotonic() - began)), 1), 64)
-        rig.rules = self.manifest = self.manifest.but(workload=usual.but(stretch_factor=factor))
+        rig.rules = self.manifest.but(workload=usual.but(stretch_factor=factor))
         log.info("Each side will be timed on %s", self.manifest.summary)
         return reference if factor == usual.stretch_factor else rig.prepare()
 
@@ -111,7 +113,7 @@ class Pairing:
                 return None
             if verdict.unfounded:
                 return verdict.unfounded if verdict.unfounded in verdict.doubts else None
-            if options.bisect and (answer == "slower" or score.low > -options.margin):
+            if options.bisect and score.low > -options.margin:
                 return None
             if answer == "unclear":
                 return f"the answer was unclear, at {score.low:+.1%} to {score.high:+.1%}"

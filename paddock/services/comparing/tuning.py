@@ -126,7 +126,7 @@ def tune(host: Platform, side: str | None, options: Options, wishes: Wishes, bun
             else start.server.space(gpus, shares_prefixes=shares > SHARED_PREFIXES, lossy=wishes.lossy)
         )
         if not (allowed or wishes.lossy):
-            pair.manifest = pair.manifest.but(correctness=pair.manifest.correctness.but(same_precision=True))
+            pair.rig.rules = pair.manifest.but(correctness=pair.manifest.correctness.but(same_precision=True))
         tuner = _Tuner(pair, space, options, wishes, host.home.root / "tuning")
         result, tuning = tuner.run()
     if wishes.enter_as and result.verdict == "faster":
@@ -309,17 +309,15 @@ class _Tuner:
 
     def _at(self, rate: float | None, longer: int = 1) -> None:
         """With limits, the judge scores goodput at this rate."""
-        rules = self._pair.manifest
         if rate:
-            requests = max(math.ceil(rate * LEAST_S), LEAST_REQUESTS) * longer
-            rules = rules.but(
+            rules, requests = self._pair.manifest, max(math.ceil(rate * LEAST_S), LEAST_REQUESTS) * longer
+            self._rig.rules = rules.but(
                 workload=rules.workload.but(prompts_per_round=requests),
                 traffic=rules.replay.but(arrivals="rate", rates=(rate,), speed=1),
                 timing=rules.timing.but(concurrency=USUAL_CLIENTS),
                 objectives=self._wishes.objectives,
                 scoring=rules.scoring.but(rule="goodput"),
             )
-        self._rig.rules = self._pair.manifest = rules
 
     def _take(self, pool: Pool, baseline: Choices, candidate: Choices) -> None:
         """Ends both engines, and makes these the sides. The next draw has a new seed."""
