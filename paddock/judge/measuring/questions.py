@@ -165,21 +165,12 @@ class RefereedWriter(Writer):
             return (first, *(control.tokenize_text(self._referee, nonce, special=False) if nonce else ()), *rest), ()
         if chat := self._worded(request, nonce).get("messages"):
             own = {name: request.settings[name] for name in request.settings.keys() & _OF_THE_TEMPLATE}
-            if (tokens := () if request.has_media else self._rendered(chat, **own)) or request.is_free:
+            if (tokens := () if request.has_media else _rendered(self._referee, chat, **own)) or request.is_free:
                 return tokens, chat
         return control.tokenize_text(self._referee, nonce + request.text), ()
 
     def _is_chat(self, request: Pooled) -> bool:
         return (self._has_chat or request.is_free) and not request.is_raw
-
-    def _rendered(self, chat: Chat, **fields: Any) -> Tokens:
-        """No tokens, if the model's template refuses the chat. One such row must not hold up its launch for ever."""
-        try:
-            return control.tokenize_chat(self._referee, chat, continued=chat[-1]["role"] == "assistant", **fields)
-        except RequestFailed as failure:
-            if "HTTP 400" in str(failure):
-                return ()
-            raise
 
     def _question(self, request: Pooled, seed: str) -> Question:
         rules, referee, (tokens, chat) = self._rules, self._referee, self._prompt(request, seed)
@@ -205,7 +196,7 @@ class RefereedWriter(Writer):
             begun = (*chat, {"role": "assistant", "content": text}) if text and text.strip() else ()
             changes.append("had their replies begun at random")
             # Before a reply that has begun, some templates add tokens that close the model's reasoning.
-            if begun and 0 < len(spelled := self._rendered(begun)) <= min(room, len(tokens) + len(start) + 1):
+            if begun and 0 < len(spelled := _rendered(self._referee, begun)) <= min(room, len(tokens) + len(start) + 1):
                 tokens, chat = spelled, begun
             else:
                 # The same tokens can be asked for on the completions route.
@@ -231,11 +222,16 @@ class RefereedWriter(Writer):
 
 def renders_chats(referee: Engine) -> bool:
     """An engine renders some models' chats by code of its own, so a model's files do not tell."""
+    return bool(_rendered(referee, ({"role": "user", "content": "Hello"},)))
+
+
+def _rendered(referee: Engine, chat: Chat, **fields: Any) -> Tokens:
+    """No tokens, if the model's template refuses the chat. One such row must not hold up its launch for ever."""
     try:
-        return bool(control.tokenize_chat(referee, [{"role": "user", "content": "Hello"}]))
+        return control.tokenize_chat(referee, chat, continued=chat[-1]["role"] == "assistant", **fields)
     except RequestFailed as failure:
         if "HTTP 400" in str(failure):
-            return False
+            return ()
         raise
 
 
