@@ -63,7 +63,7 @@ def _served(folder: Path) -> list[object]:
 
 
 def grid(folder: Path) -> None:
-    """One run for each, though `bench sweep` would make three."""
+    """One run for each, as long as a launch of the proof. By default, `bench sweep` would make three."""
     vllm, port = prepare_vllm(folder), free_port()
     (program := folder / "vllm").write_text(f'#!/bin/sh\nexec {vllm.python} -m vllm.entrypoints.cli.main "$@"\n')
     program.chmod(0o755)
@@ -71,7 +71,7 @@ def grid(folder: Path) -> None:
     (folder / "cells.json").write_text(json.dumps(cells))
     at = f"{vllm.model} --host 127.0.0.1 --port {port}"
     sizes = {"num-prefixes": PREFIXES, "prefix-len": PREFIX, "suffix-len": OWN, "output-len": REPLY}
-    load = f"--dataset-name prefix_repetition --num-prompts 16 --max-concurrency {CLIENTS} --ignore-eos"
+    load = f"--dataset-name prefix_repetition --num-prompts 48 --max-concurrency {CLIENTS} --ignore-eos"
     load += "".join(f" --prefix-repetition-{name} {size}" for name, size in sizes.items())
     command = [program, "bench", "sweep", "serve", "--serve-params", folder / "cells.json", "--num-runs", "1"]
     command += ["--serve-cmd", f"{program} serve {at} {shlex.join(vllm.flags)}", "--after-bench-cmd", "true"]
@@ -82,7 +82,7 @@ def grid(folder: Path) -> None:
 
 
 def search(folder: Path) -> None:
-    found = tune(folder, "0.31.0", "--flags", POOR, "--concurrency", CLIENTS, "--budget", 500)
+    found = tune(folder, "0.31.0", "--flags", POOR, "--concurrency", CLIENTS, "--budget", 750)
     (folder / "search.json").write_text(json.dumps(found))
 
 
@@ -106,7 +106,7 @@ def served(folder: Path) -> None:
         for turn in range(2):
             for name in [*servers][:: -1 if turn else 1]:
                 tree.thaw((server := servers[name])[1])
-                load = ["--concurrency", CLIENTS, "--requests", 32, "--warm-up", 8, "--ignore-eos"]
+                load = ["--concurrency", CLIENTS, "--requests", 64, "--warm-up", 8, "--ignore-eos"]
                 spent[name] += paddock(folder, "bench", server[0], *_served(folder), *load)["e2e_ms"]["mean"]
                 tree.freeze(server[1])
     print(f"Reported: {found['score']['value']:+.1%}.")

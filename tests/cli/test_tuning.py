@@ -46,9 +46,11 @@ def test_a_campaigns_winning_settings_are_proved_audited_and_entered(platform, t
     text = (file := small_campaign(tmp_path)).read_text().replace("concurrency = [1]", "concurrency = [16]")
     text = text.replace("prompts_per_round = 4\nmax_tokens = 6", "prompts_per_round = 32\nmax_tokens = 12")
     poor = 'flags = ["--enforce-eager", "--dtype", "float32", "--max-num-seqs", "1"]'
-    file.write_text(f'{text}{poor}\n[settings]\n"--max-num-seqs" = [64]\n'.replace("timeout_s = 15", "timeout_s = 300"))
+    # A batch has longer gaps between its tokens than one sequence has, which the usual ceiling forbids.
+    text += f'{poor}\n[ceilings]\np99_itl_ratio = 100\n[settings]\n"--max-num-seqs" = [64]\n'
+    file.write_text(text.replace("timeout_s = 15", "timeout_s = 300"))
     open_campaign(platform, *read_manifest(file))
-    found = paddock_json("tune", "--campaign", "small", "--enter")
+    found = paddock_json("tune", "--campaign", "small", "--enter", "--budget", "60")
     assert (found["verdict"], found["entered"], found["trials"][0]["proof"]) == ("faster", "small-p1", "faster")
     assert "--max-num-seqs 64" in found["command"] and found["capacity"]["rate"] > 0
     assert {each["outcome"] for each in found["audit"]} == {"passed", "not checked"}
