@@ -46,7 +46,7 @@ def tune(
     good: Annotated[float, typer.Option(metavar="PERCENT", min=1, max=100, help="Must keep within the limits.")] = 90,
     space: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own, as a campaign's [settings].")] = None,
     lossy: Annotated[bool, typer.Option("--lossy", help="Also try settings that lower the precision.")] = False,
-    budget: Annotated[float | None, amount("SECONDS", "Default: 1200, or 40 of the engine's starts.")] = None,
+    budget: Annotated[float | None, amount("SECONDS", "Default: 1800, or 40 of the engine's starts.")] = None,
     price: Price = None,
     campaign: Annotated[str | None, typer.Option(metavar="NAME", help="Search its [settings] instead.")] = None,
     enter: Annotated[bool, typer.Option("--enter", help="Submit the winner to that campaign.")] = False,
@@ -85,5 +85,4 @@ def tune(
     print_table((section := trials(result)).columns, section.rows)
     say("", f"It is kept as {result.id}. `paddock report {result.id} FILE.html` writes its report.")
     say(*(f"Note: {note}." for note in result.notes), *[f"It is entered as {found.entered}."] * bool(found.entered))
-    reason = result.reason.replace("B is faster than A", "The winner is faster than your settings")
-    say("", f"{result.verdict}: {reason}", *[str(found.capacity)] * bool(found.capacity), "", found.command)
+    say("", f"{result.verdict}: {result.reason}", *[str(found.capacity)] * bool(found.capacity), "", found.command)

@@ -22,7 +22,7 @@ def answer_of(gain: Gain, margin: float) -> Answer:
 
 def sentence(gain: Gain, margin: float, rule: str) -> str:
     assert gain.score
-    answer, change = answer_of(gain, margin), _change(gain.score, rule)
+    answer, change = answer_of(gain, margin), change_of(gain.score, rule)
     if gain.unfounded:
         return f"B's time cannot be held against A's: {gain.unfounded}."
     if gain.losses and gain.score.high >= 0:
@@ -32,7 +32,7 @@ def sentence(gain: Gain, margin: float, rule: str) -> str:
     return f"{opening.get(answer, f'B is {answer} than A')}: {'; '.join(parts)}."
 
 
-def _change(score: Score, rule: str) -> str:
+def change_of(score: Score, rule: str) -> str:
     interval = f"95% interval {score.low:+.1%} to {score.high:+.1%}"
     if rule == "goodput":
         return f"its goodput differs by {score.value:+.1%} ({interval})"

@@ -98,7 +98,8 @@ class Pairing:
         log.info("Each side will be timed on %s", self.manifest.summary)
         return reference if factor == usual.stretch_factor else rig.prepare()
 
-    def measured(self, options: Options, *, sizes: bool = True) -> tuple[Comparison, Reference]:
+    def measured(self, options: Options, *, is_proof: bool = False) -> tuple[Comparison, Reference]:
+        """A search's proof keeps the size of its traffic, and goes on until the time saved is known to the margin."""
         rig, started, launches = self.rig, time.monotonic(), list[Launch]()
         is_same, last_s = self.sides[0].identity == self.sides[1].identity, 0.0
         is_thorough = not (options.quick or options.bisect or is_same)
@@ -117,11 +118,14 @@ class Pairing:
                 return None
             if answer == "unclear":
                 return f"the answer was unclear, at {score.low:+.1%} to {score.high:+.1%}"
+            is_rough = score.high - score.low > 2 * options.margin and self.manifest.scoring.rule != "goodput"
+            if is_proof and answer == "faster" and is_rough:
+                return f"the gain was known only to lie between {score.low:+.1%} and {score.high:+.1%}"
             return None if answer == "slower" else next(iter(verdict.doubts), None)
 
         self._deal_cards(0)
         rig.candidate.begin()
-        reference = self.prepare(sizes=sizes and not (options.rules or options.quick))
+        reference = self.prepare(sizes=not (is_proof or options.rules or options.quick))
         if options.budget is None and self.built and self.guest.site.has_gpus:
             budget = max(budget, BUDGET_IN_STARTS * (rig.start_referee().lease.start_seconds or 0))
             rig.patience = Patience(started + budget, budget / 2)

@@ -19,6 +19,7 @@ from paddock.adapters.files import write_whole
 from paddock.domain.bench.capacity import Capacity
 from paddock.domain.bench.load import next_rate
 from paddock.domain.bench.report import Limits
+from paddock.domain.comparison.answer import change_of
 from paddock.domain.comparison.record import Comparison
 from paddock.domain.comparison.search import LEAST_GAIN, Outcome, Search, Trial, Tuning
 from paddock.domain.comparison.space import (
@@ -43,6 +44,7 @@ from paddock.judge.gain import gain_of, weigh
 from paddock.judge.latency import meet
 from paddock.judge.measuring.sides import BaselineFailure
 from paddock.judge.rules import USUAL_CLIENTS
+from paddock.judge.verdict import LevelResult
 from paddock.services.comparing.comparison import paired, paired_on
 from paddock.services.comparing.pairing import Options, Pairing
 from paddock.services.comparing.serving import command_of
@@ -57,9 +59,11 @@ from paddock.services.trials.keeping import keep
 log = logging.getLogger("paddock")
 
 # In seconds, or in starts of the engine if that is more.
-BUDGET_S, BUDGET_IN_STARTS = 1200, 40
-# The time that is kept for the proof and its audit, and for finding the rate, each in trials.
-PROOF_IN_TRIALS, RATE_IN_TRIALS = 3, 3
+BUDGET_S, BUDGET_IN_STARTS = 1800, 40
+# The time that is kept for the proof and its audit, and for finding the rate, each in first trials.
+PROOF_IN_TRIALS, RATE_IN_TRIALS = 5, 3
+# A trial's clients hardly fill their queue before its stretch ends, which is enough to rank settings. A proof's must.
+PROOF_FACTOR = 4
 # A trial ends early once it loses this much for certain.
 CLEAR_LOSS = 0.1
 # Goodput tells engines apart only where some requests miss the limits, so the search runs above the best one's rate.
@@ -144,6 +148,7 @@ class _Tuner:
         (self._start, self._other), self._began = pair.built, time.monotonic()
         self.search = Search(space, choices_in(self._start.campaign.manifest.engine, space))
         self.winner, self._budget = self.search.start, options.budget or BUDGET_S
+        self._reference: Reference | None = None
         same = [
             repr(self._start.identity),
             pair.manifest.model_dump(mode="json"),
@@ -175,38 +180,36 @@ class _Tuner:
 
     def _search(self, pool: Pool) -> None:
         """The best so far stays up, and every trial meets it on the same requests."""
-        rig, search, reference, trial_s = self._rig, self.search, None, 0.0
-        reserved = 1 + PROOF_IN_TRIALS + RATE_IN_TRIALS * bool(self._wishes.objectives)
+        search = self.search
         self._take(pool, search.best[0], search.best[0])
         while not any(each.proof for each in search.trials) and (choices := search.next()):
-            if reserved * trial_s > self._left_s:
+            if self._left_s < (1 + PROOF_IN_TRIALS) * self._trial_s + self._for_the_rate_s:
                 log.info("The search ends, to leave time for the proof")
-                break
-            candidate, changed = self._side(self._other, choices), changes(choices, search.best[0])
-            if problem := campaign_plan(self._pair.guest, candidate.campaign.manifest).problem:
-                self._note(Trial(choices=choices, changes=changed, outcome="ruled out", reason=problem))
-                continue
-            rig.candidate, began = candidate, time.monotonic()
-            log.info("Trial %d: %s", len(search.trials) + 1, in_words(changed))
-            if reference is None:
-                candidate.begin()
-                reference, began = self._prepare(), time.monotonic()
+                return
             try:
-                trial, is_too_easy = self._try(reference, choices, changed)
+                self._note(self._try(pool, choices))
             except BaselineFailure as failure:
                 if not (best := next((each for each in search.trials if each.choices == search.best[0]), None)):
                     raise
                 search.trials[search.trials.index(best)] = best.but(outcome="crashed", gain=None, reason=failure.cause)
                 self._take(pool, search.best[0], choices)
-                continue
-            trial_s = fmean(
-                [*(each.seconds for each in search.trials if each.score), seconds := time.monotonic() - began]
-            )
-            if trial.outcome == "best so far":
-                self._take(pool, choices, choices)
-            if is_too_easy and self._rate:
-                self._rate, reference = self._rate * ABOVE_ITS_RATE, None
-            self._note(trial.but(seconds=seconds))
+
+    def _try(self, pool: Pool, choices: Choices) -> Trial:
+        trial = Trial(choices=choices, changes=changes(choices, self.search.best[0]), outcome="ruled out")
+        candidate = self._side(self._other, choices)
+        if problem := campaign_plan(self._pair.guest, candidate.campaign.manifest).problem:
+            return trial.but(reason=problem)
+        log.info("Trial %d: %s", len(self.search.trials) + 1, in_words(trial.changes))
+        self._rig.candidate = candidate
+        if self._reference is None:
+            candidate.begin()
+            self._reference = self._prepare()
+        began, (trial, levels) = time.monotonic(), self._judged(trial, self._reference)
+        if trial.outcome == "best so far":
+            self._take(pool, choices, choices, self._reference)
+            if self._rate and all((each.good_share or 0) > TOO_EASY for each in levels):
+                self._rate, self._reference = self._rate * ABOVE_ITS_RATE, None
+        return trial.but(seconds=time.monotonic() - began)
 
     def _prepare(self) -> Reference:
         if self._wishes.objectives and not self._rate:
@@ -217,8 +220,7 @@ class _Tuner:
             self._budget = max(BUDGET_S, BUDGET_IN_STARTS * (self._rig.start_referee().lease.start_seconds or 0))
         return reference
 
-    def _try(self, reference: Reference, choices: Choices, changed: Choices) -> tuple[Trial, bool]:
-        """With whether it was the best so far at a rate that is too easy for it."""
+    def _judged(self, trial: Trial, reference: Reference) -> tuple[Trial, Sequence[LevelResult]]:
         rules, whole = self._pair.manifest, len(reference.stretches)
 
         def gives_up(launch: Launch) -> bool:
@@ -227,9 +229,8 @@ class _Tuner:
             return score.value < LEAST_GAIN if len(launch.stretches) == whole else score.high < -CLEAR_LOSS
 
         launch = replace(self._rig, gives_up=gives_up).launch(reference, [], "it is a trial")
-        trial = Trial(choices=choices, changes=changed, outcome="crashed", reason=launch.failure)
         if launch.failure:
-            return trial, False
+            return trial.but(outcome="crashed", reason=launch.failure), ()
         gain, is_checked = weigh([launch], rules), not gives_up(launch)
         wrong = decide([launch], reference, rules).reason if is_checked else None
         reason = wrong or gain.unfounded or next(iter(gain.losses), None)
@@ -239,30 +240,39 @@ class _Tuner:
         )
         # A loss at one load would fail its proof, whatever it gains over all.
         total = min(total, 0) if total and reason else total
-        is_too_easy = outcome == "best so far" and all((each.good_share or 0) > TOO_EASY for each in gain.levels)
-        return trial.but(outcome=outcome, score=gain.score, gain=total, reason=reason), is_too_easy
+        return trial.but(outcome=outcome, score=gain.score, gain=total, reason=reason), gain.levels
 
     def _prove(self, pool: Pool) -> Comparison:
         """Against the start, on new launches and other requests, with the audit."""
-        search, trials = self.search, self.search.trials
+        search, trials, usual = self.search, self.search.trials, self._pair.manifest.workload
+        longer = usual.but(stretch_factor=max(usual.stretch_factor, PROOF_FACTOR))
         while (trial := search.to_prove(self._options.margin / 2)) and (
             self._left_s > 0 or not any(e.proof for e in trials)
         ):
             log.info("Proving %s", in_words(changes(trial.choices, search.start)))
             self._take(pool, search.start, trial.choices)
+            self._rig.rules = self._pair.manifest.but(workload=longer)
             self._at(self._rate)
-            spare_s = self._left_s - RATE_IN_TRIALS * trial.seconds * bool(self._wishes.objectives)
-            result = self._pair.measured(replace(self._options, budget=max(spare_s, 2 * trial.seconds)), sizes=False)[0]
-            if result.verdict == "faster":
-                self.winner, trials[trials.index(trial)] = trial.choices, trial.but(proof=result.verdict)
-                return result
+            options = replace(self._options, budget=max(self._left_s - self._for_the_rate_s, 2 * self._trial_s))
+            result = self._pair.measured(options, is_proof=True)[0]
             trials[trials.index(trial)] = trial.but(proof=result.verdict, reason=result.reason)
+            if result.verdict == "faster":
+                self.winner = trial.choices
+                return result.but(reason=f"The winner is faster than your settings: {self._gain_in(result)}.")
             self._note(None)
         self._take(pool, search.start, search.start)
         reason = f"Keep your settings: no other proved faster and right, of {len(trials)} tried."
         if self.is_unfinished:
             reason = "Keep your settings for now: the budget ended before the next proof. Run this again to go on."
         return self._pair.result([], Reference(), self._options).but(verdict="same", reason=reason, notes=())
+
+    def _gain_in(self, proof: Comparison) -> str:
+        """Goodput's ratio is huge at a rate that overloads the start, and two shares say more."""
+        assert proof.score
+        if not self._rate:
+            return change_of(proof.score, self._pair.manifest.scoring.rule)
+        level = proof.levels[-1]
+        return f"at {level.title}, {level.good_share:.0%} keep within the limits, against {level.baseline_good_share:.0%}"
 
     def _capacity(self, winner: Built, result: Comparison) -> Capacity | None:
         """Without limits, it is what the proof saw under its highest load."""
@@ -319,9 +329,9 @@ class _Tuner:
                 scoring=rules.scoring.but(rule="goodput"),
             )
 
-    def _take(self, pool: Pool, baseline: Choices, candidate: Choices) -> None:
-        """Ends both engines, and makes these the sides. The next draw has a new seed."""
-        rig = self._rig
+    def _take(self, pool: Pool, baseline: Choices, candidate: Choices, reference: Reference | None = None) -> None:
+        """Ends both engines, and makes these the sides. Without a `reference`, their requests are drawn anew."""
+        rig, self._reference = self._rig, reference
         for side in (rig.baseline, rig.candidate):
             side.stop()
         rig.baseline = rig.referee = self._side(self._start, baseline)
@@ -347,6 +357,15 @@ class _Tuner:
     @property
     def is_unfinished(self) -> bool:
         return self.winner == self.search.start and bool(self.search.to_prove(self._options.margin / 2))
+
+    @property
+    def _trial_s(self) -> float:
+        """Of the first trial that was timed, which met the start, as a proof does."""
+        return next((each.seconds for each in self.search.trials if each.score), 0)
+
+    @property
+    def _for_the_rate_s(self) -> float:
+        return RATE_IN_TRIALS * self._trial_s * bool(self._wishes.objectives)
 
     @property
     def _left_s(self) -> float:
