@@ -13,7 +13,7 @@ from paddock.services.warehouse.publish import publish
 from tests.sample_patches import DENIED, FASTER, send, send_and_build
 from tests.sample_votes import import_rows
 
-DOCUMENTED = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[3] / "docs/warehouse.md").read_text(), re.DOTALL)
+DOCUMENTED = (Path(__file__).parents[3] / "examples/queries.sql").read_text().split(";\n")[:-1]
 
 
 def test_every_table_and_column_has_a_comment(platform):
