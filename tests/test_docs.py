@@ -10,11 +10,11 @@ import typer
 import yaml
 
 from paddock.adapters.settings import Settings
+from paddock.cli.main import app
 from paddock.domain.arena.settings import ArenaSettings
 from paddock.domain.arena.submission import ModelSubmission
 from paddock.domain.contest.manifest import Manifest
 from paddock.services.contest.campaigns import read_manifest
-from paddock.cli.main import app
 from tests.servers.running import program
 
 ROOT = Path(__file__).parents[1]
@@ -53,7 +53,12 @@ def test_the_workflow_passes_actionlint():
 
 @pytest.mark.parametrize(
     ("name", "model"),
-    [("campaign.toml", Manifest), ("arena.toml", ArenaSettings), ("model.yaml", ModelSubmission), ("paddock.toml", Settings)],
+    [
+        ("campaign.toml", Manifest),
+        ("arena.toml", ArenaSettings),
+        ("model.yaml", ModelSubmission),
+        ("paddock.toml", Settings),
+    ],
 )
 def test_each_setting_is_listed(name, model):
     schema, text = model.model_json_schema(), (SETTINGS / name).read_text()

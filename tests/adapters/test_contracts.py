@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ from alembic.migration import MigrationContext
 from paddock import query
 from paddock.adapters.inbox import BucketInbox
 from paddock.adapters.ledger import arenas, counters, publication, votes
+from paddock.adapters.ledger.database import upgrade
 from paddock.adapters.ledger.schema import metadata
 from paddock.adapters.locking.locks import Taken
 from paddock.domain.arena.records import Void
@@ -37,6 +39,16 @@ def overwrite(platform, name, data):
 
 def test_the_migrations_give_the_schema_and_a_newer_one_is_left_alone(either):
     with (ledger := either().ledger).write() as db:
+        new = [
+            index["dialect_options"].keys() for index in sa.inspect(db).get_indexes("offers") if "held" in index["name"]
+        ]
+        assert any(name.endswith("_where") for name in new[0])
+        metadata.drop_all(db)
+        db.exec_driver_sql("DROP TABLE alembic_version")
+        released = Path(__file__).parents[1] / "stored_homes/released_format"
+        upgrade(db, "0005", version_locations=str(released), path_separator="newline")
+    ledger.migrate()
+    with ledger.write() as db:
         assert compare_metadata(MigrationContext.configure(db), metadata) == []
         db.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(Refused, match="newer Paddock"):

@@ -364,6 +364,7 @@ models = sa.Table(
 )
 
 _HELD = sa.text("conversation IS NOT NULL")
+_HELD_INDEX = sa.Index("held_conversations", "expires_at", sqlite_where=_HELD)
 offers = sa.Table(
     "offers",
     metadata,
@@ -381,8 +382,7 @@ offers = sa.Table(
     sa.Column("outcome", sa.Text),
     required("turns", sa.Integer, server_default="1"),
     required("is_kept", sa.Boolean, server_default=sa.true()),
-    # Its migration makes it partial on PostgreSQL too. Saying so here would import that dialect in every command.
-    sa.Index("held_conversations", "expires_at", sqlite_where=_HELD),
+    _HELD_INDEX,
 )
 
 meetings = sa.Table(
@@ -417,3 +417,28 @@ invitations = sa.Table(
 )
 
 comparisons = sa.Table("comparisons", metadata, key("id", sa.Text), required("record", sa.Text))
+
+
+def create(db: sa.Connection, version: str) -> None:
+    """A new ledger, which has the arena `default`."""
+    if db.dialect.name == "postgresql":
+        # Saying so with the index would import that dialect in every command.
+        _HELD_INDEX.dialect_options["postgresql"]["where"] = _HELD
+    metadata.create_all(db)
+    for table in (stage_events, votes, imports):
+        make_append_only(db, table.name)
+    db.exec_driver_sql("""INSERT INTO arenas VALUES ('default', '{"name": "default"}', CURRENT_TIMESTAMP, '{}', 0)""")
+    db.exec_driver_sql("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
+    db.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{version}')")
+
+
+def make_append_only(db: sa.Connection, table: str) -> None:
+    action = f"BEGIN SELECT RAISE(ABORT, '{table} are append-only'); END"
+    if db.dialect.name == "postgresql":
+        db.exec_driver_sql(
+            """CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN RAISE integrity_constraint_violation USING MESSAGE = TG_TABLE_NAME || ' are append-only'; END $$"""
+        )
+        action = "FOR EACH ROW EXECUTE FUNCTION refuse_change()"
+    for change in ("UPDATE", "DELETE"):
+        db.exec_driver_sql(f"CREATE TRIGGER {table}_no_{change.lower()} BEFORE {change} ON {table} {action}")

@@ -272,7 +272,9 @@ class _Tuner:
         if not self._rate:
             return change_of(proof.score, self._pair.manifest.scoring.rule)
         level = proof.levels[-1]
-        return f"at {level.title}, {level.good_share:.0%} keep within the limits, against {level.baseline_good_share:.0%}"
+        return (
+            f"at {level.title}, {level.good_share:.0%} keep within the limits, against {level.baseline_good_share:.0%}"
+        )
 
     def _capacity(self, winner: Built, result: Comparison) -> Capacity | None:
         """Without limits, it is what the proof saw under its highest load."""

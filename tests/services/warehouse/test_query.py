@@ -1,4 +1,3 @@
-import re
 import shutil
 from datetime import timedelta
 from pathlib import Path

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from paddock.adapters.ledger.migrations.triggers import make_append_only
+from paddock.adapters.ledger.schema import make_append_only
 
 revision = "0001"
 down_revision = None
@@ -126,4 +126,4 @@ def upgrade() -> None:
         sa.Column("forcing", sa.Text()),
         sa.Column("settled_at", sa.DateTime()),
     )
-    make_append_only("stage_events")
+    make_append_only(op.get_bind(), "stage_events")

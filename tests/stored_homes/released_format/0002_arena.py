@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from paddock.adapters.ledger.migrations.triggers import make_append_only
+from paddock.adapters.ledger.schema import make_append_only
 
 revision = "0002"
 down_revision = "0001"
@@ -106,4 +106,4 @@ def upgrade() -> None:
     op.add_column("warehouse_files", sa.Column("cursor", sa.BigInteger()))
     op.execute("""INSERT INTO arenas VALUES ('default', '{"name": "default"}', CURRENT_TIMESTAMP, '{}', 0)""")
     for table in ("votes", "imports"):
-        make_append_only(table)
+        make_append_only(op.get_bind(), table)
