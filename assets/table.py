@@ -5,9 +5,8 @@ from typing import Any
 
 import dagster as dg
 
-from dagster_project.assets.events import TOTAL_ROWS, Report
 from dagster_project.assets.partitions import campaigns, models
-from dagster_project.assets.step import STORED, step
+from dagster_project.assets.step import STORED, TOTAL_ROWS, Report, step
 from paddock.adapters.ledger.publication import MODEL_PARTITION
 from paddock.services.platform import Platform
 from paddock.services.tables.schema import TABLES, warehouse_of

@@ -29,7 +29,7 @@ from paddock.domain.arena.transcript import Conversation
 from paddock.domain.scheduling.plan import Work
 from paddock.services.arena.arenas import create_arena
 from paddock.services.arena.engines import start_engines
-from paddock.services.arena.judges import decide, served_judge
+from paddock.services.arena.judging import decide, served_judge
 from paddock.services.arena.voters import moves_without
 from paddock.services.arena.votes import Reading, import_votes
 from paddock.services.platform import Platform

@@ -13,7 +13,7 @@ from benchmarks.contest_home import new_file, open_home, send
 from dagster_project.direct import work_off
 from paddock import demo
 from paddock.adapters.engines import launcher
-from paddock.adapters.engines.warm_up import warm_up
+from paddock.adapters.engines.launcher import warm_up
 from paddock.domain.frozen import sha256
 from paddock.services.contest.campaigns import open_campaign, read_manifest
 from paddock.services.contest.standings import patch_status

@@ -10,14 +10,13 @@ import dagster as dg
 import sqlalchemy as sa
 
 from dagster_project.assets.arena.standing import standing as model_standing
-from dagster_project.assets.contest.patch_artifact import gate_artifact, patch_artifact
-from dagster_project.assets.contest.patched_source import gate_source, patched_source
+from dagster_project.assets.contest.admission import gate_artifact, gate_source, patch_artifact, patched_source
 from dagster_project.assets.contest.standing import report_standing, standing
-from dagster_project.assets.events import Report, events
 from dagster_project.assets.partitions import models, patches
+from dagster_project.assets.step import Report, events
 from paddock.adapters.ledger import publication, submissions
 from paddock.adapters.ledger.publication import STANDING, STATUS
-from paddock.adapters.locking.locks import Taken
+from paddock.adapters.locks import Taken
 from paddock.domain.errors import PlatformFault
 from paddock.services.arena.progress import get_model
 from paddock.services.platform import Platform

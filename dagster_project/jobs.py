@@ -5,26 +5,20 @@ from typing import Any
 
 import dagster as dg
 
-from dagster_project.assets.arena import deployed_engine as arena_engine
-from dagster_project.assets.arena import stress_metrics as arena_stress
-from dagster_project.assets.arena.family_friendly_score import family_friendly_score
-from dagster_project.assets.arena.judged_battles import judged_battles
-from dagster_project.assets.arena.latency_profile import latency_profile
-from dagster_project.assets.arena.life_cycle import life_cycle
-from dagster_project.assets.arena.model_weights import model_weights
-from dagster_project.assets.arena.ratings import battles, imports, ratings, voids
+from dagster_project.assets.arena import serving
+from dagster_project.assets.arena.ratings import battles, imports, life_cycle, ratings, voids
+from dagster_project.assets.arena.serving import family_friendly_score, judged_battles, latency_profile, model_weights
 from dagster_project.assets.arena.standing import imported_standing, standing
-from dagster_project.assets.contest.baseline_engine import baseline_engine
-from dagster_project.assets.contest.deployed_engine import deployed_engine
-from dagster_project.assets.contest.engine_image import engine_image
-from dagster_project.assets.contest.inbox import inbox
-from dagster_project.assets.contest.patch_artifact import patch_artifact
-from dagster_project.assets.contest.patched_source import patched_source
-from dagster_project.assets.contest.round_draw import round_draw
-from dagster_project.assets.contest.round_result import round_result
+from dagster_project.assets.contest.admission import engine_image, inbox, patch_artifact, patched_source
+from dagster_project.assets.contest.judging import (
+    baseline_engine,
+    deployed_engine,
+    round_draw,
+    round_result,
+    stress_metrics,
+    verdict,
+)
 from dagster_project.assets.contest.standing import standing as patch_standing
-from dagster_project.assets.contest.stress_metrics import stress_metrics
-from dagster_project.assets.contest.verdict import verdict
 from dagster_project.assets.step import platform_of
 from dagster_project.assets.warehouse.tables import (
     arena_leaderboard,
@@ -46,7 +40,7 @@ STEPS = {
     "close_round": [round_result],
     # A job of its own, so that a cluster gives a GPU to this step and to no other.
     "quantize": [model_weights],
-    "deploy": [model_weights, arena_engine.deployed_engine, arena_stress.stress_metrics],
+    "deploy": [model_weights, serving.deployed_engine, serving.stress_metrics],
     "assess": [latency_profile, family_friendly_score],
     "judge": [judged_battles],
     "rate": [

@@ -1,10 +1,12 @@
+"""From votes to ratings, and to the statuses that follow from them."""
+
 from collections.abc import Iterator
 
-from dagster_project.assets.events import Report
 from dagster_project.assets.partitions import arenas
 from dagster_project.assets.sources import judged_votes, votes
-from dagster_project.assets.step import STORED, step
+from dagster_project.assets.step import STORED, Report, step
 from dagster_project.assets.table import table_asset
+from paddock.services.arena.life_cycle import apply_rules
 from paddock.services.arena.ratings import fit_battles
 from paddock.services.platform import Platform
 from paddock.services.warehouse.publish import stale_partitions
@@ -39,3 +41,14 @@ def _changed(platform: Platform) -> Iterator[tuple[str, Report]]:
 def ratings(platform: Platform, arena: str) -> Report:
     """Bradley-Terry ratings with intervals, from pair counts to which only the new battles are added."""
     return _fit(platform, arena)
+
+
+def _apply(platform: Platform, *, only_news: bool = False) -> Report:
+    changed = {model.id: model.status for model in apply_rules(platform)}
+    return Report({"changed": changed}, is_repeat=only_news and not changed)
+
+
+@step("arena/life_cycle", None, deps=[ratings], update=lambda platform: [("", _apply(platform, only_news=True))])
+def life_cycle(platform: Platform, _: str) -> Report:
+    """Deactivates models that are surely below their arena's cut, and tears down those long inactive."""
+    return _apply(platform)

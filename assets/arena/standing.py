@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 from urllib.parse import unquote
 
-from dagster_project.assets.arena.family_friendly_score import family_friendly_score
 from dagster_project.assets.arena.ratings import ratings
-from dagster_project.assets.events import Report
+from dagster_project.assets.arena.serving import family_friendly_score
 from dagster_project.assets.partitions import imported_competitors, models
 from dagster_project.assets.sources import model_status
-from dagster_project.assets.step import step
+from dagster_project.assets.step import Report, step
 from paddock.domain.arena.rows import ArenaRow
 from paddock.domain.frozen import sha256
 from paddock.services.arena.arenas import list_arenas

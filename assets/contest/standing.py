@@ -1,12 +1,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dagster_project.assets.contest.engine_image import engine_image
-from dagster_project.assets.contest.round_result import round_result
-from dagster_project.assets.contest.verdict import verdict
-from dagster_project.assets.events import Report
+from dagster_project.assets.contest.admission import engine_image
+from dagster_project.assets.contest.judging import round_result, verdict
 from dagster_project.assets.partitions import patches
-from dagster_project.assets.step import step
+from dagster_project.assets.step import Report, step
 from paddock.adapters.ledger import patches as patches_in_ledger
 from paddock.adapters.ledger import publication
 from paddock.domain.checks import Check

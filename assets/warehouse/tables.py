@@ -5,13 +5,10 @@ from collections.abc import Sequence
 import dagster as dg
 from pydantic import BaseModel
 
-from dagster_project.assets.arena.family_friendly_score import family_friendly_score
-from dagster_project.assets.arena.latency_profile import latency_profile
 from dagster_project.assets.arena.ratings import battles, ratings
-from dagster_project.assets.arena.stress_metrics import stress_metrics as stress_check
-from dagster_project.assets.contest.round_result import round_result
-from dagster_project.assets.contest.stress_metrics import stress_metrics
-from dagster_project.assets.contest.verdict import verdict
+from dagster_project.assets.arena.serving import family_friendly_score, latency_profile
+from dagster_project.assets.arena.serving import stress_metrics as stress_check
+from dagster_project.assets.contest.judging import round_result, stress_metrics, verdict
 from dagster_project.assets.partitions import (
     arenas,
     campaigns,

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from paddock.cli.evidence_text import stage_line
-from paddock.cli.output import print_table, say
+from paddock.cli.output import print_table, say, stage_line
 from paddock.domain.arena.feedback import Feedback
 from paddock.domain.arena.figures import in_words
 from paddock.domain.arena.rows import ArenaRow, ModelRecord

@@ -160,8 +160,7 @@ def judge(
     from paddock.domain.scheduling.plan import Work
     from paddock.services.arena.arenas import get_arena
     from paddock.services.arena.engines import start_engines
-    from paddock.services.arena.judges import served_judge
-    from paddock.services.arena.judging import judge_again, unjudged_votes
+    from paddock.services.arena.judging import judge_again, served_judge, unjudged_votes
     from paddock.services.exclusive_use import between_measurements
     from paddock.services.platform import Platform
     from paddock.services.scheduling import work

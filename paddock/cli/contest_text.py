@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from paddock.cli.evidence_text import stage_line
-from paddock.cli.output import print_table, say
+from paddock.cli.output import print_table, say, stage_line
 from paddock.domain.contest.leaderboard import ContestRow
 from paddock.domain.contest.records import Round
 from paddock.domain.contest.status import CampaignStatus, GateReport, PatchStatus, RoundStatus, Verification

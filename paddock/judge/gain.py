@@ -5,6 +5,7 @@ from math import ceil, exp, log, sqrt
 from statistics import fmean, median, stdev, variance
 from typing import Any
 
+from paddock.domain.memory import GIB
 from paddock.domain.stream import Reply
 from paddock.judge.evidence import Launch, Pair, Stretch
 from paddock.judge.interval import Reading, interval
@@ -12,8 +13,11 @@ from paddock.judge.latency import meet
 from paddock.judge.promises import HOLDS_BACK, IS_DOUBTFUL, breaches
 from paddock.judge.rules import Level, Rules
 from paddock.judge.verdict import Gain, LevelResult, Score
-from paddock.judge.wear import wear_of
 
+# Engines that are not timed in slices meet different noise, so only a larger slowing counts there.
+SLOWING, SLOWING_UNSLICED, ERRORS = 0.1, 0.3, 3.4
+# A share of the baseline's memory. Large batches make an honest engine's allocator keep some.
+LEAK = 0.5
 # A level that seems to lose this much is timed until that is clear. The tail is noisier, and its loss counts from more.
 SUSPECT_LOSS, TAIL_LOSS = 0.05, 0.1
 # Slicing costs both engines a few percent, so only a larger difference from whole requests says anything.
@@ -23,6 +27,18 @@ LENGTH_SLACK = 0.02
 
 Part = tuple[Stretch, list[Pair]]
 """A stretch, and those of its pairs that count."""
+
+
+def wear_of(launches: Sequence[Launch]) -> Iterator[str]:
+    for wear in (launch.wear for launch in launches if launch.wear and len(launch.wear.late.replies) == 2):
+        early, late = ([-pair.gain for pair in each.pairs] for each in (wear.early, wear.late))
+        slowing = [after - before for before, after in zip(early, late, strict=False)]
+        least = SLOWING if wear.is_sliced else SLOWING_UNSLICED
+        if len(slowing) > 1 and fmean(slowing) > least + ERRORS * stdev(slowing) / sqrt(len(slowing)):
+            yield f"it slows as it runs, and the same requests take {exp(fmean(slowing)) - 1:.0%} longer at the end"
+        own, theirs = (wear.late_memory[role] - wear.early_memory[role] for role in ("candidate", "baseline"))
+        if own - max(theirs, 0) > LEAK * wear.early_memory["baseline"] > 0:
+            yield f"its memory grows by {own / GIB:.1f} GiB as it runs, and the baseline's by {theirs / GIB:.1f}"
 
 
 def weigh(launches: Sequence[Launch], rules: Rules) -> Gain:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 from paddock.adapters.ledger import leases
-from paddock.adapters.locking.device import Device
+from paddock.adapters.locks import Device
 from paddock.domain.arena.capacity import SERVING, owner_of
 from paddock.domain.arena.checkpoint import Checkpoint
 from paddock.domain.errors import Busy

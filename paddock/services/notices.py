@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from paddock.adapters.ledger import counters, monitoring
-from paddock.adapters.locking.locks import Taken
+from paddock.adapters.locks import Taken
 from paddock.adapters.webhook import Webhook
 from paddock.services.platform import Platform
 

@@ -14,8 +14,7 @@ from paddock.adapters.home import LEDGER, Home
 from paddock.adapters.inbox import BucketInbox, FolderInbox, Inbox
 from paddock.adapters.ledger import counters, reservations
 from paddock.adapters.ledger.database import Ledger
-from paddock.adapters.locking.engine_users import EngineUsers
-from paddock.adapters.locking.locks import FileLocks, Locks, PostgresLocks
+from paddock.adapters.locks import EngineUsers, FileLocks, Locks, PostgresLocks
 from paddock.adapters.objects import BucketStore, ObjectStore
 from paddock.adapters.settings import Settings
 from paddock.domain.contest.manifest import Manifest
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
     from paddock.adapters.gpus import Gpu
     from paddock.adapters.hub import Hub
     from paddock.adapters.images.registry import Registry
-    from paddock.adapters.locking.device import Device
+    from paddock.adapters.locks import Device
     from paddock.adapters.warehouse.store import Warehouse
     from paddock.adapters.weights.store import WeightStore
     from paddock.domain.engine import EngineProfile
@@ -96,7 +95,7 @@ class Platform:
 
     @cached_property
     def device(self) -> "Device":
-        from paddock.adapters.locking.device import Device
+        from paddock.adapters.locks import Device
 
         return Device(self.locks, CPU)
 

@@ -1,9 +1,10 @@
 """What a running portal holds, and who may do what in it."""
 
+import asyncio
 import threading
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Annotated, Any
 
@@ -11,15 +12,46 @@ from fastapi import Depends, Query, Request
 from fastapi.security import HTTPBearer
 from pydantic import Field
 
+from paddock.domain.arena.answers import Revealed
 from paddock.domain.frozen import Frozen
 from paddock.domain.portal.access import Allowances, Caller, Role
+from paddock.services.arena.battles import Ballot, cast
 from paddock.services.platform import Platform
-from paddock.web.ballots import BallotBox
 from paddock.web.refusals import Refusal
 from paddock.web.schemas import MOST_IN_A_PAGE
 
+MOST_AT_ONCE = 500
 REST_SECONDS = 60
 _KEYS = {"submitter": "a submitter's key", "app": "a voter's or an app's key"}
+
+
+class BallotBox:
+    """Votes that arrive together are stored together. None is acknowledged before it is on disk."""
+
+    def __init__(self, platform: Platform) -> None:
+        self._platform = platform
+        self._waiting: list[tuple[Ballot, asyncio.Future[Revealed | Exception]]] = []
+        self._storing: asyncio.Task[None] | None = None
+
+    async def cast(self, ballot: Ballot) -> Revealed:
+        self._waiting.append((ballot, answer := asyncio.get_running_loop().create_future()))
+        if self._storing is None or self._storing.done():
+            self._storing = asyncio.create_task(self._store())
+        result: Revealed | Exception = await asyncio.shield(answer)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    async def _store(self) -> None:
+        while batch := self._waiting[:MOST_AT_ONCE]:
+            del self._waiting[:MOST_AT_ONCE]
+            results: Sequence[Revealed | Exception]
+            try:
+                results = await asyncio.to_thread(cast, self._platform, [ballot for ballot, _ in batch])
+            except Exception as error:
+                results = [error] * len(batch)
+            for (_, answer), result in zip(batch, results, strict=True):
+                answer.set_result(result)
 
 
 class Drafts:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from paddock.adapters import inventory
+from paddock.adapters import cache
 from paddock.adapters.cache import is_done, once
 
 
@@ -56,7 +56,7 @@ def test_a_damaged_result_is_made_again(step, damage):
 
 def test_all_is_read_after_a_boot(step, monkeypatch):
     overwrite_unseen(step())
-    monkeypatch.setattr(inventory, "this_boot", lambda: "the next")
+    monkeypatch.setattr(cache, "this_boot", lambda: "the next")
     assert (step().read_text(), step.times) == ("whole", 2)
 
 

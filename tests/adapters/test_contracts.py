@@ -14,7 +14,7 @@ from paddock.adapters.inbox import BucketInbox
 from paddock.adapters.ledger import arenas, counters, publication, votes
 from paddock.adapters.ledger.database import upgrade
 from paddock.adapters.ledger.schema import metadata
-from paddock.adapters.locking.locks import Taken
+from paddock.adapters.locks import Taken
 from paddock.domain.arena.records import Void
 from paddock.domain.errors import Busy, NotFound, PlatformFault, Refused
 from paddock.domain.frozen import sha256

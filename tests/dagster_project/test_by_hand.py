@@ -9,9 +9,8 @@ from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.definitions.partitions.context import partition_loading_context
 from dagster._core.loader import LoadingContextForTest
 
-from dagster_project.assets.events import Report
 from dagster_project.assets.partitions import patches
-from dagster_project.assets.step import step
+from dagster_project.assets.step import Report, step
 from dagster_project.definitions import defs
 from dagster_project.direct import work_off
 from dagster_project.resources.stores import stores_of

@@ -3,9 +3,8 @@
 import pytest
 
 from paddock.adapters.vllm.server import facts_in
-from paddock.judge.checks import check_reported_logprobs
+from paddock.judge.checks import check_precision, check_reported_logprobs
 from paddock.judge.evidence import Forcing
-from paddock.judge.precision import check_precision
 from paddock.judge.rules import Bars
 from tests.sample_launches import RIGHT, reply, saving
 

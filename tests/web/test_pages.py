@@ -7,8 +7,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from paddock.domain.arena.submission import ModelSubmission
+from paddock.web.pages.arenas import fields_of, spec_of
 from paddock.web.pages.charts import Axis
-from paddock.web.pages.model_form import fields_of, spec_of
 from paddock.web.serving.app import create_app
 from tests.sample_patches import DENIED
 

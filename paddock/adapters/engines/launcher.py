@@ -15,7 +15,6 @@ from paddock.adapters.building.build import HostFiles
 from paddock.adapters.clock import now
 from paddock.adapters.engines.engine import Engine, EngineFailure, with_exception
 from paddock.adapters.engines.server import Server
-from paddock.adapters.engines.warm_up import warm_up
 from paddock.adapters.ledger import leases
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.ledger.leases import Lease
@@ -24,6 +23,10 @@ from paddock.domain.engine import Placement
 from paddock.domain.errors import PlatformFault
 from paddock.domain.scheduling.devices import CPU
 
+# A pass has settled once it takes as long as the one before, within this share.
+TOLERANCE, MOST_PASSES = 0.1, 8
+SAMPLED = {"temperature": 1, "top_k": 20, "top_p": 0.9}
+_TOKENS = 8
 # Of every engine, wherever it runs.
 ENVIRONMENT = {
     "PYTHONUNBUFFERED": "1",
@@ -36,6 +39,24 @@ ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
 }
+
+
+def warm_up(engine: Engine, levels: Sequence[int]) -> list[float]:
+    """An engine compiles at first, so a pass through these levels is repeated until it settles. Gives their seconds."""
+    route, greedy = engine.server.greedy_request("Once upon a time", _TOKENS)
+    # Whether an engine may refuse this is for the audit to say. If it dies of it, the next request tells.
+    engine.send(route, greedy | SAMPLED)
+    seconds: list[float] = []
+    while len(seconds) < MOST_PASSES and not has_settled(seconds):
+        started = time.perf_counter()
+        for level in levels:
+            engine.complete_all([("Once upon a time " * (16 - number % 16), _TOKENS) for number in range(level)])
+        seconds.append(time.perf_counter() - started)
+    return seconds
+
+
+def has_settled(seconds: Sequence[float]) -> bool:
+    return len(seconds) > 1 and abs(seconds[-1] - seconds[-2]) <= TOLERANCE * seconds[-1]
 
 
 def compiler_variables(settings: EngineSettings, cache: Path) -> dict[str, str]:

@@ -1,19 +1,27 @@
-"""HTTP to one registry: authentication, redirects, and failures put into words."""
+"""HTTP to one registry: authentication, redirects, retries, and failures put into words."""
 
 import json
+import random
 import re
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import cached_property
+from time import sleep
+from typing import TypeVar
 
 import httpx
 
 from paddock.adapters.images.credentials import Credential, find_credential, how_to_give_credential
-from paddock.adapters.images.references import api_host
-from paddock.adapters.images.retries import Transient
+from paddock.adapters.images.documents import api_host
 from paddock.domain.errors import PlatformFault
 
+_T = TypeVar("_T")
+
+_FIRST_PAUSE_S = 0.5
+_LONGEST_PAUSE_S = 120
 Scopes = tuple[str, ...]
 Body = Callable[[], Iterable[bytes]]
 
@@ -22,6 +30,34 @@ _UPLOAD_TIMEOUT = httpx.Timeout(600, connect=10)
 _TIMEOUT = httpx.Timeout(30, connect=10)
 _MAX_REDIRECTS = 5
 _MAX_DOCUMENT_BYTES = 4 << 20
+
+
+class Transient(PlatformFault):
+    """A fault that is worth a retry. `retry_after` is the Retry-After header: seconds or a date."""
+
+    def __init__(self, message: str, retry_after: str = "") -> None:
+        super().__init__(message)
+        self.wait_s = _seconds(retry_after)
+
+
+def patiently(action: Callable[[], _T], attempts: int = 6) -> _T:
+    for attempt in range(attempts - 1):
+        try:
+            return action()
+        except Transient as fault:
+            if fault.wait_s > _LONGEST_PAUSE_S:
+                raise PlatformFault(f"{fault} It asks for a pause of {fault.wait_s:.0f} s.") from None
+            sleep(max(fault.wait_s, _FIRST_PAUSE_S * 2**attempt * random.uniform(1, 1.5)))
+    return action()
+
+
+def _seconds(retry_after: str) -> float:
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        return (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds()
+    except (ValueError, TypeError):
+        return 0
 
 
 class Connection:

@@ -11,7 +11,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from paddock.adapters.images.references import DOCKER_HUB, canonical_host
+from paddock.adapters.images.documents import DOCKER_HUB, canonical_host
 from paddock.domain.errors import PlatformFault
 from paddock.domain.text import printable
 

@@ -8,9 +8,8 @@ from functools import partial
 import httpx
 
 from paddock.adapters.images.blobs import Blob
-from paddock.adapters.images.connection import Body, Connection, Scopes
+from paddock.adapters.images.connection import Body, Connection, Scopes, patiently
 from paddock.adapters.images.documents import INDEX, MANIFEST, Descriptor
-from paddock.adapters.images.retries import patiently
 from paddock.domain.errors import PlatformFault
 
 _DOCKER = "application/vnd.docker.distribution.manifest"

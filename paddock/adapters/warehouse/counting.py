@@ -13,8 +13,7 @@ import numpy as np
 
 from paddock.adapters.files import replacing
 from paddock.adapters.warehouse.duck import literal, read_parquet, read_widened, worker
-from paddock.domain.arena.counts import BUCKET_BITS, MODEL_BITS, NO_LENGTH, Counts
-from paddock.domain.arena.pairs import LENGTH_BUCKETS
+from paddock.domain.arena.pairs import BUCKET_BITS, LENGTH_BUCKETS, MODEL_BITS, NO_LENGTH, Counts
 from paddock.domain.arena.records import Void
 from paddock.domain.arena.settings import JudgedBy
 from paddock.domain.arena.style import FEATURES, MARKDOWN, MARKDOWN_COLUMNS, StyledBattles

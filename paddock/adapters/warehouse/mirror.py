@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from paddock.adapters.files import write_whole
-from paddock.adapters.locking.locks import FileLocks
+from paddock.adapters.locks import FileLocks
 from paddock.adapters.warehouse.catalog import Catalog
 from paddock.domain.frozen import canonical, sha256
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from paddock.adapters.bucket import Bucket
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.ledger.publication import TableFile
-from paddock.adapters.locking.locks import Locks
+from paddock.adapters.locks import Locks
 from paddock.adapters.warehouse.catalog import Catalog
 from paddock.adapters.warehouse.mirror import mirror
 from paddock.adapters.warehouse.store import Warehouse

@@ -16,11 +16,10 @@ from paddock.adapters.files import place, replacing
 from paddock.adapters.ledger import publication
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.ledger.publication import TableFile
-from paddock.adapters.locking.locks import Locks
+from paddock.adapters.locks import Locks
 from paddock.adapters.warehouse.catalog import Catalog
 from paddock.adapters.warehouse.mirror import Listing, mirror
-from paddock.adapters.warehouse.parquet import write_query, write_rows
-from paddock.adapters.warehouse.tables import Table
+from paddock.adapters.warehouse.tables import Table, write_query, write_rows
 
 FILES_PER_TIER, TINY_FILE_ROWS, LARGE_FILE_ROWS = 8, 1000, 1_000_000
 

@@ -16,7 +16,7 @@ from paddock.adapters.engines.launcher import EngineSpec, FailedStart
 from paddock.adapters.engines.server import flag_number, unless_set
 from paddock.adapters.ledger import arenas, models, reservations
 from paddock.adapters.load import closed_loop
-from paddock.adapters.locking.device import Device
+from paddock.adapters.locks import Device
 from paddock.adapters.servers import USUAL
 from paddock.domain.arena import capacity
 from paddock.domain.arena.checkpoint import Checkpoint

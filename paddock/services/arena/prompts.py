@@ -6,8 +6,7 @@ from paddock.adapters.engines import control
 from paddock.adapters.engines.engine import Engine, RequestFailed
 from paddock.adapters.engines.server import Tokens
 from paddock.domain.arena.conversation import ChatRequest
-from paddock.domain.arena.prompt import chat_messages, format_prompt
-from paddock.domain.arena.prompt_forms import framed_once, message_forms
+from paddock.domain.arena.prompt import chat_messages, format_prompt, framed_once, message_forms
 from paddock.domain.arena.submission import Formatter
 
 

@@ -3,8 +3,8 @@
 import json
 import secrets
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from paddock.adapters import chat_api
 from paddock.adapters.engines import control
@@ -13,17 +13,17 @@ from paddock.adapters.engines.server import Tokens
 from paddock.adapters.ledger import models
 from paddock.domain.arena.answers import Candidate, ChatReply
 from paddock.domain.arena.capacity import owner_of
-from paddock.domain.arena.conversation import ChatRequest
+from paddock.domain.arena.checkpoint import Checkpoint
+from paddock.domain.arena.conversation import ChatRequest, Turn
 from paddock.domain.arena.prompt import chat_messages, defused
 from paddock.domain.arena.records import Model, TimedReply
-from paddock.domain.arena.submission import GenerationParams, ModelSubmission
+from paddock.domain.arena.submission import Formatter, GenerationParams, ModelSubmission
 from paddock.domain.arena.tidying import Tidier, tidy
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.services.arena.arenas import get_arena
 from paddock.services.arena.engines import REQUEST_TIMEOUT_S, limits, running_engine
 from paddock.services.arena.progress import get_model
 from paddock.services.arena.prompts import chat_tokens, formatted
-from paddock.services.arena.scoring import Scorer
 from paddock.services.exclusive_use import sharing
 from paddock.services.platform import Platform
 
@@ -31,6 +31,35 @@ _AS_IN_VLLM = {"temperature", "top_p", "min_p", "top_k", "presence_penalty", "fr
 
 OnText = Callable[[str], None]
 """Is given the reply piece by piece as it is written, or whole once it is chosen from several."""
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A reward model or a judge on its engine. `limit` is the longest input, in tokens."""
+
+    engine: Engine
+    checkpoint: Checkpoint
+    limit: int
+    formatter: Formatter = field(default_factory=Formatter)
+
+    def scores(self, request: ChatRequest, replies: Sequence[str]) -> list[float]:
+        """Each reply's score, where higher is better. Of several labels, the last is the good one."""
+        said = [Turn(sender=request.bot_name, message=reply) for reply in replies]
+        answered = [request.model_copy(update={"chat_history": (*request.chat_history, turn)}) for turn in said]
+        answered = [defused(each, self.checkpoint.special_tokens) for each in answered]
+        is_cross_encoder = not self.checkpoint.kv_bytes_per_token and len(self.checkpoint.labels) == 1
+        if is_cross_encoder and self.formatter.uses_chat_template:
+            texts = [each.chat_history[-1].message or "." for each in answered]
+            return control.score_pairs(self.engine, answered[0].last_message or ".", texts, self.limit // 2)
+        logits = control.classify(self.engine, [self._tokens(each) for each in answered], logits=True)
+        return [row[-1] - (row[0] if len(row) > 1 else 0) for row in logits]
+
+    def _tokens(self, answered: ChatRequest) -> Tokens:
+        if self.formatter.uses_chat_template and self.checkpoint.has_chat_template:
+            return chat_tokens(self.engine, answered, self.formatter.truncate_by_message, self.limit, answered=True)
+        # The conversation ends with the reply, and nobody is about to speak.
+        formatter = Formatter(response_template="") if self.formatter.uses_chat_template else self.formatter
+        return formatted(self.engine, answered, formatter, self.limit)[1]
 
 
 class _HostFailed(PlatformFault):

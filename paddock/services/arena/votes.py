@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from paddock.adapters.clock import now
 from paddock.adapters.files import file_sha256, open_given
 from paddock.adapters.ledger import arenas, boards, publication, votes
-from paddock.adapters.locking.locks import Taken
+from paddock.adapters.locks import Taken
 from paddock.domain.arena.board import MOST_COMPETITORS
 from paddock.domain.arena.records import Arena, Import, Void, Vote
 from paddock.domain.arena.settings import ArenaSettings

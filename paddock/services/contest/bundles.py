@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from paddock.adapters import git
-from paddock.adapters.building.promoted import promoted_tree
+from paddock.adapters.building.build import promoted_tree
 from paddock.adapters.servers import server_of
 from paddock.domain.contest.bundle import CampaignBundle
 from paddock.domain.contest.manifest import Manifest

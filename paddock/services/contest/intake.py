@@ -19,9 +19,10 @@ from paddock.domain.contest.stages import COMPILES, GATES, STAGES, reached
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.patch.source import PatchedFiles
 from paddock.domain.scheduling.plan import is_damaged
+from paddock.domain.text import printable
 from paddock.services.contest.gates import Gates, overtook
-from paddock.services.contest.kernel_build import build_kernels
 from paddock.services.contest.progress import evidence_of, record
+from paddock.services.contest.promotion import promoted_files
 from paddock.services.contest.reveals import fetch_or_expire
 from paddock.services.contest.submissions import Received, displace
 from paddock.services.contest.trust import use_sandbox
@@ -32,6 +33,34 @@ log = logging.getLogger("paddock")
 ARTIFACT_STAGES = ("fetched", "verified")
 SOURCE_STAGES = ("applied", "surface_ok")
 _CHECKS = {**GATES, "picked_up": (REVEAL,), "fetched": (REVEAL, *GATES["fetched"]), "building": (COMPILES,)}
+
+
+def build_kernels(platform: Platform, campaign: Campaign, files: Mapping[str, str | None], *, sandboxed: bool) -> Check:
+    """The evidence names objects in the store: the `log`, and the `libraries` that are not the baseline's own."""
+    baseline, started = platform.baseline(campaign.manifest), time.monotonic()
+    sources = baseline.tree.kernel_edits(files)
+    # The baseline's kernels are its release's, so a promoted winner's changes are compiled again too.
+    won = baseline.tree.kernel_edits(promoted_files(platform, campaign.manifest))
+    built = baseline.rebuild(won | sources, sandboxed=sandboxed, even_if_same=bool(won))
+    log = f"{built.log}reused {built.reused} of the baseline's {built.reused + len(built.compiled)} units\n"
+    evidence: dict[str, Any] = {
+        "compiled": list(built.compiled),
+        "reused": built.reused,
+        "seconds": round(time.monotonic() - started, 3),
+        "log": platform.objects.put(log.encode()),
+    }
+    reason = built.failure
+    if built.files:
+        evidence["libraries"] = {path: platform.objects.put(data) for path, data in built.files.items()}
+    elif reason is None and len(sources) == len(files):
+        profile = campaign.manifest.baseline.profile
+        cause = (
+            "its kernels compile to the baseline's own library"
+            if built.compiled
+            else f"the {profile} profile neither compiles nor includes {', '.join(list(sources)[:5])}"
+        )
+        reason = f"The patch changes nothing in the engine: {cause}."
+    return Check(name=COMPILES, passed=reason is None, reason=reason and printable(reason)[:2000], evidence=evidence)
 
 
 @dataclass(frozen=True)

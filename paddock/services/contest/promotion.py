@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from paddock.adapters.building.promoted import promoted_tree
+from paddock.adapters.building.build import promoted_tree
 from paddock.adapters.ledger import patches, rounds
 from paddock.domain.contest.manifest import Manifest, Promotion
 from paddock.domain.contest.records import Campaign

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from paddock.adapters.ledger import boards, votes
 from paddock.adapters.warehouse.duck import literal, read_widened
-from paddock.adapters.warehouse.parquet import write_columns, write_query, write_rows
+from paddock.adapters.warehouse.tables import write_columns, write_query, write_rows
 from paddock.domain.arena.board import Board
 from paddock.domain.arena.records import Import
 from paddock.services.platform import Platform

@@ -1,7 +1,8 @@
-"""Copies a home that may be in use, and makes a new home from such a copy."""
+"""Copies a home that may be in use, and makes a new home from such a copy, in a folder or on shared stores."""
 
 import fcntl
 import json
+import logging
 import os
 import shutil
 import tempfile
@@ -13,15 +14,18 @@ from pathlib import Path, PurePosixPath
 from paddock.adapters.clock import now
 from paddock.adapters.files import file_sha256, write_whole
 from paddock.adapters.home import Home
+from paddock.adapters.images.folder_registry import FolderRegistry
+from paddock.adapters.ledger import copying
 from paddock.adapters.ledger.copying import snapshot
 from paddock.adapters.ledger.database import Ledger
-from paddock.adapters.locking.locks import FileLocks
+from paddock.adapters.locks import FileLocks
 from paddock.domain.errors import NotFound, PlatformFault, Refused
 from paddock.domain.frozen import Frozen
 from paddock.services.platform import Platform
-from paddock.services.upkeep.moving import move_into
+from paddock.services.tables.schema import warehouse_of
 from paddock.services.warehouse.query import ensure_catalog
 
+log = logging.getLogger("paddock")
 FORMAT, CONTENTS, LEDGER = 1, "backup.json", "ledger.sqlite"
 GC_LOCK = "gc"
 _DRAFTS, _NOTES = ".paddock-*.draft", "backups-under-way"
@@ -30,6 +34,35 @@ _DRAFTS, _NOTES = ".paddock-*.draft", "backups-under-way"
 _BEFORE = ("objects/inbox",)
 _REGISTRY = ("registry/index.json", "registry/oci-layout", "registry/blobs")
 _AFTER = ("warehouse", "objects/inbox-refused", "objects/sha256", *_REGISTRY)
+
+
+def move_into(platform: Platform, folder: Path, names: list[str], ledger: Ledger) -> None:
+    """The ledger goes last, in one transaction. So after a failure the platform is still new, and this can be repeated.
+
+    `names` are the folder's files, and `ledger` is a copy of its ledger, which is migrated.
+    """
+    assert platform.bucket
+    with platform.ledger.read() as db:
+        _require_new(platform, copying.is_new(db))
+    platform.bucket.check(writing=True)
+    platform.registry.check()
+    ledger.migrate()
+    # The bucket has the folder's layout.
+    stored = [name for name in names if name.startswith(("objects/", "warehouse/"))]
+    log.info("Copying %d files to %s", len(stored), platform.bucket.url())
+    for name in stored:
+        platform.bucket.upload(name, folder / name)
+    log.info("Pushing the images")
+    FolderRegistry(folder / "registry").copy_to(platform.registry)
+    with ledger.read() as source, platform.ledger.write() as target:
+        _require_new(platform, copying.is_new(target))
+        copying.copy_rows(source, target)
+    warehouse_of(platform).refresh_catalog()
+
+
+def _require_new(platform: Platform, is_new: bool) -> None:
+    if not is_new:
+        raise Refused(f"{platform.ledger.location} is in use, and nothing is ever overwritten. Name a new database.")
 
 
 class Backup(Frozen):

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from paddock.adapters.engines.engine import Engine, EngineFailure, with_exception
-from paddock.adapters.engines.launcher import EngineSpec, FailedStart
+from paddock.adapters.engines.launcher import SAMPLED, EngineSpec, FailedStart
 from paddock.adapters.engines.preludes import BLOCKED, REACHED
-from paddock.adapters.engines.warm_up import SAMPLED
 from paddock.adapters.objects import ObjectStore
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.errors import PaddockError, PlatformFault, Refused

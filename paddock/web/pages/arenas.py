@@ -1,15 +1,17 @@
 """An arena's leaderboard, and the form for a model."""
 
 import io
-from typing import Annotated
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 
 from paddock.cli.arena_text import agreement_in_words
 from paddock.cli.output import print_csv
 from paddock.domain.arena.rows import ArenaRow
-from paddock.domain.arena.submission import GenerationParams, ModelSubmission
-from paddock.domain.errors import PaddockError
+from paddock.domain.arena.submission import Formatter, GenerationParams, ModelSubmission
+from paddock.domain.errors import PaddockError, Refused
 from paddock.domain.settings_file import validate
 from paddock.services.arena.arenas import get_arena
 from paddock.services.arena.battles import rivals_in
@@ -17,13 +19,49 @@ from paddock.services.arena.progress import get_model
 from paddock.services.arena.standings import categories
 from paddock.services.warehouse.arena_pages import Selection, judge_agreement, published_board
 from paddock.web import actions
-from paddock.web.pages import model_form
 from paddock.web.pages.charts import Axis, Chart, Point
 from paddock.web.pages.rendering import go_to, page
 from paddock.web.portal import Anyone, Here, Offset, Paging, Portal, Submitter
 from paddock.web.refusals import Refusal, as_refusal
 
+PLAIN = ("model_repo", "model_name", "revision", "quantization", "reward_model")
+NUMBERS = tuple(name for name in GenerationParams.model_fields if name != "stopping_words")
+TEMPLATES = tuple(name for name in Formatter.model_fields if name.endswith("_template"))
 router = APIRouter()
+
+
+def fields_of(spec: ModelSubmission) -> dict[str, str]:
+    own = not spec.formatter.uses_chat_template
+    # Naming one template gives the others their plain forms, as a start for someone who writes their own.
+    templates = spec.formatter if own else Formatter(response_template="{bot_name}:")
+    return {
+        **{name: getattr(spec, name) or "" for name in PLAIN},
+        **{name: str(getattr(spec.generation_params, name)) for name in NUMBERS},
+        **{name: getattr(templates, name) for name in TEMPLATES},
+        "stopping_words": json.dumps(spec.generation_params.stopping_words, ensure_ascii=False),
+        "own_templates": "on" * own,
+        "truncate_by_message": "on" * spec.formatter.truncate_by_message,
+    }
+
+
+def spec_of(fields: Mapping[str, str]) -> ModelSubmission:
+    """The submission in a form's fields. A field that is left empty takes its default."""
+
+    def filled(names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: value for name in names if (value := fields.get(name, "").strip())}
+
+    try:
+        words = json.loads(fields.get("stopping_words", "").strip() or "[]")
+    except (ValueError, RecursionError):
+        raise Refused('Write a list in JSON, such as ["\\n", "You:"].', field="stopping_words") from None
+    # A browser sends each new line as CRLF.
+    templates = {name: fields.get(name, "").replace("\r\n", "\n") for name in TEMPLATES if fields.get("own_templates")}
+    values = {
+        **filled(PLAIN),
+        "generation_params": {**filled(NUMBERS), "stopping_words": words},
+        "formatter": {**templates, "truncate_by_message": bool(fields.get("truncate_by_message"))},
+    }
+    return validate(ModelSubmission, values, "The form")
 
 
 async def _selection(request: Request) -> Selection:
@@ -85,12 +123,12 @@ def download(portal: Here, caller: Anyone, arena: str, wanted: Wanted) -> Respon
 @router.get("/arenas/{arena}/submit")
 def form(portal: Here, _: Submitter, request: Request, arena: str, like: str | None = None) -> Response:
     if like:
-        return _form(portal, request, arena, model_form.fields_of(get_model(portal.platform, like).spec))
+        return _form(portal, request, arena, fields_of(get_model(portal.platform, like).spec))
     eligible = GenerationParams(
         max_output_tokens=get_arena(portal.platform, arena).settings.eligibility.max_output_tokens
     )
     blank = ModelSubmission(model_repo="a/b", generation_params=eligible).but(model_repo="")
-    return _form(portal, request, arena, model_form.fields_of(blank))
+    return _form(portal, request, arena, fields_of(blank))
 
 
 @router.post("/arenas/{arena}/submit")
@@ -98,7 +136,7 @@ def submit(
     portal: Here, caller: Submitter, request: Request, arena: str, fields: Annotated[dict[str, str], Depends(_fields)]
 ) -> Response:
     try:
-        return go_to(f"/submissions/{actions.enter_model(portal, caller, arena, model_form.spec_of(fields)).id}")
+        return go_to(f"/submissions/{actions.enter_model(portal, caller, arena, spec_of(fields)).id}")
     except (PaddockError, Refusal) as error:
         return _form(portal, request, arena, fields, as_refusal(request, error))
 
@@ -106,5 +144,5 @@ def submit(
 def _form(
     portal: Portal, request: Request, arena: str, typed: dict[str, str], refusal: Refusal | None = None
 ) -> Response:
-    names = {"numbers": model_form.NUMBERS, "templates": model_form.TEMPLATES}
+    names = {"numbers": NUMBERS, "templates": TEMPLATES}
     return page(request, "model_form", refusal, arena=get_arena(portal.platform, arena), typed=typed, **names)

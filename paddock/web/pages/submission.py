@@ -12,8 +12,7 @@ from paddock.services.warehouse.arena_pages import rating_history
 from paddock.services.warehouse.feedback import opponents, versions
 from paddock.web import actions
 from paddock.web.pages.charts import Axis, Chart, Point
-from paddock.web.pages.labels import MAIN_FACTS, label
-from paddock.web.pages.rendering import go_to, page
+from paddock.web.pages.rendering import MAIN_FACTS, go_to, label, page
 from paddock.web.portal import Anyone, Here, Portal, Submitter
 
 router = APIRouter()

@@ -13,8 +13,7 @@ import pytest
 from paddock.adapters import processes
 from paddock.adapters.clock import now
 from paddock.adapters.engines.engine import EngineFailure
-from paddock.adapters.engines.launcher import FailedStart
-from paddock.adapters.engines.warm_up import has_settled
+from paddock.adapters.engines.launcher import FailedStart, has_settled
 from paddock.adapters.ledger import leases
 from paddock.domain.errors import PlatformFault
 from paddock.domain.scheduling.plan import Work

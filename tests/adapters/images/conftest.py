@@ -2,7 +2,7 @@ import secrets
 
 import pytest
 
-from paddock.adapters.images import retries
+from paddock.adapters.images import connection
 from paddock.adapters.images.layers import write_layer
 from paddock.adapters.images.remote_registry import RemoteRegistry
 from tests.servers.registry import registry_server
@@ -39,7 +39,7 @@ def remote(tmp_path, monkeypatch):
 def pauses(monkeypatch):
     """The pauses between attempts, which are noted and not taken."""
     noted = []
-    monkeypatch.setattr(retries, "sleep", noted.append)
+    monkeypatch.setattr(connection, "sleep", noted.append)
     return noted
 
 

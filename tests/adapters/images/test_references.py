@@ -1,6 +1,6 @@
 import pytest
 
-from paddock.adapters.images.references import parse_reference
+from paddock.adapters.images.documents import parse_reference
 from paddock.domain.errors import Refused
 
 DIGEST = f"sha256:{'a' * 64}"

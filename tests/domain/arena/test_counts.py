@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from paddock.domain.arena.counts import BUCKET_BITS, MODEL_BITS, NO_LENGTH, Counts
-from paddock.domain.arena.pairs import UNKNOWN_LENGTH
+from paddock.domain.arena.pairs import BUCKET_BITS, MODEL_BITS, NO_LENGTH, UNKNOWN_LENGTH, Counts
 from paddock.domain.arena.rating_tally import tally
 
 NAMES = tuple(f"m{number:03}" for number in range(300))

@@ -1,7 +1,7 @@
 import pytest
 
 from paddock.domain.arena.conversation import ChatRequest
-from paddock.domain.arena.prompt_forms import framed_once, message_forms
+from paddock.domain.arena.prompt import framed_once, message_forms
 from paddock.web.api.openai import Said
 
 ROLES = {"s": "system", "u": "user", "a": "assistant"}

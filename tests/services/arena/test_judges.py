@@ -13,7 +13,7 @@ from paddock.domain.arena.transcript import Conversation
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.settings_file import validate
 from paddock.services.arena import battles, judging
-from paddock.services.arena.judges import decide
+from paddock.services.arena.judging import decide
 from paddock.services.arena.progress import get_model
 from tests.command_line import paddock, paddock_json
 from tests.sample_models import deployed, open_arena, says

@@ -23,11 +23,10 @@ from paddock.domain.scheduling.plan import Work
 from paddock.services.arena import assessment, judging
 from paddock.services.arena.arenas import create_arena
 from paddock.services.arena.engines import fetch_checkpoint, running_engine
-from paddock.services.arena.judges import decide
+from paddock.services.arena.judging import decide
 from paddock.services.arena.progress import get_model
 from paddock.services.arena.prompts import formatted
-from paddock.services.arena.replies import Responder, chat
-from paddock.services.arena.scoring import Scorer
+from paddock.services.arena.replies import Responder, Scorer, chat
 from paddock.services.arena.standings import model_status
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work

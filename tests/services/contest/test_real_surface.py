@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from paddock.adapters.vllm.build.source import TREE
-from paddock.domain.patch.entry_points import entry_points
+from paddock.domain.patch.surface import entry_points
 
 pytestmark = pytest.mark.engine
 

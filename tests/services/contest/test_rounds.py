@@ -182,7 +182,7 @@ def test_a_void_confirmation_is_held_again(contest, script):
 
 def test_a_baseline_that_always_fails_does_not_keep_paddock_run_going(contest, script, monkeypatch):
     patch_id = script.enter(BaselineFailure("failed", "it hung"))
-    prepare = "dagster_project.assets.contest.baseline_engine.prepare_baseline"
+    prepare = "dagster_project.assets.contest.judging.prepare_baseline"
     monkeypatch.setattr(prepare, lambda _, name: script.open(name) and None)
     monkeypatch.setattr(Seating, "deploy", lambda _: None)
     with pytest.raises(PlatformFault, match="counts against no submitter"):

@@ -5,22 +5,14 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from paddock.adapters.building.build import Rebuilt
 from paddock.adapters.hardware import compilers_at_once
 from paddock.adapters.vllm.build.confined import Confined, Failed, Limits, lay_out
-from paddock.adapters.vllm.build.kernels import (
-    BINDINGS,
-    LIBRARY,
-    PRECOMPILED,
-    PRELUDE,
-    Objects,
-    without_onednn,
-)
-from paddock.adapters.vllm.build.reach import hides_a_header, units_reached
+from paddock.adapters.vllm.build.kernels import BINDINGS, LIBRARY, PRECOMPILED, PRELUDE, Objects, without_onednn
 from paddock.domain.errors import PlatformFault
 
 log = logging.getLogger("paddock")
@@ -28,6 +20,22 @@ log = logging.getLogger("paddock")
 LIMITS = Limits()
 # The interpreter supplies Python's own symbols when it loads the library.
 _UNDEFINED = re.compile(r"undefined reference to `(?!_?Py[A-Z_]).*")
+
+
+def units_reached(reads: Mapping[str, Collection[str]], changed: Collection[str], new: Collection[str]) -> list[str]:
+    """A unit that reads a changed file, or a namesake of a new one, which the compiler may now find first."""
+    names = {PurePosixPath(path).name for path in new}
+    return [
+        unit
+        for unit, files in reads.items()
+        if any(file in changed or file.rpartition("/")[2] in names for file in files)
+    ]
+
+
+def hides_a_header(new: Iterable[str], headers: Iterable[str]) -> bool:
+    """csrc/ is searched before torch's and the system's folders, so csrc/ATen/ATen.h stands in for <ATen/ATen.h>."""
+    endings = tuple(f"/{path.removeprefix('csrc/')}" for path in new)
+    return any(header.endswith(endings) for header in headers)
 
 
 def rebuild(objects: Objects, files: Mapping[str, str | None], *, sandboxed: bool, limits: Limits = LIMITS) -> Rebuilt:
