@@ -20,14 +20,11 @@ MOST_TOKENS = 512
 
 
 def read_texts(file: Path) -> list[str]:
-    from paddock.adapters.files import read_given
-    from paddock.domain.text import decode
-    from paddock.domain.workload import MAX_WORKLOAD_BYTES, read_workload
+    from paddock.services.traffic import read_prompts
 
-    data = read_given(file, MAX_WORKLOAD_BYTES)
     if file.suffix == ".jsonl":
-        return [prompt.text for prompt in read_workload(data, str(file)).prompts]
-    return [paragraph for paragraph in decode(data, str(file)).split("\n\n") if paragraph.strip()]
+        return [prompt.text for prompt in read_prompts(file).prompts]
+    return [paragraph for paragraph in file.read_text().split("\n\n") if paragraph.strip()]
 
 
 def compare(original: str, quantized: str, texts: str, result: str) -> None:

@@ -54,7 +54,7 @@ class _Cells:
         for at, row in zip(batch.numbers, batch.rows, strict=True):
             with refusing(where := batch.where(at)):
                 try:
-                    entry = Entry(where, as_json(row, is_csv=bool(batch.header)), notes)
+                    entry = Entry(as_json(row, is_csv=bool(batch.header)), notes)
                     prompts = entry.prompts(all_turns)
                 except LeftOut as cause:
                     notes[f"left out, since {cause}"] += 1

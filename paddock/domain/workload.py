@@ -1,8 +1,5 @@
-"""A stored pool of prompts or requests, an arena's prompts from a file, and the seed of a round's draw."""
+"""A stored pool of prompts or requests, an arena's prompts among a workload's, and the seed of a round's draw."""
 
-import io
-import json
-import logging
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,11 +7,10 @@ from pydantic import Field
 
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen, sha256
-from paddock.domain.text import decode, listed
-from paddock.domain.traffic.reading import Entry, json_rows, refusing, sentences
-from paddock.domain.traffic.request import Request, has_media, text_of
+from paddock.domain.text import listed
+from paddock.domain.traffic.reading import sentences
+from paddock.domain.traffic.request import Request, Traffic, text_of
 
-MAX_WORKLOAD_BYTES = 100_000_000
 ROLES = ("system", "user", "assistant")
 
 
@@ -52,19 +48,24 @@ class Pool(Frozen):
     prefix_reuse: float | None = Field(default=None, exclude_if=lambda share: share is None)
 
 
-def read_workload(data: bytes, source: str) -> Pool:
-    """The different prompts of a workload in JSON. It warns of all else that the file asks for, which a pool lacks."""
-    prompts, notes = dict[tuple[Message, ...], int](), Counter[str]()
-    for place, value in json_rows(io.StringIO(decode(data, source)), source):
-        with refusing(f"{source} {place}"):
-            messages = _messages(entry := Entry(place, value, notes))
-        if prompts.setdefault(messages, entry.number) != entry.number:
+def prompts_in(traffic: Traffic, source: object) -> tuple[Pool, list[str]]:
+    """Each row's first chat, once, up to the user's last message. With notes on what else the workload asks for."""
+    lines, firsts, notes = dict[tuple[Message, ...], int](), dict[int, Request](), Counter[str]()
+    for request in traffic.requests:
+        if firsts.setdefault(request.line, request) is not request:
+            notes["an arena asks only a row's first turn"] += 1
+    for line, request in sorted(firsts.items()):
+        roles = [message["role"] for message in request.messages]
+        if request.has_media or "user" not in roles or not set(roles) <= set(ROLES):
+            raise Refused(f"{source} row {line}: an arena asks only text from a user, with the roles {listed(ROLES)}.")
+        chat = request.messages[: len(roles) - roles[::-1].index("user")]
+        closing = (f"closing {role} message" for role in roles[len(chat) :])
+        if lost := [*request.settings, *["output_length"] * bool(request.output_length), *closing]:
+            notes[f"an arena asks only prompts, so it leaves out {listed(lost)}"] += 1
+        if lines.setdefault(tuple(Message(role=each["role"], content=text_of(each)) for each in chat), line) != line:
             notes["the prompt repeats an earlier one, and is left out"] += 1
-    if not prompts:
-        raise Refused(f"{source} holds no prompts.")
-    for sentence in sentences(notes, source):
-        logging.getLogger("paddock").warning("Warning: %s", sentence)
-    return Pool(prompts=tuple(Prompt(line=line, messages=messages) for messages, line in prompts.items()))
+    pool = Pool(prompts=tuple(Prompt(line=line, messages=messages) for messages, line in lines.items()))
+    return pool, [*traffic.notes, *sentences(notes, source)]
 
 
 def seed_commitment(seed: str) -> str:
@@ -74,24 +75,3 @@ def seed_commitment(seed: str) -> str:
 def seed_of_draw(seed: str, patch_hashes: Sequence[str]) -> str:
     """The seed of a round's draw. It depends on the seats, so no draw exists before they are taken."""
     return sha256(":".join([seed, *patch_hashes]).encode())
-
-
-def _messages(entry: Entry) -> tuple[Message, ...]:
-    """The row's first chat, up to the user's last message."""
-    if entry.has_ids or not entry.key:
-        raise ValueError("it has no text. An arena cannot use token ids, or a trace's lengths")
-    chat = next(entry.chats())
-    if any(map(has_media, chat)):
-        raise ValueError("a part of a message is not text, and an arena asks only text")
-    roles = [message["role"] for message in chat]
-    if other := next((role for role in roles if role not in ROLES), None):
-        raise ValueError(f"a role is {json.dumps(other)}. Use system, user or assistant")
-    if "user" not in roles:
-        raise ValueError(f"{entry.key} has no message from the user")
-    end = len(roles) - roles[::-1].index("user")
-    lost = [*entry.settings, *entry.names.values(), *(key for message in chat for key in message)]
-    lost += [f"closing {role} message" for role in roles[end:]]
-    lost += ["later turns"] if entry.key == "turns" and len(entry.given["turns"]) > 1 else []
-    if lost := [name for name in dict.fromkeys(lost) if name not in ("role", "content")]:
-        entry.notes[f"an arena asks only prompts, so it leaves out {listed(lost)}"] += 1
-    return tuple(Message(role=message["role"], content=text_of(message)) for message in chat[:end])

@@ -20,8 +20,10 @@ from paddock.domain.errors import PaddockError, Refused
 from paddock.domain.traffic.formats import GivenWorkload, as_workload
 from paddock.domain.traffic.reading import sentences
 from paddock.domain.traffic.table import FileTraffic
+from paddock.domain.workload import Pool, prompts_in
 
 _PROGRESS_EVERY_S = 10
+MOST_PROMPTS = 1_000_000
 
 
 def read_traffic(
@@ -55,6 +57,16 @@ def read_traffic(
     times_s = array("d", b"" if math.isnan(times[0]) else (times - times[0]).tobytes())
     time_note = f"{file}: {clock.note}" if is_paced and clock and clock.note else ""
     return FileTraffic(requests, times_s, requests.follows(), notes, time_note)
+
+
+def read_prompts(file: Path) -> Pool:
+    """A workload as an arena's prompts."""
+    if len((traffic := read_traffic(file, MOST_PROMPTS + 1, is_paced=False)).requests) > MOST_PROMPTS:
+        raise Refused(f"{file} holds over {MOST_PROMPTS:,} prompts. Keep a sample of them.")
+    pool, notes = prompts_in(traffic, file)
+    for note in notes:
+        logging.getLogger("paddock").warning("Warning: %s", note)
+    return pool
 
 
 def describe(traffic: FileTraffic, model: str | None, max_model_len: int | None) -> Summary:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
-from typing import Any, TextIO
+from typing import Any
 
 from paddock.domain.errors import Refused
 from paddock.domain.text import listed
@@ -24,13 +24,13 @@ class LeftOut(ValueError):
 
 
 class Entry:
-    """A row, at a `place` such as `line 14`. `notes` counts the ways in which rows are not sent as they are written.
+    """A row. `notes` counts the ways in which rows are not sent as they are written.
 
     Its prompt is under `key`, which is empty if it has none. `names` has the key of each other field that counts.
     """
 
-    def __init__(self, place: str, value: Any, notes: Counter[str]) -> None:
-        self.number, self.notes, body = int(place.split()[-1]), notes, {}
+    def __init__(self, value: Any, notes: Counter[str]) -> None:
+        self.notes, body = notes, {}
         fields = _fields(value, 'each line must be an object, such as {"prompt": "Hello"}')
         if not fields.keys() & PROMPT_KEYS:
             if "body" in fields:
@@ -69,7 +69,7 @@ class Entry:
         if self.has_ids or not self.key:
             prompts = [own | {"token_ids": self.given[self.key]} if self.has_ids else own]
         else:
-            chats = [*self.chats()] if self.key == "turns" else self._asked(next(self.chats()), all_turns)
+            chats = [*self._chats()] if self.key == "turns" else self._asked(next(self._chats()), all_turns)
             prompts = [own | {"messages": chat} for chat in chats]
         if len(prompts) > 1 and self.key == "turns":
             self.notes["the turns come without replies, so a fixed one stands in their history"] += 1
@@ -79,7 +79,7 @@ class Entry:
             self.notes[f"not used: {listed(unused)}"] += 1
         return prompts
 
-    def chats(self) -> Iterator[Chat]:
+    def _chats(self) -> Iterator[Chat]:
         """The row's chat as it is written or, for `turns`, the chat so far at each turn."""
         value, system = self.given[self.key], self.given.get("system")
         chat: Chat = () if _is_empty(system) else (_message({"role": "system", "content": system}),)
@@ -114,23 +114,10 @@ class Entry:
         return [chat[:end] for end in (ends if all_turns else ends[-1:])]
 
 
-def json_rows(stream: TextIO, source: str) -> Iterator[tuple[str, Any]]:
-    """The place and value of each row in JSON Lines, or in one array."""
-    lines = ((number, line.strip().strip("\ufeff\x1a")) for number, line in enumerate(stream, start=1))
-    for rows_before, (number, line) in enumerate(each for each in lines if each[1]):
-        is_array = not rows_before and line.startswith("[")
-        with refusing(source if is_array else f"{source} line {number}"):
-            value = json.loads("\n" * (number - 1) + f"{line}\n{stream.read()}" if is_array else line)
-        yield from ((f"item {at}", row) for at, row in enumerate(value, 1)) if is_array else [(f"line {number}", value)]
-
-
 @contextmanager
 def refusing(where: str) -> Iterator[None]:
     try:
         yield
-    except json.JSONDecodeError as error:
-        cause = f"{error.msg}, at {f'line {error.lineno}, ' if error.lineno > 1 else ''}column {error.colno}"
-        raise Refused(f"{where} is not JSON: {cause}. Put one object on each line, or all in one array.") from None
     except RecursionError:
         raise Refused(f"{where} is nested too deeply.") from None
     except (ValueError, OverflowError) as error:

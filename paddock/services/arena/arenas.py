@@ -17,7 +17,7 @@ from paddock.domain.arena.submission import is_folder
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.frozen import sha256
 from paddock.domain.settings_file import read_toml, validate
-from paddock.domain.workload import MAX_WORKLOAD_BYTES, Pool, read_workload
+from paddock.domain.workload import Pool
 from paddock.services.arena.engines import fetch_checkpoint, limits
 from paddock.services.platform import Platform
 
@@ -33,7 +33,7 @@ def read_settings(file: Path, name: str | None = None) -> tuple[ArenaSettings, l
     pools = []
     for section in sections:
         if isinstance(listed := section.get("prompts"), str):
-            pools.append(read_workload(read_given(file.parent / listed, MAX_WORKLOAD_BYTES), listed))
+            pools.append(_read_prompts(file.parent / listed))
             section["prompts"] = sha256(pools[-1].canonical())
         for key in ("repo", "model_repo"):
             if isinstance(section.get(key), str) and "url" not in section:
@@ -94,7 +94,7 @@ def own_model(platform: Platform, name: str, role: Role) -> Checkpoint:
 
 def conversations(platform: Platform, stored: str | None) -> list[tuple[int, ChatRequest]]:
     """The conversations of a stored workload, or of the bundled one, each with its line number."""
-    pool = platform.objects.load(Pool, stored) if stored else read_workload(BUNDLED_PROMPTS.read_bytes(), "prompts")
+    pool = platform.objects.load(Pool, stored) if stored else _read_prompts(BUNDLED_PROMPTS)
     return [(prompt.line, from_messages(prompt.messages)) for prompt in pool.prompts]
 
 
@@ -124,3 +124,9 @@ def _fetch(platform: Platform, settings: ArenaSettings, role: Role) -> Checkpoin
     if role == "classifier":
         given.harms_among(checkpoint.labels)
     return checkpoint
+
+
+def _read_prompts(file: Path) -> Pool:
+    from paddock.services.traffic import read_prompts  # Its NumPy would slow every command that names an arena.
+
+    return read_prompts(file)
