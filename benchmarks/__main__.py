@@ -32,6 +32,7 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "arena_demo": lambda _: [PADDOCK, "demo", "arena"],
     "load": lambda folder: script("load", folder, "--aiperf", peer(folder, "aiperf==0.13.0") / "aiperf"),
     "overhead": lambda folder: script("overhead", folder),
+    "commands": lambda folder: script("commands", folder),
     "month": lambda folder: script("month", folder),
     "intake": lambda _: script("intake"),
     "surface": lambda folder: script("surface", folder),

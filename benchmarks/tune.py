@@ -77,12 +77,14 @@ def grid(folder: Path) -> None:
     command += ["--serve-cmd", f"{program} serve {at} {shlex.join(vllm.flags)}", "--after-bench-cmd", "true"]
     command += ["--bench-cmd", f"{program} bench serve --model {at} {load}", "--output-dir", folder / "grid"]
     began = time.monotonic()
-    subprocess.run(command, env=vllm.env, stdout=sys.stderr, check=True)
+    # Its last step, a table of the runs, fails without pandas, which the engine's environment lacks.
+    subprocess.run(command, env=vllm.env, stdout=sys.stderr, check=False)
+    assert len([*(folder / "grid").rglob("run=0.json")]) == len(cells)
     print(f"The grid of {len(cells)} took {time.monotonic() - began:.0f} s.")
 
 
 def search(folder: Path) -> None:
-    found = tune(folder, "0.31.0", "--flags", POOR, "--concurrency", CLIENTS, "--budget", 750)
+    found = tune(folder, "0.31.0", "--flags", POOR, "--concurrency", CLIENTS, "--budget", 700)
     (folder / "search.json").write_text(json.dumps(found))
 
 

@@ -20,6 +20,7 @@ from paddock.adapters.model_folders import as_model
 from paddock.adapters.servers import SERVERS, USUAL, server_of
 from paddock.domain.contest.manifest import Manifest, Model
 from paddock.domain.contest.records import Campaign, only_open
+from paddock.domain.engine import EngineProfile
 from paddock.domain.errors import PaddockError, Refused
 from paddock.domain.frozen import Frozen, sha256
 from paddock.domain.overrides import Overrides
@@ -106,18 +107,14 @@ def manifest_of(
         raise Refused(f"{file}: baseline.checkout is {named}, which is not a git checkout.")
     server = server_in(checkout) if checkout else next((SERVERS[n] for n in SERVERS if n in stated), USUAL)
     home = Home.from_environment()
-    on_gpus = (stated.get("profile") or ("cpu" if home.settings().profile == "cpu" else "cuda")) == "cuda"
-    pins = {"profile": "cuda" if on_gpus else "cpu", server.name: server.releases.pinned}
-    values["baseline"] = {**pins, "torch": pinned_version("torch"), **stated}
-    usual, engine = server.usual("cuda" if on_gpus else "cpu"), section_of(values, "engine", file)
-    # Each GPU has a worker of its own.
-    workers = gpus if type(gpus := engine.get("gpus")) is int and gpus > 1 else 1
-    limits = {"memory_gib": usual.memory_gib * workers, "max_threads": usual.max_threads * workers}
-    values["engine"] = usual.model_dump() | limits | engine
-    if on_gpus:
-        _size_for_gpus(values, file)
-    paths = {"allowed": (f"{server.tree.folder}**",), "denied": server.tree.denied}
-    values["paths"] = paths | section_of(values, "paths", file)
+    profile: EngineProfile = "cpu" if stated.get("profile", home.settings().profile) == "cpu" else "cuda"
+    values["baseline"] = {
+        "profile": profile,
+        server.name: server.releases.pinned,
+        "torch": pinned_version("torch"),
+        **stated,
+    }
+    _add_defaults(values, server, profile, file)
     manifest = validate(Manifest, values if name is None else {**values, "name": name}, str(file))
     _require_to_suit(manifest, server, file)
     baseline, cache = manifest.baseline, home.cache
@@ -128,9 +125,17 @@ def manifest_of(
     return manifest.but(baseline=baseline if "torch" in stated else with_own_torch(cache, baseline, edits)), pool
 
 
-def _size_for_gpus(values: dict[str, Any], file: Path) -> None:
-    """A CPU's stretches are a second of a GPU's work, and do not fill its batch."""
-    if "prompts_per_round" not in values["workload"]:
+def _add_defaults(values: dict[str, Any], server: Server, profile: EngineProfile, file: Path) -> None:
+    """Those that depend on the kind of engine, and on its device."""
+    usual, engine = server.usual(profile), section_of(values, "engine", file)
+    # Each GPU has a worker of its own.
+    workers = gpus if type(gpus := engine.get("gpus")) is int and gpus > 1 else 1
+    limits = {"memory_gib": usual.memory_gib * workers, "max_threads": usual.max_threads * workers}
+    values["engine"] = usual.model_dump() | limits | engine
+    paths = {"allowed": (f"{server.tree.folder}**",), "denied": server.tree.denied}
+    values["paths"] = paths | section_of(values, "paths", file)
+    # A CPU's stretches are a second of a GPU's work, and do not fill its batch.
+    if profile == "cuda" and "prompts_per_round" not in values["workload"]:
         values["workload"].setdefault("stretch_factor", GPU_STRETCH_FACTOR)
         if values["traffic"]["arrivals"] == "clients":
             values["timing"] = {"concurrency": GPU_CLIENTS} | section_of(values, "timing", file)

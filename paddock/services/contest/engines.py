@@ -114,8 +114,7 @@ class Launched:
         )
 
     def _spec(self) -> EngineSpec:
-        spec = engine_spec(self.platform, self.campaign, self.owner, self.image, self.patch)
-        return replace(spec, devices=self.cards or spec.devices)
+        return engine_spec(self.platform, self.campaign, self.owner, self.image, self.patch, self.cards)
 
 
 @dataclass(frozen=True)
@@ -187,7 +186,9 @@ def model_folder(platform: Platform, manifest: Manifest) -> Path:
     return weights.holding(DRAFT, platform.hub.weights(draft.repo, draft.revision)) if draft else weights.folder
 
 
-def engine_spec(platform: Platform, campaign: Campaign, owner: str, image: str, patch: Patch | None) -> EngineSpec:
+def engine_spec(
+    platform: Platform, campaign: Campaign, owner: str, image: str, patch: Patch | None, cards: tuple[str, ...] = ()
+) -> EngineSpec:
     manifest, model, holder = campaign.manifest, campaign.manifest.model, owner.partition("/")[0]
     if problem := cannot_run(platform, manifest):
         raise PlatformFault(problem)
@@ -208,7 +209,7 @@ def engine_spec(platform: Platform, campaign: Campaign, owner: str, image: str, 
         settings=server.for_the_judge(settings),
         sandboxed=use_sandbox(platform, patch),
         trusted=trusted,
-        devices=devices,
+        devices=cards or devices,
         cold=any(path.startswith(server.tree.compiler) for each in changes for path in each.files),
         warm_up=concurrency_of(manifest) if server.compiles(settings, on_gpus=platform.site.has_gpus) else (),
     )
@@ -236,8 +237,8 @@ def start_engine(
     beside: Placement | None = None,
     cards: tuple[str, ...] = (),
 ) -> Engine:
-    spec = engine_spec(platform, campaign, owner, image, patch)
-    spec = replace(spec, beside=beside if beside and beside.node else None, devices=cards or spec.devices)
+    spec = engine_spec(platform, campaign, owner, image, patch, cards)
+    spec = replace(spec, beside=beside if beside and beside.node else None)
     # The referee may run anywhere, and then cannot stand in for the baseline.
     running = platform.engines.running(owner, 0)
     if running and spec.beside not in (None, running.placement):
