@@ -27,6 +27,7 @@ from paddock.adapters.home import Home
 from paddock.domain.contest.hotkey import Hotkey
 from paddock.services.keys import issue_key
 from paddock.services.platform import Platform
+from paddock.web.guard import KEY_COOKIE
 
 SIZES = {"small": (10, 1000, 100), "large": (10_000, 1_000_000, 100_000)}
 PATCH = demo.CAMPAIGN.with_name("patches") / "fp16-weights.patch"
@@ -64,7 +65,7 @@ COMMANDS = f"""--help
     gc --dry-run
     backup backup
     campaign close demo"""
-PAGES = """/ /me /api /sign-in /key /metrics /campaigns/demo /campaigns/demo/submit /rounds/demo-r1 /submissions/demo-p5
+PAGES = """/ /me /api /key /metrics /campaigns/demo /campaigns/demo/submit /rounds/demo-r1 /submissions/demo-p5
     /arenas/default /arenas/default/leaderboard.csv /arenas/default/submit /submissions/model-5_v1
     /submissions/model-5_v1/feedback /submissions/model-5_v1/compare?with=model-6_v1 /api/v1/campaigns
     /api/v1/campaigns/demo/leaderboard /api/v1/campaigns/demo/rounds /api/v1/arenas /api/v1/arenas/default/leaderboard
@@ -88,7 +89,7 @@ def write_files(folder: Path, models: int, votes: int, rows: int) -> None:
 
 
 def timed(folder: Path, size: str, only: Sequence[str]) -> Iterator[tuple[str, float]]:
-    (folder := folder / size).mkdir(parents=True)
+    ((folder := folder / size) / "copy").mkdir(parents=True)
     fill(platform := Platform(Home.from_environment(folder / "home")), SIZES[size][0])
     write_files(folder, *SIZES[size])
     for line in map(str.strip, COMMANDS.splitlines()):
@@ -97,10 +98,11 @@ def timed(folder: Path, size: str, only: Sequence[str]) -> Iterator[tuple[str, f
             environment = os.environ | platform.home.environment()
             subprocess.run([PADDOCK, *words], cwd=folder, env=environment, stdout=subprocess.DEVNULL, check=True)
             yield line.replace(f"{PATCH.parent}/", ""), time.perf_counter() - began
-    key = {"Authorization": f"Bearer {issue_key(platform, 'team-5', 'operator')[1]}"}
-    with portal_of(platform) as url, httpx.Client(base_url=url, headers=key, timeout=60) as client:
+    key = issue_key(platform, "team-5", "operator")[1]
+    headers = {"Authorization": f"Bearer {key}", "Cookie": f"{KEY_COOKIE}={key}"}
+    with portal_of(platform) as url, httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as client:
         for path in (path for path in PAGES.split() if not only or any(word in path for word in only)):
-            answers = [client.get(path, follow_redirects=True).raise_for_status() for _ in range(5)]
+            answers = [client.get(path).raise_for_status() for _ in range(5)]
             yield path, median(answer.elapsed.total_seconds() for answer in answers)
 
 
