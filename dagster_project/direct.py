@@ -8,9 +8,11 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from multiprocessing.connection import Connection
 
 import dagster as dg
+import sqlalchemy as sa
 from filelock import FileLock
 
 from dagster_project.claims import INTERRUPTED, release_abandoned_run, step_failure, tags_for
@@ -124,6 +126,23 @@ def open_instance(platform: Platform) -> Iterator[dg.DagsterInstance]:
         yield instance
 
 
+def _keep_connections(platform: Platform) -> None:
+    """Dagster opens a SQLite event log anew for each statement, which would take over half of a large `publish`.
+
+    It has no setting for that, so its module is given engines that last. Only Paddock's own worker does this.
+    """
+
+    @lru_cache(4)
+    def lasting(url: str) -> sa.Engine:
+        engine = sa.create_engine(url, connect_args={"timeout": 60})
+        vars(engine)["dispose"] = lambda: None
+        return engine
+
+    with open_instance(platform) as instance:
+        if hasattr(storage := instance.event_log_storage, "path_for_shard"):
+            vars(sys.modules[type(storage).__module__])["create_engine"] = lambda url, **_: lasting(url)
+
+
 def main() -> None:
     """The worker that `run_worker` starts. It sends back its log, and then the work that was done or the error."""
     parent, submission_id = Connection(int(sys.argv[1]), readable=False), sys.argv[2]
@@ -138,7 +157,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
-        platform = Platform()
+        _keep_connections(platform := Platform())
         parent.send(work_off(platform, lambda: bool(submission_id) and is_settled(platform, submission_id)))
     except PaddockError as error:
         parent.send(PlatformFault(str(error)))

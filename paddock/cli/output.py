@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, TextIO
 
 from paddock.domain.text import printable
@@ -95,9 +96,16 @@ def _table_cell(value: Any) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
-def _csv_cell(value: Any) -> str:
-    text = printable(_text(value), keep="\r")
-    return text if isinstance(value, int | float | Decimal) else _FORMULA.sub(r"\1'", text)
+def _csv_cell(value: Any) -> Any:
+    """The writer spells numbers itself, many times faster."""
+    if value is None or type(value) in (int, float, Decimal):
+        return value
+    return _no_formula(value if type(value) is str else _text(value))
+
+
+@lru_cache(4096)
+def _no_formula(text: str) -> str:
+    return _FORMULA.sub(r"\1'", printable(text, keep="\r"))
 
 
 def _text(value: Any) -> str:

@@ -5,9 +5,13 @@ import sqlalchemy as sa
 from paddock.adapters.ledger.schema import payments
 from paddock.domain.contest.payments import Payment, place_of
 
+# Building a statement costs more than running it, and an import runs these for every row.
+_ADD = payments.insert()
+_NAMED, _IN_BLOCK = (payments.select().where(payments.c[name] == sa.bindparam("value")) for name in ("tx", "block"))
+
 
 def add(db: sa.Connection, payment: Payment) -> None:
-    db.execute(payments.insert().values(payment.model_dump(mode="json")))
+    db.execute(_ADD, payment.model_dump(mode="json"))
 
 
 def set_index(db: sa.Connection, tx: str, index: int) -> None:
@@ -16,15 +20,15 @@ def set_index(db: sa.Connection, tx: str, index: int) -> None:
 
 def find(db: sa.Connection, tx: str) -> Payment | None:
     """By its hash, or by BLOCK-INDEX."""
-    found = _where(db, payments.c.tx == tx)
+    found = _found(db, _NAMED, tx)
     if not found and (place := place_of(tx)):
         found = [each for each in in_block(db, place[0]) if each.index == place[1]]
     return next(iter(found), None)
 
 
 def in_block(db: sa.Connection, block: int) -> list[Payment]:
-    return _where(db, payments.c.block == block)
+    return _found(db, _IN_BLOCK, block)
 
 
-def _where(db: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Payment]:
-    return [Payment.model_validate(row._asdict()) for row in db.execute(payments.select().where(condition))]
+def _found(db: sa.Connection, query: sa.Executable, value: object) -> list[Payment]:
+    return [Payment.model_validate(row._asdict()) for row in db.execute(query, {"value": value})]

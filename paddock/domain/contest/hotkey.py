@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Annotated
 
 import base58
@@ -36,8 +37,13 @@ def is_address(text: str) -> bool:
         return False
 
 
-# One key has an address on each network. It is stored in one form, so that it is one submitter.
-Address = Annotated[str, AfterValidator(lambda address: address_of(public_key_of(address.strip())))]
+@lru_cache(4096)
+def _in_one_form(address: str) -> str:
+    """One key has an address on each network. It is stored in one form, so that it is one submitter."""
+    return address_of(public_key_of(address.strip()))
+
+
+Address = Annotated[str, AfterValidator(_in_one_form)]
 
 
 @dataclass(frozen=True)
