@@ -60,8 +60,8 @@ log = logging.getLogger("paddock")
 
 # In seconds, or in starts of the engine if that is more.
 BUDGET_S, BUDGET_IN_STARTS = 1800, 40
-# The time that is kept for the proof and its audit, and for finding the rate, each in first trials.
-PROOF_IN_TRIALS, RATE_IN_TRIALS = 5, 3
+# The time that is kept for the proof and its audit, in first trials. With limits, finding the rate takes a part of it.
+PROOF_IN_TRIALS, RATE_IN_TRIALS = 5, 2
 # A trial's clients hardly fill their queue before its stretch ends, which is enough to rank settings. A proof's must.
 PROOF_FACTOR = 4
 # A trial ends early once it loses this much for certain.
@@ -183,7 +183,7 @@ class _Tuner:
         search = self.search
         self._take(pool, search.best[0], search.best[0])
         while not any(each.proof for each in search.trials) and (choices := search.next()):
-            if self._left_s < (1 + PROOF_IN_TRIALS) * self._trial_s + self._for_the_rate_s:
+            if self._left_s < (1 + PROOF_IN_TRIALS) * self._trial_s:
                 log.info("The search ends, to leave time for the proof")
                 return
             try:
@@ -253,7 +253,8 @@ class _Tuner:
             self._take(pool, search.start, trial.choices)
             self._rig.rules = self._pair.manifest.but(workload=longer)
             self._at(self._rate)
-            options = replace(self._options, budget=max(self._left_s - self._for_the_rate_s, 2 * self._trial_s))
+            spare_s = self._left_s - RATE_IN_TRIALS * self._trial_s * bool(self._wishes.objectives)
+            options = replace(self._options, budget=max(spare_s, 2 * self._trial_s))
             result = self._pair.measured(options, is_proof=True)[0]
             trials[trials.index(trial)] = trial.but(proof=result.verdict, reason=result.reason)
             if result.verdict == "faster":
@@ -364,10 +365,6 @@ class _Tuner:
     def _trial_s(self) -> float:
         """Of the first trial that was timed, which met the start, as a proof does."""
         return next((each.seconds for each in self.search.trials if each.score), 0)
-
-    @property
-    def _for_the_rate_s(self) -> float:
-        return RATE_IN_TRIALS * self._trial_s * bool(self._wishes.objectives)
 
     @property
     def _left_s(self) -> float:
