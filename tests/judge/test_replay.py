@@ -1,5 +1,6 @@
 """The replay in slices, on real processes that serve in an engine's place."""
 
+import re
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -59,6 +60,16 @@ def test_the_engines_take_turns_within_a_request_and_no_clock_runs_while_its_eng
         own, by_the_wall = [each.e2e_ms / 1000 for each in found.replies[role]], spans(engine)
         assert min(own) >= 0.25 and sum(own) < by_the_wall[-1][1] - by_the_wall[0][0] - 0.5
     assert found.waited.keys() == {"baseline", "candidate"}
+
+
+def test_whole_turns_can_have_one_core_for_both_engines(start):
+    engines = {
+        role: start(role, then="print('cores', os.sched_getaffinity(os.getpid()))")
+        for role in ("baseline", "candidate")
+    }
+    replay(engines, ALONE, "", sliced=False, patience=Patience(), on_one_core=True)
+    [cores] = {line for each in engines.values() for line in re.findall("cores .*", each.log())[1:]}
+    assert "," not in cores
 
 
 def test_a_wait_is_paid_for_in_full(start):

@@ -107,8 +107,9 @@ class ProcessSwitch(Switch):
         return None
 
     def _busiest(self) -> psutil.Process:
+        """In this replay or, before that has begun, in its life."""
         used = self._cpu_s()
-        return max(used, key=lambda process: used[process] - self._at_start.get(process, 0))
+        return max(used, key=lambda process: (used[process] - self._at_start.get(process, 0), used[process]))
 
     def _count_stolen(self) -> None:
         used = self._cpu_s()

@@ -60,17 +60,20 @@ def replay(
     sliced: bool,
     patience: Patience,
     undisturbed: Callable[[], AbstractContextManager[None]] = nullcontext,
+    on_one_core: bool = False,
 ) -> Stretch:
     """The stretch with these frozen engines' replies. They take turns in the order given. A failure is raised.
 
     A free question's refusal is its reply. Requests with one `salt` share a prefix cache. Unless it is `sliced`, a
-    turn lasts for the whole stretch.
+    turn lasts for the whole stretch. Engines in slices compute `on_one_core`, and whole turns can too.
     """
     with ExitStack() as held:
         runs = [_Run(role, engine, patience) for role, engine in engines.items()]
         for run in runs:
             held.enter_context(run.replaying(stretch, salt))
         core, turns = None, 0
+        for run in runs if on_one_core else ():
+            core = run.switch.pin(core)
         while unfinished := [run for run in runs if not run.is_finished]:
             for run in unfinished:
                 with undisturbed():

@@ -285,10 +285,10 @@ class Rig:
         return launch.but(stretches=(), failure=cause)
 
     def _one_by_one(self, engines: Engines, few: Stretch) -> Stretch:
-        """Each request whole, so that no wait is hidden from the clock."""
+        """Each request whole, so that no wait is hidden from the clock. A slower core must not pass for a wait."""
         salt = self._warmed(engines, few)
         each = [
-            self._replay(_in_order(engines, at), few.but(questions=(question,)), salt)
+            self._replay(_in_order(engines, at), few.but(questions=(question,)), salt, on_one_core=True)
             for at, question in enumerate(few.questions)
         ]
         return few.but(replies={role: tuple(one.replies[role][0] for one in each) for role in engines})
@@ -300,8 +300,19 @@ class Rig:
             self._replay(engines, Stretch(level=ONE_CLIENT, questions=stretch.warm), salt)
         return salt
 
-    def _replay(self, engines: Engines, stretch: Stretch, salt: str, *, sliced: bool = False) -> Stretch:
-        return replay(engines, stretch, salt, sliced=sliced, patience=self.patience, undisturbed=self.host.undisturbed)
+    def _replay(
+        self, engines: Engines, stretch: Stretch, salt: str, *, sliced: bool = False, on_one_core: bool = False
+    ) -> Stretch:
+        undisturbed = self.host.undisturbed
+        return replay(
+            engines,
+            stretch,
+            salt,
+            sliced=sliced,
+            patience=self.patience,
+            undisturbed=undisturbed,
+            on_one_core=on_one_core,
+        )
 
     def _start_both(self, reference: Reference) -> Engines:
         """If the baseline cannot start, the fault is not the candidate's, unless that was hogging the machine."""
