@@ -46,15 +46,13 @@ def halves(pool: Pool) -> tuple[Pool, Pool]:
     """Its earlier requests and its later ones. A small pool is not halved, and is both."""
     if (middle := len(pool.requests) // 2) < LEAST_IN_A_HALF:
         return pool, pool
-    began_s = pool.requests[middle].time_s or 0
-    later = (
-        each.but(
-            number=each.number - middle,
-            sharers=tuple(number - middle for number in each.sharers if number >= middle),
-            time_s=each.time_s and each.time_s - began_s,
-        )
-        for each in pool.requests[middle:]
-    )
+    began_s, later = pool.requests[middle].time_s or 0, list[Pooled]()
+    # A prefix that an earlier request brought is now brought by the first later one that has it.
+    heirs = dict[int, int]()
+    for number, each in enumerate(pool.requests[middle:]):
+        brought = (at - middle if at >= middle else heirs.setdefault(at, number) for at in each.sharers)
+        sharers = tuple(at for at in brought if at != number)
+        later.append(each.but(number=number, sharers=sharers, time_s=each.time_s and each.time_s - began_s))
     return pool.but(requests=pool.requests[:middle]), pool.but(requests=tuple(later))
 
 

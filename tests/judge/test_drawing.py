@@ -8,7 +8,7 @@ from paddock import demo
 from paddock.domain.errors import Refused
 from paddock.domain.settings_file import validate
 from paddock.domain.traffic.request import Request, Traffic
-from paddock.judge.drawing import draw
+from paddock.judge.drawing import draw, halves
 from paddock.judge.pool import pool_of, require_a_fit
 from paddock.judge.rules import Rules
 from paddock.services.contest.campaigns import read_manifest
@@ -137,3 +137,13 @@ def test_rules_that_would_ignore_a_setting_are_refused(given, said):
 def test_a_request_with_fields_of_its_own_keeps_just_those(settings):
     [found] = pool(rules(), trace(1, **TEXT, settings=settings))[0].requests
     assert (found.is_free, found.settings, found.changes) == (True, settings, ())
+
+
+def test_a_stretch_of_the_later_half_finds_its_shared_prefix_in_the_cache_too():
+    manifest = rules(prompts=4)
+    earlier, later = halves(pool(manifest, trace(100, hash_ids=[7], block_size=32))[0])
+    assert (
+        [each.sharers for each in later.requests] == [each.sharers for each in earlier.requests] == [(), *[(0,)] * 49]
+    )
+    stretches = [draw(later, manifest, "seed", launch)[0] for launch in range(1, 9)]
+    assert all(later.requests[0] in [*each.earlier, *each.requests] for each in stretches)
