@@ -109,7 +109,7 @@ def test_only_the_operator_can_submit_a_folder(platform):
     [
         ("[cut]\nratng = 1", "Did you mean rating"),
         (f'[judge]\nrepo = "{RERANKER}"\n[reward_model]\nrepo = "{RERANKER}"', "vote for its own picks"),
-        ('prompts = "missing.jsonl"', "Cannot read .*missing.jsonl"),
+        ('prompts = "missing.jsonl"', "missing.jsonl cannot be read"),
     ],
 )
 def test_wrong_settings_are_refused_with_the_cause(tmp_path, text, cause):
