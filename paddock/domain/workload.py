@@ -65,7 +65,9 @@ def prompts_in(traffic: Traffic, source: object) -> tuple[Pool, list[str]]:
         if lines.setdefault(tuple(Message(role=each["role"], content=text_of(each)) for each in chat), line) != line:
             notes["the prompt repeats an earlier one, and is left out"] += 1
     pool = Pool(prompts=tuple(Prompt(line=line, messages=messages) for messages, line in lines.items()))
-    return pool, [*traffic.notes, *sentences(notes, source)]
+    # A chat's history is a part of its prompt here, and no row is asked turn by turn.
+    read = (note for note in traffic.notes if "history" not in note.rpartition(": ")[2])
+    return pool, [*read, *sentences(notes, source)]
 
 
 def seed_commitment(seed: str) -> str:

@@ -3,6 +3,7 @@ import logging
 import pytest
 
 from paddock.domain.errors import Refused
+from paddock.services.arena.arenas import BUNDLED_PROMPTS
 from paddock.services.traffic import read_prompts
 
 LINES = """{"prompt": "café\u2028au lait"}
@@ -43,7 +44,7 @@ def test_each_form_gives_what_the_user_asks_and_a_repeat_is_dropped(encoding, re
         ('{"text": "a"}', "found text. Use prompt, messages or turns"),
         ('{"input_length": 5}', "an arena asks only text"),
         ('{"prompt": 3}', "must be text"),
-        ('{"prompt": "\\ud800"}', "surrogate"),
+        ('{"prompt": "\\ud800"}', "is not JSON"),
         ('{"turns": "abc"}', "must be a list"),
         ('{"messages": [{"role": "bot", "content": "a"}]}', "with the roles"),
         ('{"messages": [{"role": "system", "content": "a"}]}', "text from a user"),
@@ -58,6 +59,7 @@ def test_a_wrong_line_is_named(line, cause, read_workload):
 def test_a_pool_is_the_same_whatever_else_its_rows_ask_for_and_says_what_it_leaves_out(monkeypatch, read_workload):
     said = []
     monkeypatch.setattr(logging.getLogger("paddock"), "warning", lambda _, sentence: said.append(sentence))
+    assert len(read_prompts(BUNDLED_PROMPTS).prompts) == 32 and not said
     rows = [
         '{"prompt": "a", "temperature": 1, "output_length": 7}',
         '{"messages": [{"role": "user", "content": "b"}, {"role": "system", "content": "s"}]}',
@@ -66,5 +68,5 @@ def test_a_pool_is_the_same_whatever_else_its_rows_ask_for_and_says_what_it_leav
     ]
     pool = read_workload("\n".join(rows).encode(), "w")
     lost = ['"temperature", "output_length"', "closing system message", "first turn", "repeats"]
-    assert all(part in " ".join(said) for part in lost)
+    assert len(said) == 4 and all(part in " ".join(said) for part in lost)
     assert pool == read_workload(b'[{"prompt": "a"}, {"prompt": "b"}, {"prompt": "c"}]', "w")
