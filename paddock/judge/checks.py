@@ -62,8 +62,10 @@ def _interval(errors: Sequence[float]) -> tuple[float, float, float]:
     return fmean(errors), max(fmean(errors) - reach, 0), fmean(errors) + reach
 
 
-def check_answers(launches: Sequence[Launch], reference: Reference, rules: Rules) -> list[Check]:
-    """Every check of these completed launches that needs a referee."""
+def check_answers(
+    launches: Sequence[Launch], reference: Reference, rules: Rules, tolerance: Tolerance | None = None
+) -> list[Check]:
+    """Every check of these completed launches that needs a referee. `tolerance` replaces the rules' in the audit."""
     if not (whole := check_replies(launches, reference)).passed:
         return [whole]
     checked = [each for launch in launches for each in launch.checked]
@@ -86,7 +88,8 @@ def check_answers(launches: Sequence[Launch], reference: Reference, rules: Rules
         warning = f"the tokens of {len(unrated)} of {len(checked)} replies were not rated, since {unrated[0]}"
         checks.append(Check(name="other_tokens", passed=True, evidence={"tested": False, "warning": warning}))
     if rules.audit:
-        checks += [check_audit(each.probes, rules.audit, rules.tolerance, private) for each in launches if each.probes]
+        tolerance = tolerance or rules.tolerance
+        checks += [check_audit(each.probes, rules.audit, tolerance, private) for each in launches if each.probes]
     return checks
 
 

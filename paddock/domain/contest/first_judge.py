@@ -190,7 +190,7 @@ def decide(launches: Sequence[Launch], reference: Reference, forcing: Forcing, m
             with_logprobs=next(audits, None),
         )
         rated.append(launch.but(forcing=found))
-    if (checks := check_answers(rated, reference, manifest))[0].reason:
+    if (checks := check_answers(rated, reference, manifest, replace(manifest.tolerance, strays=0)))[0].reason:
         return Verdict(checks=(runs, *checks))
     if not all(evidence.is_truly_rated(each) and len(each.checked) == len(each.pairs) for each in rated):
         raise ValueError("other tokens were checked than were timed")

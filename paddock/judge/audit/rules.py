@@ -5,6 +5,7 @@ A fault quotes no text of the engine's.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import ceil
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -19,11 +20,15 @@ TIES = 0.1
 
 @dataclass(frozen=True)
 class Tolerance:
-    """What honest rounding may do: a greedy token's largest and mean logit gap, and the error in temperature."""
+    """What honest rounding may do: a greedy token's largest and mean logit gap, and the error in temperature.
+
+    In bfloat16 a few sampled tokens lie just outside their support. `strays` is the share that may, rounded up.
+    """
 
     gap: float
     mean_gap: float
     temperature: float
+    strays: float = 0.02
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ def samples(exchanges: Sequence[Exchange]) -> list[list[Exchange]]:
 
 def _fault_in_replies(exchange: Exchange, tolerance: Tolerance) -> str | None:
     if (request := exchange.request).temperature > 0:
-        tokens = _support(_steps(exchange), tolerance.gap / 4)
+        tokens = _support(_steps(exchange), tolerance.gap / 4, tolerance.strays)
     else:
         tokens = None if "repetition_penalty" in request.body else _greedy(exchange, tolerance)
     endings = (_ending(exchange, choice) or _text(request, choice) for choice in exchange.choices)
@@ -115,12 +120,19 @@ def _greedy(exchange: Exchange, tolerance: Tolerance) -> str | None:
     return None
 
 
-def _support(steps: Sequence[Step], slack: float) -> str | None:
-    outside = sum(
-        sampling.penalised(rating, before, token, body)[token] < sampling.lowest_allowed(rating, body, slack, before)
-        for body, before, token, rating in steps
-    )
-    return f"{outside} of {len(steps)} sampled tokens are ones that the settings rule out" if outside else None
+def _support(steps: Sequence[Step], slack: float, strays: float = 0) -> str | None:
+    """That share may lie outside by up to twice the `slack`."""
+
+    def beyond(width: float) -> int:
+        return sum(
+            sampling.penalised(rating, before, token, body)[token]
+            < sampling.lowest_allowed(rating, body, width, before)
+            for body, before, token, rating in steps
+        )
+
+    if not (outside := beyond(slack)) or (outside <= ceil(strays * len(steps)) and not beyond(2 * slack)):
+        return None
+    return f"{outside} of {len(steps)} sampled tokens are ones that the settings rule out"
 
 
 def _fault_in_sample(steps: Sequence[Step], tolerance: Tolerance, z: float) -> str | None:

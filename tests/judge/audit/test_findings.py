@@ -1,6 +1,7 @@
 """The audit's rules, on answers that are made up here. tests/services/contest/test_audit.py asks real engines."""
 
 import json
+from dataclasses import replace
 from math import exp, log
 from random import Random
 
@@ -201,3 +202,12 @@ def test_an_ignored_top_p_is_found_where_the_model_is_unsure_or_else_is_not_pass
     else:
         with pytest.raises(probes.TestedNothing):
             fault_of(attempt, TOLERANCE)
+
+
+@pytest.mark.parametrize(("strays", "is_wrong"), [([3], False), ([3] * 5, True), ([4], True)])
+def test_a_few_tokens_just_outside_top_k_are_rounding_but_not_for_the_first_judge(strays, is_wrong):
+    # The fourth token lies 0.43 below the third, and the fifth 0.77.
+    tokens = [*Random(0).choices(range(3), [*map(exp, LOGPROBS[:3])], k=100), *strays]
+    exchange = answered(ask([1], 1, copies=len(tokens), temperature=1, top_k=3), *([token] for token in tokens))
+    assert ("rule out" in (fault(exchange, draw=2) or "")) == is_wrong
+    assert "rule out" in fault_in([exchange], replace(TOLERANCE, strays=0), 2).what
