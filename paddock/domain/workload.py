@@ -1,5 +1,6 @@
 """A stored pool of prompts or requests, an arena's prompts among a workload's, and the seed of a round's draw."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from pydantic import Field
 from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen, sha256
 from paddock.domain.text import listed
-from paddock.domain.traffic.reading import sentences
+from paddock.domain.traffic.reading import FIXED_HISTORY, ONLY_HISTORY, sentences
 from paddock.domain.traffic.request import Request, Traffic, text_of
 
 ROLES = ("system", "user", "assistant")
@@ -54,19 +55,18 @@ def prompts_in(traffic: Traffic, source: object) -> tuple[Pool, list[str]]:
     for request in traffic.requests:
         if firsts.setdefault(request.line, request) is not request:
             notes["an arena asks only a row's first turn"] += 1
+            # The reader gave its turns an id of their own, which is no loss.
+            firsts[request.line] = firsts[request.line].but(conversation=None)
     for line, request in sorted(firsts.items()):
-        roles = [message["role"] for message in request.messages]
-        if request.has_media or "user" not in roles or not set(roles) <= set(ROLES):
-            raise Refused(f"{source} row {line}: an arena asks only text from a user, with the roles {listed(ROLES)}.")
-        chat = request.messages[: len(roles) - roles[::-1].index("user")]
-        closing = (f"closing {role} message" for role in roles[len(chat) :])
-        if lost := [*request.settings, *["output_length"] * bool(request.output_length), *closing]:
-            notes[f"an arena asks only prompts, so it leaves out {listed(lost)}"] += 1
-        if lines.setdefault(tuple(Message(role=each["role"], content=text_of(each)) for each in chat), line) != line:
+        try:
+            messages = _messages(request, notes)
+        except ValueError as error:
+            raise Refused(f"{source} line {line}: {error}.") from None
+        if lines.setdefault(messages, line) != line:
             notes["the prompt repeats an earlier one, and is left out"] += 1
     pool = Pool(prompts=tuple(Prompt(line=line, messages=messages) for messages, line in lines.items()))
     # A chat's history is a part of its prompt here, and no row is asked turn by turn.
-    read = (note for note in traffic.notes if "history" not in note.rpartition(": ")[2])
+    read = (note for note in traffic.notes if not note.endswith((f"{FIXED_HISTORY}.", f"{ONLY_HISTORY}.")))
     return pool, [*read, *sentences(notes, source)]
 
 
@@ -77,3 +77,27 @@ def seed_commitment(seed: str) -> str:
 def seed_of_draw(seed: str, patch_hashes: Sequence[str]) -> str:
     """The seed of a round's draw. It depends on the seats, so no draw exists before they are taken."""
     return sha256(":".join([seed, *patch_hashes]).encode())
+
+
+def _messages(request: Request, notes: Counter[str]) -> tuple[Message, ...]:
+    """Its chat, up to the user's last message."""
+    if not (chat := request.messages):
+        raise ValueError("it has no text. An arena cannot use token ids, or a trace's lengths")
+    if request.has_media:
+        raise ValueError("a part of a message is not text, and an arena asks only text")
+    roles = [message["role"] for message in chat]
+    if other := next((role for role in roles if role not in ROLES), None):
+        raise ValueError(f"a role is {json.dumps(other)}. Use system, user or assistant")
+    if "user" not in roles:
+        raise ValueError("it has no message from the user")
+    end = len(roles) - roles[::-1].index("user")
+    stated = {
+        "output_length": request.output_length,
+        "timestamp": request.time_s,
+        "conversation_id": request.conversation,
+    }
+    lost = [*request.settings, *(name for name, value in stated.items() if value is not None)]
+    lost += [*(key for message in chat for key in message), *(f"closing {role} message" for role in roles[end:])]
+    if lost := [name for name in dict.fromkeys(lost) if name not in ("role", "content")]:
+        notes[f"an arena asks only prompts, so it leaves out {listed(lost)}"] += 1
+    return tuple(Message(role=message["role"], content=text_of(message)) for message in chat[:end])

@@ -42,17 +42,17 @@ def test_each_form_gives_what_the_user_asks_and_a_repeat_is_dropped(encoding, re
     [
         ("Hello", "is not JSON"),
         ('{"text": "a"}', "found text. Use prompt, messages or turns"),
-        ('{"input_length": 5}', "an arena asks only text"),
+        ('{"input_length": 5}', "An arena cannot use token ids"),
         ('{"prompt": 3}', "must be text"),
         ('{"prompt": "\\ud800"}', "is not JSON"),
         ('{"turns": "abc"}', "must be a list"),
-        ('{"messages": [{"role": "bot", "content": "a"}]}', "with the roles"),
-        ('{"messages": [{"role": "system", "content": "a"}]}', "text from a user"),
+        ('{"messages": [{"role": "bot", "content": "a"}]}', 'a role is "bot"'),
+        ('{"messages": [{"role": "system", "content": "a"}]}', "no message from the user"),
         pytest.param("[" * 100_000, "is not JSON", id="deep"),
     ],
 )
 def test_a_wrong_line_is_named(line, cause, read_workload):
-    with pytest.raises(Refused, match=f"w.jsonl (line|row) 2.*{cause}"):
+    with pytest.raises(Refused, match=f"w.jsonl line 2.*{cause}"):
         read_workload(f'{{"prompt": "a"}}\n{line}'.encode(), "w.jsonl")
 
 
@@ -70,3 +70,12 @@ def test_a_pool_is_the_same_whatever_else_its_rows_ask_for_and_says_what_it_leav
     lost = ['"temperature", "output_length"', "closing system message", "first turn", "repeats"]
     assert len(said) == 4 and all(part in " ".join(said) for part in lost)
     assert pool == read_workload(b'[{"prompt": "a"}, {"prompt": "b"}, {"prompt": "c"}]', "w")
+
+
+def test_it_names_the_times_conversations_and_fields_of_messages_that_it_leaves_out(monkeypatch, read_workload):
+    said = []
+    monkeypatch.setattr(logging.getLogger("paddock"), "warning", lambda _, sentence: said.append(sentence))
+    read_workload(
+        b'{"messages": [{"role": "user", "content": "a", "name": "x"}], "timestamp": 0, "session_id": 0}', "w"
+    )
+    assert len(said) == 1 and '"timestamp", "conversation_id", "name"' in said[0]

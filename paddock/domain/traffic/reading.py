@@ -17,6 +17,8 @@ _OF_A_TRACE = ("input_length", "hash_ids", "block_size")
 _NOT_SETTINGS = {"model", "stream", "stream_options", "n", "system", *PROMPT_KEYS}
 _ROLES = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bard": "assistant", "bing": "assistant"}
 _FIXED_REPLY = "There is more than one way to see this. I would start with the simplest, and test it on an example."
+FIXED_HISTORY = "the turns come without replies, so a fixed one stands in their history"
+ONLY_HISTORY = "earlier turns are sent only as history. --all-turns asks each in turn"
 
 
 class LeftOut(ValueError):
@@ -72,7 +74,7 @@ class Entry:
             chats = [*self._chats()] if self.key == "turns" else self._asked(next(self._chats()), all_turns)
             prompts = [own | {"messages": chat} for chat in chats]
         if len(prompts) > 1 and self.key == "turns":
-            self.notes["the turns come without replies, so a fixed one stands in their history"] += 1
+            self.notes[FIXED_HISTORY] += 1
         used = {self.key, "tools", *self.settings, *self.names.values()}
         used |= {*["system"] * ("messages" in prompts[0]), *("input", "history") * (self.key == "instruction")}
         if unused := [key for key in self.given if key not in used]:
@@ -110,7 +112,7 @@ class Entry:
         if ends[-1] < len(chat):
             self.notes["the closing answer is not sent"] += 1
         if len(ends) > 1 and not all_turns:
-            self.notes["earlier turns are sent only as history. --all-turns asks each in turn"] += 1
+            self.notes[ONLY_HISTORY] += 1
         return [chat[:end] for end in (ends if all_turns else ends[-1:])]
 
 
