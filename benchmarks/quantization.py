@@ -20,11 +20,12 @@ MOST_TOKENS = 512
 
 
 def read_texts(file: Path) -> list[str]:
+    from paddock.domain.text import decode
     from paddock.services.traffic import read_prompts
 
     if file.suffix == ".jsonl":
         return [prompt.text for prompt in read_prompts(file).prompts]
-    return [paragraph for paragraph in file.read_text().split("\n\n") if paragraph.strip()]
+    return [paragraph for paragraph in decode(file.read_bytes(), str(file)).split("\n\n") if paragraph.strip()]
 
 
 def compare(original: str, quantized: str, texts: str, result: str) -> None:
