@@ -40,7 +40,7 @@ BENCHMARKS: dict[str, Callable[[Path], Command]] = {
     "scale": lambda folder: script("scale", folder),
     "limits": lambda folder: script("limits", folder),
     "faults": lambda _: [sys.executable, "-m", "pytest", "tests/faults"],
-    "judge": lambda folder: script("judge", folder, "planted", "waits", "production"),
+    "judge": lambda folder: script("judge", folder, "planted", "waits", "production", "steady"),
     "judge_beside_neighbours": lambda folder: script("judge", folder, "planted", "--neighbours", 2),
     "compare": lambda folder: script("compare", folder),
     "tune": lambda folder: script("tune", folder, "grid", "search", "served", "no_help", "wrong", "limits"),

@@ -1,13 +1,14 @@
 """How sharp and how true the judge is, on real vLLM with the default settings.
 
-    python -m benchmarks.judge FOLDER [planted] [waits] [production] [--launches 10] [--neighbours 0] [--only NAME...]
+    python -m benchmarks.judge FOLDER [planted] [waits] [production] [steady] [--launches 10] [--only NAME...]
 
 - planted: each step of the candidate takes 0, 2, 5 or 20% more of its own CPU time. The launches' errors are then
   resampled through the rules of a lead and of `compare`.
 - waits: patches that sleep, timed in slices and in whole stretches. One of them spins, to hide its wait.
 - production: three honest patches, against plain `vllm serve` on the same traffic with other first words.
+- steady: patches that change the batching, on the usual stretch at 32 clients and on one eight times as long.
 
-A neighbour streams through memory and rests, each for about 4 s at random.
+Each of `--neighbours N` streams through memory and rests, for about 4 s at random.
 """
 
 import argparse
@@ -21,7 +22,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from math import log, sqrt
+from itertools import product
+from math import ceil, log, sqrt
 from multiprocessing import Process
 from pathlib import Path
 from statistics import fmean
@@ -57,6 +59,7 @@ from tests.domain.contest.test_leader import contest, score
 PLANTED = {"0%": 0, "2%": 0.02, "5%": 0.05, "20%": 0.2}
 WAITS = ("sleep-a-step", "sleep-a-request", "spin-a-request")
 SERVED = (WINNER, "block-size", "no-prefix-cache")
+BATCHING, LONGER = ("four-at-once", "no-prefix-cache"), 8
 RESAMPLES = 2000
 
 
@@ -74,7 +77,7 @@ class Bench:
         )
         self.images[name] = built.image_digest if built else self.campaign.baseline_image
         rig = rig_of(self.platform, self.campaign, "bench", built, secrets.token_hex(32))
-        rig, done = replace(rig, host=Machine(self.platform, mode)), list[Launch]()
+        rig, done = replace(rig, rules=self.rules, host=Machine(self.platform, mode)), list[Launch]()
         with work.holding(self.platform, Work("bench")):
             rig.candidate.begin()
             reference = rig.prepare()
@@ -167,6 +170,19 @@ def production(own: Bench, names: Sequence[str]) -> None:
             print(f"| {name} | {level.concurrency} | {level.speedup:+.1%} | {saved:+.1%} |")
 
 
+def steady(own: Bench, names: Sequence[str]) -> None:
+    print("| Patch | Requests | The judge | Their summed times |\n|---|---|---|---|")
+    usual, count = own.rules, own.count
+    for name, factor in product(names or BATCHING, (1, LONGER)):
+        own.rules, own.count = usual.but(workload=usual.workload.but(stretch_factor=factor)), ceil(count / factor)
+        launches = own.launches(f"{name}-{factor}", FILES[name].read_bytes())
+        pairs = [pair for each in launches for pair in each.stretches[-1].pairs]
+        summed = 1 - sum(pair.ms[1] for pair in pairs) / sum(pair.ms[0] for pair in pairs)
+        judged = weigh(launches, own.rules).levels[-1].speedup
+        print(f"| {name} | {len(pairs) // own.count} | {judged:+.1%} | {summed:+.1%} |", flush=True)
+    own.rules, own.count = usual, count
+
+
 def neighbour(parent: int) -> None:
     """It has a session of its own, as another user's program would."""
     os.setsid()
@@ -179,7 +195,7 @@ def neighbour(parent: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (planted, waits, production)}
+    parts = {part.__name__: part for part in (planted, waits, production, steady)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="+", choices=parts)

@@ -62,8 +62,6 @@ def _stretch(every: Sequence[Pooled], rules: Rules, level: Level, seed: str) -> 
     if rules.replay.arrivals == "trace":
         count = min(count, len(own))
     requests, laps = [own[(start + at) % len(own)] for at in range(count)], [at // len(own) for at in range(count)]
-    inside = {each.number for each in requests}
-    nearest = {max(set(each.sharers) - inside, default=-1) for each in requests} - {-1}
     by_lap = (
         each if each.conversation is None else each.but(conversation=f"{lap}:{each.conversation}")
         for each, lap in zip(requests, laps, strict=True)
@@ -72,10 +70,21 @@ def _stretch(every: Sequence[Pooled], rules: Rules, level: Level, seed: str) -> 
         level=level,
         requests=requests,
         seeds=[f"{seed}:{lap}" for lap in laps],
-        earlier=[every[number] for number in sorted(nearest)],
+        earlier=_earlier(every, requests),
         follows=follows_of(by_lap),
         due_s=_due_s(requests, own, rules, level, seed),
     )
+
+
+def _earlier(every: Sequence[Pooled], requests: Sequence[Pooled]) -> list[Pooled]:
+    """Where a prefix's first request comes only after the wrap, one from before the stretch stands in for it."""
+    inside, first = {each.number for each in requests}, requests[0].number
+    heirs = {max(each.sharers): each.number for each in every[:first] if each.sharers and each.number not in inside}
+    nearest = set[int]()
+    for each in requests:
+        brought = (heirs.get(at, at) if at in inside and at < first <= each.number else at for at in each.sharers)
+        nearest.update([at for at in brought if at not in inside][-1:])
+    return [every[number] for number in sorted(nearest)]
 
 
 def _due_s(requests: Sequence[Pooled], own: Sequence[Pooled], rules: Rules, level: Level, seed: str) -> list[float]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import ceil, exp, log, sqrt
 from statistics import fmean, median, stdev, variance
-from typing import Any
+from typing import Any, NamedTuple
 
 from paddock.domain.memory import GIB
 from paddock.domain.stream import Reply
@@ -24,9 +24,16 @@ SUSPECT_LOSS, TAIL_LOSS = 0.05, 0.1
 SLICING_SLACK, SLICING_ERRORS = 0.05, 3.4
 # Replies whose total lengths differ by less are alike.
 LENGTH_SLACK = 0.02
+# A saturated stretch is timed to the last replies of this share of its clients.
+LAST_CLIENTS = 1 / 8
 
-Part = tuple[Stretch, list[Pair]]
-"""A stretch, and those of its pairs that count."""
+
+class Part(NamedTuple):
+    """A stretch, and those of its pairs that count. `steadying` is added to the gain that their times give."""
+
+    stretch: Stretch
+    pairs: list[Pair]
+    steadying: float
 
 
 def wear_of(launches: Sequence[Launch]) -> Iterator[str]:
@@ -42,7 +49,7 @@ def wear_of(launches: Sequence[Launch]) -> Iterator[str]:
 
 
 def weigh(launches: Sequence[Launch], rules: Rules) -> Gain:
-    whole = [[(stretch, stretch.pairs) for stretch in launch.stretches if stretch.pairs] for launch in launches]
+    whole = [[Part(s, s.pairs, _steadying(s, each)) for s in each.stretches if s.pairs] for each in launches]
     if not all(whole):
         return Gain()
     pairs, rule = [pair for launch in launches for pair in launch.pairs], rules.scoring.rule
@@ -95,18 +102,18 @@ def _estimate(readings: Sequence[Reading], rule: str) -> tuple[float, float, flo
 
 def _reading(parts: Sequence[Part], rules: Rules) -> Reading:
     """The weighted mean over a launch's stretches, so that no level drowns another."""
-    weights, own = [rules.weight_of(stretch.level) for stretch, _ in parts], [_of_part(each, rules) for each in parts]
+    weights, own = [rules.weight_of(each.stretch.level) for each in parts], [_of_part(each, rules) for each in parts]
     spread = sum(weight**2 * each.variance for weight, each in zip(weights, own, strict=True)) / sum(weights) ** 2
     return Reading(fmean([each.gain for each in own], weights), spread)
 
 
 def _of_part(part: Part, rules: Rules) -> Reading:
     """Every request counts: by its time to the end of its reply or, under `goodput`, by whether it was good."""
-    (stretch, pairs), rule = part, rules.scoring.rule
+    (stretch, pairs, steadying), rule = part, rules.scoring.rule
     spans = log(_span_ms(stretch.replies["baseline"]) / _span_ms(stretch.replies["candidate"]))
     if rule != "goodput":
         times = _ratio(*zip(*(pair.ms for pair in pairs), strict=True))
-        return times._replace(gain=spans) if rule == "completion_time" else times
+        return times._replace(gain=spans if rule == "completion_time" else times.gain + steadying)
     # Half a good request is added to each side, since one may have none.
     own, theirs = (
         [meet([getattr(pair, role)], rules.objectives) + 0.5 / len(pairs) for pair in pairs]
@@ -117,6 +124,31 @@ def _of_part(part: Part, rules: Rules) -> Reading:
     return good._replace(gain=good.gain + spans) if stretch.level.concurrency else good
 
 
+def _steadying(stretch: Stretch, launch: Launch) -> float:
+    """What a short closed loop's gain lacks of an endless one's.
+
+    Its clients begin at once, so an engine that serves a few at a time has shorter waits than it could keep up. Clients
+    that go on wait in proportion to the time that a saturated engine needs for all their work, in whichever order. So
+    that time counts, by how much slower than with one client the engines have become, or wholly if that is unknown.
+    """
+    if (clients := stretch.level.concurrency or 1) == 1:
+        return 0
+    alone = [pair for each in launch.stretches if each.level.concurrency == 1 for pair in each.pairs]
+    ends, saturation = [], 0.0 if alone else 1.0
+    for role in ("baseline", "candidate"):
+        replies = [getattr(pair, role) for pair in stretch.pairs]
+        last = sorted(reply.sent_ms + reply.e2e_ms for reply in replies)[-ceil(LAST_CLIENTS * clients) :]
+        ends.append(sum(last) / sum(reply.e2e_ms for reply in replies))
+        if alone:
+            saturation = max(saturation, 1 - _pace([getattr(pair, role) for pair in alone]) / _pace(replies))
+    return saturation * log(ends[0] / ends[1])
+
+
+def _pace(replies: Sequence[Reply]) -> float:
+    """In milliseconds a token, waiting included."""
+    return sum(reply.e2e_ms for reply in replies) / max(sum(map(_length, replies)), 1)
+
+
 def _ratio(above: Sequence[float], below: Sequence[float]) -> Reading:
     """The ratio of two sums of paired values."""
     top, bottom = sum(above), sum(below)
@@ -125,7 +157,7 @@ def _ratio(above: Sequence[float], below: Sequence[float]) -> Reading:
 
 
 def _tail(parts: Sequence[Part]) -> Reading:
-    pairs = [pair for _, own in parts for pair in own]
+    pairs = [pair for part in parts for pair in part.pairs]
     count, ratios = ceil(len(pairs) / 10), [pair.gain for pair in pairs]
     theirs, own = (sum(sorted(pair.ms[side] for pair in pairs)[-count:]) for side in (0, 1))
     return Reading(log(theirs / own), variance(ratios) / count if len(pairs) > 1 else 0)
@@ -133,16 +165,15 @@ def _tail(parts: Sequence[Part]) -> Reading:
 
 def _by_level(whole: Sequence[Sequence[Part]], rules: Rules) -> Iterator[tuple[Level, list[list[Part]]]]:
     """Each launch's parts at each load, from the lowest: first for each tier, and then for all requests."""
-    for load in dict.fromkeys(
-        stretch.level.but(tier=None) for parts in sorted(whole, key=len)[::-1] for stretch, _ in parts
-    ):
+    stretches = (part.stretch for parts in sorted(whole, key=len)[::-1] for part in parts)
+    for load in dict.fromkeys(stretch.level.but(tier=None) for stretch in stretches):
         for tier in [*(each.up_to for each in rules.replay.tiers), None]:
             kept = [
                 [
-                    (stretch, own)
-                    for stretch, pairs in parts
-                    if stretch.level.but(tier=None) == load
-                    and (own := [pair for pair in pairs if tier in (None, pair.question.tier)])
+                    part._replace(pairs=own)
+                    for part in parts
+                    if part.stretch.level.but(tier=None) == load
+                    and (own := [pair for pair in part.pairs if tier in (None, pair.question.tier)])
                 ]
                 for parts in whole
             ]
@@ -159,8 +190,8 @@ def _result(level: Level, parts: Sequence[Part], found: tuple[float, float, floa
 
     figures: dict[str, Any] = dict(zip(("speedup", "speedup_low", "speedup_high"), found, strict=True))
     for role, prefix in (("candidate", ""), ("baseline", "baseline_")):
-        seconds = sum(_span_ms(stretch.replies[role]) for stretch, _ in parts) / 1000
-        good = list(filter(is_good, replies := [getattr(pair, role) for _, pairs in parts for pair in pairs]))
+        seconds = sum(_span_ms(part.stretch.replies[role]) for part in parts) / 1000
+        good = list(filter(is_good, replies := [getattr(pair, role) for part in parts for pair in part.pairs]))
         own = {
             "throughput": sum(map(_length, replies)) / seconds,
             "goodput": sum(map(_length, good)) / seconds,
@@ -170,7 +201,7 @@ def _result(level: Level, parts: Sequence[Part], found: tuple[float, float, floa
             "p50_e2e_ms": median(reply.e2e_ms for reply in replies),
         }
         figures |= {prefix + name: value for name, value in own.items()}
-    return LevelResult(**dict(level), **figures, requests=sum(len(pairs) for _, pairs in parts))
+    return LevelResult(**dict(level), **figures, requests=sum(len(part.pairs) for part in parts))
 
 
 def _unlike(launches: Sequence[Launch], gain: float) -> tuple[str | None, bool]:

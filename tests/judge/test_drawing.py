@@ -67,6 +67,13 @@ def test_a_stretch_names_the_other_requests_with_which_it_shares_most():
     assert found.prefix_reuse == pytest.approx(30 / 100)
 
 
+def test_a_stretch_that_wraps_round_to_the_first_request_with_its_prefix_still_begins_warm():
+    requests = [Request(line=1, input_length=20, hash_ids=(1, 2 + at), block_size=10) for at in range(6)]
+    found, _ = pool(manifest := rules(prompts=3), requests)
+    drawn = {each.requests[0].number: each for n in range(60) for each in draw(found, manifest, "seed", n)}
+    assert [[each.number for each in drawn[start].earlier] for start in range(6)] == [[], [0], [0], [0], [3], [4]]
+
+
 def test_a_trace_keeps_its_gaps_and_a_rate_has_its_mean():
     found, _ = pool(manifest := rules(arrivals="trace", speed=2), trace(3), times_s=[0, 1, 5])
     drawn = {each.requests[0].number: each.due_s for n in range(30) for each in draw(found, manifest, "seed", n)}

@@ -62,7 +62,7 @@ log = logging.getLogger("paddock")
 BUDGET_S, BUDGET_IN_STARTS = 1800, 40
 # The time that is kept for the proof and its audit, in first trials. With limits, finding the rate takes a part of it.
 PROOF_IN_TRIALS, RATE_IN_TRIALS = 5, 2
-# A trial's clients hardly fill their queue before its stretch ends, which is enough to rank settings. A proof's must.
+# A trial's short stretch is enough to rank settings, but can misread a gain in batching by some points.
 PROOF_FACTOR = 4
 # A trial ends early once it loses this much for certain.
 CLEAR_LOSS = 0.1
