@@ -20,15 +20,3 @@ votes = _source("arena/votes", "The votes that people cast, import or void.")
 # Dagster would call every partition unsynced that depends directly on an unpartitioned step which ran after it.
 judged_votes = _source("arena/judged_votes", "The votes that a model judge cast.", "arena/judged_battles")
 model_status = _source("arena/model_status", "Which models were deactivated or torn down.", "arena/life_cycle")
-
-SOURCES = [
-    campaign,
-    chain,
-    submitted_patch,
-    comparison,
-    arena_settings,
-    submitted_model,
-    votes,
-    judged_votes,
-    model_status,
-]

@@ -16,14 +16,12 @@ from paddock.domain.frozen import sha256
 from paddock.services.platform import Platform
 
 Event = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
+Context = dg.OpExecutionContext | dg.AssetExecutionContext
 # It is the whole table's, so it is no part of a partition's version.
 TOTAL_ROWS = "dagster/row_count"
 PLANNED_TAG = "paddock/planned"
 STORED = ("platform", "ledger", "objects")
 ON_ENGINES = (*STORED, "registry", "engines", "hub")
-
-
-Context = dg.OpExecutionContext | dg.AssetExecutionContext
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from os import PathLike
 
 import dagster as dg
 
-from dagster_project.assets.sources import SOURCES
+from dagster_project.assets import sources
 from dagster_project.claims import platform_resource, watched
 from dagster_project.jobs import ASSETS, notify, planned_jobs, read_chain
 from dagster_project.resources.stores import STORES, stores_of, using
@@ -32,7 +32,7 @@ def paddock_definitions(
     every = {**stores, "platform": platform_resource}
     jobs = planned_jobs(every)
     return dg.Definitions(
-        assets=[*SOURCES, *ASSETS],
+        assets=[*dg.load_assets_from_modules([sources], include_specs=True), *ASSETS],
         jobs=[*jobs, notify, read_chain],
         sensors=sensors(_kept_open(stores, find_home), find_home(), jobs),
         resources=every,

@@ -17,7 +17,7 @@ from filelock import FileLock
 
 from dagster_project.claims import INTERRUPTED, release_abandoned_run, step_failure, tags_for
 from dagster_project.definitions import defs
-from dagster_project.history import catch_up
+from dagster_project.following import catch_up
 from dagster_project.jobs import partition_set
 from paddock.adapters.ledger.claims import Claim
 from paddock.domain.errors import PaddockError, PlatformFault

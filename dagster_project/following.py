@@ -1,4 +1,7 @@
-"""Shows each submission and its status in Dagster within a second or two, whatever holds the device."""
+"""Shows each submission and its status in Dagster within a second or two, whatever holds the device.
+
+After a restore or an upgrade, `catch_up` fills in what Dagster's history lacks.
+"""
 
 import threading
 import time
@@ -14,10 +17,11 @@ from dagster_project.assets.contest.admission import gate_artifact, gate_source,
 from dagster_project.assets.contest.standing import report_standing, standing
 from dagster_project.assets.partitions import models, patches
 from dagster_project.assets.step import Report, events
-from paddock.adapters.ledger import publication, submissions
+from paddock.adapters.ledger import boards, publication, submissions
 from paddock.adapters.ledger.publication import STANDING, STATUS
 from paddock.adapters.locks import Taken
 from paddock.domain.errors import PlatformFault
+from paddock.services.arena.arenas import list_arenas
 from paddock.services.arena.progress import get_model
 from paddock.services.platform import Platform
 from paddock.services.scheduling.early_gates import was_gated_early
@@ -26,6 +30,8 @@ from paddock.services.scheduling.early_gates import was_gated_early
 FOLLOW_SECONDS, PAUSE_SECONDS = 30, 1
 # Each call takes the newest, so a long backlog holds up no new submission.
 _AT_ONCE = 10
+# A new name has everything reported again, as a change to what the events hold or to their assets' inputs needs.
+_DONE = "paddock/partitions_reported/2"
 
 
 def report_changes(platform: Platform, instance: dg.DagsterInstance) -> None:
@@ -66,6 +72,20 @@ def follow(platform: Platform, open_instance: Callable[[], dg.DagsterInstance]) 
                         instance.dispose()
 
     threading.Thread(target=look, daemon=True).start()
+
+
+def catch_up(platform: Platform, instance: dg.DagsterInstance) -> None:
+    """Has `rate` and `publish` report every partition, once for each Dagster instance."""
+    if instance.daemon_cursor_storage.get_cursor_values({_DONE}):
+        return
+    # Imported competitors have a set of their own now. Their past events stay with the asset arena/standing.
+    imported = tuple(f"{arena.name}:" for arena in list_arenas(platform))
+    for key in (key for key in instance.get_dynamic_partitions(str(models.name)) if key.startswith(imported)):
+        instance.delete_dynamic_partition(str(models.name), key)
+    with platform.ledger.write() as db:
+        publication.mark_all_stale(db)
+        boards.forget_reported(db)
+    instance.daemon_cursor_storage.set_cursor_values({_DONE: "true"})
 
 
 def _of_patch(platform: Platform, patch_id: str) -> Iterator[tuple[dg.AssetsDefinition, Report]]:

@@ -11,8 +11,7 @@ from typing import Any
 import dagster as dg
 
 from dagster_project.claims import UNDER_WAY, launched_work, record_failed_starts, release_abandoned_run, tags_for
-from dagster_project.following import follow, report_changes
-from dagster_project.history import catch_up
+from dagster_project.following import catch_up, follow, report_changes
 from dagster_project.jobs import notify, partition_set, read_chain
 from dagster_project.retention import OWN_TAGS
 from paddock.adapters.clock import now
@@ -115,12 +114,22 @@ def daemon_heartbeat(context: dg.SensorEvaluationContext, platform: Platform) ->
 
 
 def run_tags(platform: Platform, claim: Claim) -> dict[str, str]:
-    """A planned run's tags. An engine's pod has its own GPU, so only a run that quantises asks for one."""
+    """A planned run's tags. An engine's pod has its own GPU, so only a run that quantises asks for one.
+
+    That is beyond what `deploy/dagster-values.yaml` gives every run. The run launcher reads no step's tags.
+    """
     if claim.work.job != "quantize" or platform.site.local:
         return tags_for(claim)
-    from dagster_project.pods import gpu_run_tags
-
-    return tags_for(claim) | gpu_run_tags(platform.home.settings().kubernetes)
+    settings = platform.home.settings().kubernetes
+    gpu = {settings.gpu_resource: "1"}
+    config = {
+        "container_config": {"resources": {"requests": gpu, "limits": gpu}},
+        "pod_spec_config": {
+            "node_selector": settings.node_selector,
+            "tolerations": [each.model_dump(exclude_none=True) for each in settings.tolerations],
+        },
+    }
+    return tags_for(claim) | {"dagster-k8s/config": json.dumps(config, sort_keys=True)}
 
 
 def _one_run(instance: dg.DagsterInstance, job: str) -> dg.RunRequest | dg.SkipReason:
