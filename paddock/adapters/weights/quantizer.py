@@ -4,19 +4,23 @@ import json
 import logging
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
+import psutil
 from filelock import FileLock
 
-from paddock.adapters.building.runtime import Runtime
+from paddock.adapters.building.runtime import Runtime, uv_install
+from paddock.adapters.cache import once
+from paddock.adapters.engines import sandbox
 from paddock.adapters.files import file_sha256, place, write_whole
 from paddock.adapters.gpus import Gpu
-from paddock.adapters.weights.config import CONFIG, Config
+from paddock.adapters.model_folders import CONFIG
+from paddock.adapters.processes import run_tool
+from paddock.adapters.weights.config import Config, read_scheme
 from paddock.adapters.weights.footprint import read_footprint
 from paddock.adapters.weights.origin import FolderOrigin
-from paddock.adapters.weights.quantizer_process import method_digest, run_quantizer
-from paddock.adapters.weights.recipe import choose_recipe
-from paddock.adapters.weights.scheme import read_scheme
+from paddock.adapters.weights.recipe import Recipe, choose_recipe
 from paddock.adapters.weights.shards import read_shards
 from paddock.adapters.weights.store import WeightStore
 from paddock.domain.arena.checkpoint import Checkpoint, digest_of
@@ -27,6 +31,9 @@ from paddock.domain.frozen import sha256
 log = logging.getLogger("paddock")
 
 _SCHEME = "w4a16"
+_REQUIREMENTS = Path(__file__).with_name("requirements.txt")
+_SCRIPT = Path(__file__).with_name("w4a16.script")
+_MOST_THREADS = 1024
 
 
 def quantize(
@@ -44,7 +51,9 @@ def quantize(
         output = run_quantizer(store.cache, runtime, model, work, recipe, sandboxed=sandboxed, gpus=gpus)
         return _checked(output, checkpoint)
 
-    folder = store.cache / "quantized" / sha256(f"{checkpoint.digest} {method_digest()} {recipe}".encode())
+    # It changes whenever the same weights might be quantised differently.
+    method = sha256(_REQUIREMENTS.read_bytes() + _SCRIPT.read_bytes())[:16]
+    folder = store.cache / "quantized" / sha256(f"{checkpoint.digest} {method} {recipe}".encode())
     made = _remembered(folder, make)
     paths = {file: model / file for file in checkpoint.files if file not in shards.files}
     files = {file: checkpoint.files[file] for file in paths} | made
@@ -94,3 +103,37 @@ def _checked(output: Path, original: Checkpoint) -> list[Path]:
             f"of the {original.num_parameters:,} of {original.repo}."
         )
     return [output / file for file in (CONFIG, *shards.files)]
+
+
+def run_quantizer(
+    cache: Path, runtime: Runtime, model: Path, work: Path, recipe: Recipe, *, sandboxed: bool, gpus: Sequence[Gpu] = ()
+) -> Path:
+    """Runs llmcompressor in a process of its own, on the engine's torch. Returns its output folder, within `work`."""
+    outside = sandbox.Folders(tree=_packages(cache, runtime), runtime=runtime.folder, model=model, run=work)
+    seen = sandbox.INSIDE if sandboxed else outside
+    plan = {**asdict(recipe), "model": str(seen.model), "output": str(seen.run / "output")}
+    (work / "plan.json").write_text(json.dumps(plan))
+    shutil.copyfile(_SCRIPT, work / _SCRIPT.name)
+    command = [str(seen.runtime / "bin" / "python"), str(seen.run / _SCRIPT.name), str(seen.run / "plan.json")]
+    if sandboxed:
+        size = sum(file.stat().st_size for file in model.iterdir())
+        # A mapped shard counts as data, though it takes no memory.
+        memory = psutil.virtual_memory().total + 2 * size
+        # An engine writes only small files. Here one shard can be as large as the model.
+        command = sandbox.sandboxed(command, outside, memory, _MOST_THREADS, sandbox.LARGEST_FILE + size, gpus)
+    variables = sandbox.variables(seen, seen.run, gpus)
+    run_tool("Quantising", ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), *command])
+    return work / "output"
+
+
+def _packages(cache: Path, runtime: Runtime) -> Path:
+    """The folder of llmcompressor's packages. It goes first on the path, so the runtime is never changed."""
+    folder = cache / "quantizers" / f"{runtime.folder.name}-{sha256(_REQUIREMENTS.read_bytes())[:8]}"
+
+    def install() -> None:
+        log.info("Installing llmcompressor")
+        shutil.rmtree(folder, ignore_errors=True)
+        wanted = ("--no-deps", "--target", folder, "-r", _REQUIREMENTS.name)
+        uv_install("Installing llmcompressor", runtime.python, _REQUIREMENTS.parent, *wanted)
+
+    return once(folder, install)

@@ -27,7 +27,7 @@ def read_shards(origin: Origin, *, mistral_format: bool = False) -> Shards:
     """With `mistral_format`, a repository that has only Mistral's consolidated files is read too."""
     index, every = _index(origin), sorted(filter(_NAME.fullmatch, origin.sizes))
     consolidated = every if mistral_format and all(file.startswith("consolidated") for file in every) else []
-    files = sorted(set(index.values())) or consolidated or _without_index(origin)
+    files = sorted(set(index.values())) or consolidated or _without_index(origin, every)
     if missing := [file for file in files if file not in origin.sizes]:
         raise Refused(f"{origin.name} lacks {len(missing)} of its {len(files)} shards, such as {missing[0]}.")
     tensors: dict[str, Tensor] = {}
@@ -56,10 +56,9 @@ def _index(origin: Origin) -> dict[str, str]:
     return {} if is_stale else index
 
 
-def _without_index(origin: Origin) -> list[str]:
+def _without_index(origin: Origin, found: list[str]) -> list[str]:
     if _SINGLE in origin.sizes:
         return [_SINGLE]
-    found = sorted(file for file in origin.sizes if _NAME.fullmatch(file))
     files = [file for file in found if not file.startswith(("consolidated", "adapter_"))]
     if files and (part := re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.safetensors", files[0])):
         return [f"{part[1]}-{number:05}-of-{part[2]}.safetensors" for number in range(1, int(part[2]) + 1)] or files

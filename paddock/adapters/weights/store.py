@@ -10,15 +10,13 @@ from paddock.adapters.files import place, write_whole
 from paddock.adapters.hub import CODE, Hub
 from paddock.adapters.images.registry import Registry
 from paddock.adapters.images.weight_layers import weights_tag
-from paddock.adapters.model_folders import require_safetensors, weights_in
+from paddock.adapters.model_folders import CONFIG, require_safetensors, weights_in
 from paddock.adapters.objects import ObjectStore
 from paddock.adapters.weights.architectures import Architectures
-from paddock.adapters.weights.config import CONFIG, Config
+from paddock.adapters.weights.config import SCHEME_FILES, Config, read_scheme
 from paddock.adapters.weights.footprint import read_footprint
-from paddock.adapters.weights.hub_origin import HubOrigin
-from paddock.adapters.weights.origin import FolderOrigin, Origin
+from paddock.adapters.weights.origin import FolderOrigin, HubOrigin, Origin
 from paddock.adapters.weights.recipe import choose_recipe
-from paddock.adapters.weights.scheme import SCHEME_FILES, read_scheme
 from paddock.adapters.weights.shards import read_shards
 from paddock.adapters.weights.tokenizer import TOKENIZER_FILES, read_tokenizer
 from paddock.domain.arena.checkpoint import Checkpoint, digest_of
@@ -101,7 +99,7 @@ class WeightStore:
         num_parameters = count_parameters(shards.tensors, tied=config.tied, packings=scheme.packings)
         if max_parameters is not None:
             _check_size(origin, num_parameters, sum(origin.sizes[file] for file in shards.files), max_parameters)
-        tokenizer = read_tokenizer(origin, remote_code=remote_code)
+        has_chat_template, special_tokens = read_tokenizer(origin, remote_code=remote_code)
         code = {file for file in origin.sizes if remote_code and any(fnmatch(file, pattern) for pattern in CODE)}
         settings = sorted(_SETTINGS_FILES & origin.sizes.keys() | code)
         for file in settings:
@@ -120,8 +118,8 @@ class WeightStore:
             kv_bytes_per_token=config.kv_bytes_per_token if caches else 0,
             labels=labels,
             quantization=scheme.name,
-            has_chat_template=tokenizer.has_chat_template,
-            special_tokens=tokenizer.special_tokens,
+            has_chat_template=has_chat_template,
+            special_tokens=special_tokens,
             footprint=read_footprint(config, shards.tensors, kind, caches=caches),
         )
         return Survey(checkpoint, origin, config, shards.tensors)

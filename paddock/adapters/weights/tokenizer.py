@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from paddock.adapters.weights.config import table
@@ -29,13 +28,8 @@ _TAG = re.compile(r"<.+>|\[.+\]")
 _BUILT_IN = ("[CLS]", "[SEP]", "[PAD]", "[UNK]", "[MASK]", "<|endoftext|>", "<s>", "</s>", "<pad>", "<unk>", "<mask>")
 
 
-@dataclass(frozen=True)
-class TokenizerFacts:
-    has_chat_template: bool
-    special_tokens: tuple[str, ...]
-
-
-def read_tokenizer(origin: Origin, *, remote_code: bool = False) -> TokenizerFacts:
+def read_tokenizer(origin: Origin, *, remote_code: bool = False) -> tuple[bool, tuple[str, ...]]:
+    """Whether it has a chat template, and its special tokens."""
     settings = origin.json("tokenizer_config.json")
     remote = settings.get("auto_map")
     is_own = isinstance(remote, list) or "AutoTokenizer" in table(settings, "auto_map")
@@ -47,10 +41,8 @@ def read_tokenizer(origin: Origin, *, remote_code: bool = False) -> TokenizerFac
     if not is_own and not any(files <= origin.sizes.keys() for files in _VOCABULARIES):
         raise Refused(f"{origin.name} has no tokenizer. Save its tokenizer.json beside the weights.")
     tokens = {*_named(settings), *_named(origin.json("special_tokens_map.json")), *_added(origin, settings)}
-    return TokenizerFacts(
-        has_chat_template=bool(settings.get("chat_template")) or bool(origin.sizes.get("chat_template.jinja")),
-        special_tokens=tuple(sorted(token for token in tokens if token.strip() and printable(token) == token)),
-    )
+    has_chat_template = bool(settings.get("chat_template") or origin.sizes.get("chat_template.jinja"))
+    return has_chat_template, tuple(sorted(token for token in tokens if token.strip() and printable(token) == token))
 
 
 def _named(settings: dict[str, Any]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from paddock.adapters.objects import ObjectStore
 from paddock.adapters.processes import run_tool
 from paddock.adapters.vllm.build.builder import CpuRuntime
 from paddock.adapters.vllm.build.source import RELEASES
-from paddock.adapters.weights import quantizer, quantizer_process
+from paddock.adapters.weights import quantizer
 from paddock.adapters.weights.architectures import supported_architectures
 from paddock.adapters.weights.quantizer import quantize
 from paddock.adapters.weights.store import WeightStore
@@ -112,7 +112,7 @@ class Config(transformers.LlamaConfig): ...
 @needs.sandbox
 def test_vllm_serves_a_w4a8_checkpoint_on_the_cpu_and_runs_code_that_was_allowed(platform, build, tmp_path):
     runtime, plain = build.installed_runtime(), platform.hub.weights(*engines.CONTROL_MODEL).folder
-    tools = {"PYTHONPATH": str(quantizer_process._packages(platform.weights.cache, runtime))}
+    tools = {"PYTHONPATH": str(quantizer._packages(platform.weights.cache, runtime))}
     run_tool("Quantising", [runtime.python, "-c", W4A8, plain, folder := tmp_path / "w4a8"], env=tools)
     checkpoint = engines.fetch_checkpoint(platform, str(folder), "main")[0]
     assert (checkpoint.quantization, checkpoint.num_parameters, cpu_cannot_serve(checkpoint)) == (
