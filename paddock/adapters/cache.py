@@ -106,11 +106,11 @@ def once(
     result.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(_beside(result, "lock"))
     try:
-        lock.acquire(timeout=1)
+        held = lock.acquire(timeout=1)
     except Timeout:
         log.info("Waiting for another process to finish %s", result)
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         if not is_finished(result):
             if checked:
                 _clear_damage(result)
@@ -118,8 +118,6 @@ def once(
             make()
             inventory = Inventory.of(result, hashes).model_dump_json().encode() if checked else b""
             write_whole(_beside(result, "done"), inventory)
-    finally:
-        lock.release()
     return result
 
 
@@ -146,12 +144,9 @@ def discard(part: Path, before: float) -> None:
             (shutil.rmtree if aside.is_dir() else Path.unlink)(aside)
 
 
-def _markers(part: Path) -> list[Path]:
-    return [_beside(part, "done"), *part.glob(".*.done")]
-
-
 def _last_use(part: Path) -> float:
-    return max((file.stat().st_mtime for file in (part, *_markers(part)) if file.exists()), default=math.inf)
+    files = (part, _beside(part, "done"), *part.glob(".*.done"))
+    return max((file.stat().st_mtime for file in files if file.exists()), default=math.inf)
 
 
 def _damage(result: Path) -> list[Path] | None:

@@ -53,7 +53,8 @@ class PostgresLocks(Locks):
     @contextmanager
     def held(self, name: str, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
         key, kind = sa.func.hashtextextended(f"paddock/{name}", 0), "_shared" * shared
-        take, give_back = (sa.select(getattr(sa.func, f"pg_{verb}{kind}")(key)) for verb in _VERBS)
+        take = sa.select(getattr(sa.func, f"pg_try_advisory_lock{kind}")(key))
+        give_back = sa.select(getattr(sa.func, f"pg_advisory_unlock{kind}")(key))
         with self._ledger.glance() as db:
             try:
                 # It polls, because Ctrl-C cannot interrupt a wait inside the driver.
@@ -67,9 +68,6 @@ class PostgresLocks(Locks):
                     db.scalar(give_back)
                 except sa.exc.SQLAlchemyError:
                     db.invalidate()
-
-
-_VERBS = ("try_advisory_lock", "advisory_unlock")
 
 
 class Device:

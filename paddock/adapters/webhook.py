@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from paddock.domain.errors import PlatformFault
 
 URL, SECRET = "PADDOCK_WEBHOOK_URL", "PADDOCK_WEBHOOK_SECRET"
+_TIMEOUT = {"timeout": dict.fromkeys(("connect", "read", "write", "pool"), 10)}
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,3 @@ class Webhook:
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             cause = type(error).__name__
         raise PlatformFault(f"The webhook at {self.host} did not accept a notice: {cause}. It is sent again later.")
-
-
-_TIMEOUT = {"timeout": dict.fromkeys(("connect", "read", "write", "pool"), 10)}

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from paddock.adapters.engines.launcher import NoPlace
 from paddock.adapters.ledger import campaigns, claims, reservations, rounds
 from paddock.domain.arena.capacity import SERVING
-from paddock.domain.scheduling.devices import CPU, EVERY_LANE, USABLE, Layout, Reservation, collides
+from paddock.domain.scheduling.devices import CPU, EVERY_LANE, USABLE, Layout, Reservation
 from paddock.domain.scheduling.plan import Work
 from paddock.services.platform import Platform
 from paddock.services.sites import RESERVED_GPU_GIB
@@ -36,22 +36,12 @@ def lane_for(layout: Layout, db: sa.Connection, work: Work, gpus: int = 0) -> tu
         if devices:
             return devices[0], added
         # Models keep their GPUs, so that wait would never end. The work runs, and says what it lacks.
-        return None if layout.for_round(gpus, held_by_models(db)) else (holder, [])
+        of_models = [hold for hold in reservations.every(db) if hold.holder.startswith(SERVING)]
+        return None if layout.for_round(gpus, of_models) else (holder, [])
     if work.job not in _OF_A_MODEL:
         return work.job, []
     lanes = [claim.device for claim in claims.live(db) if claim.work.job in _OF_A_MODEL and claim.work != work]
     return (f"model/{work.partition}", []) if len(lanes) < len(layout.arena) else None
-
-
-def held_by_models(db: sa.Connection) -> list[Reservation]:
-    return [hold for hold in reservations.every(db) if hold.holder.startswith(SERVING)]
-
-
-def free_lane(layout: Layout, db: sa.Connection, work: Work) -> tuple[str, list[Reservation]] | None:
-    live = claims.live(db)
-    if any(claim.work == work for claim in live) or (found := lane_for(layout, db, work)) is None:
-        return None
-    return None if collides(found[0], [claim.device for claim in live]) else found
 
 
 def devices_of_round(platform: Platform, holder: str, gpus: int) -> tuple[str, ...]:
@@ -87,18 +77,14 @@ def share_of_round(platform: Platform, holder: str, fits: Callable[[float], bool
         return None
     with platform.ledger.read() as db:
         held = [hold for hold in reservations.every(db) if hold.device == device]
-    if own := next((hold.gib for hold in held if hold.holder == holder), None):
-        return _unless_all(own / layout.arena[device])
-    gib = layout.free_gib(held)[device] - RESERVED_GPU_GIB * bool(held)
-    if held and (gib <= 0 or not fits(gib / layout.arena[device])):
-        holders = ", ".join(hold.holder for hold in held)
-        raise NoPlace(f"{holder} needs more than the {max(gib, 0):.1f} GiB of its GPU that is left beside {holders}.")
-    with platform.ledger.write() as db:
-        reservations.add(db, [Reservation(device, holder, gib)])
-    return _unless_all(gib / layout.arena[device])
-
-
-def _unless_all(share: float) -> float | None:
+    if not (gib := next((hold.gib for hold in held if hold.holder == holder), None)):
+        gib = layout.free_gib(held)[device] - RESERVED_GPU_GIB * bool(held)
+        if held and (gib <= 0 or not fits(gib / layout.arena[device])):
+            left, holders = max(gib, 0), ", ".join(hold.holder for hold in held)
+            raise NoPlace(f"{holder} needs more than the {left:.1f} GiB of its GPU that is left beside {holders}.")
+        with platform.ledger.write() as db:
+            reservations.add(db, [Reservation(device, holder, gib)])
+    share = gib / layout.arena[device]
     return None if math.isclose(share, USABLE) else share
 
 

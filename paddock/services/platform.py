@@ -14,7 +14,7 @@ from paddock.adapters.home import LEDGER, Home
 from paddock.adapters.inbox import BucketInbox, FolderInbox, Inbox
 from paddock.adapters.ledger import counters, reservations
 from paddock.adapters.ledger.database import Ledger
-from paddock.adapters.locks import EngineUsers, FileLocks, Locks, PostgresLocks
+from paddock.adapters.locks import Device, EngineUsers, FileLocks, Locks, PostgresLocks
 from paddock.adapters.objects import BucketStore, ObjectStore
 from paddock.adapters.settings import Settings
 from paddock.domain.contest.manifest import Manifest
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from paddock.adapters.gpus import Gpu
     from paddock.adapters.hub import Hub
     from paddock.adapters.images.registry import Registry
-    from paddock.adapters.locks import Device
     from paddock.adapters.warehouse.store import Warehouse
     from paddock.adapters.weights.store import WeightStore
     from paddock.domain.engine import EngineProfile
@@ -57,7 +56,11 @@ class Platform:
         if not isinstance(self, Guest):
             self.home.keep_its_profile()
         self.ledger.migrate()
-        self.bucket = _bucket(settings)
+        self.bucket: Bucket | None = None
+        if settings.s3:
+            from paddock.adapters import bucket
+
+            self.bucket = bucket.Bucket(settings.s3)
         self.objects = BucketStore(root / "objects", self.bucket) if self.bucket else ObjectStore(root / "objects")
         self.inbox: Inbox = BucketInbox(self.bucket) if self.bucket else FolderInbox(root / "objects")
         self.locks: Locks = PostgresLocks(self.ledger) if self.ledger.is_shared else FileLocks(root / "locks")
@@ -74,8 +77,7 @@ class Platform:
         from paddock.services.sites import Site
 
         other = copy.copy(self)
-        for name in ("layout", "engine_profile"):
-            vars(other).pop(name, None)
+        vars(other).pop("layout", None)
         other.site = Site(self._settings)
         return other
 
@@ -94,9 +96,7 @@ class Platform:
         return Hub(self.home.cache)
 
     @cached_property
-    def device(self) -> "Device":
-        from paddock.adapters.locks import Device
-
+    def device(self) -> Device:
         return Device(self.locks, CPU)
 
     @cached_property
@@ -105,7 +105,7 @@ class Platform:
 
         return site_of(self._settings)
 
-    @cached_property
+    @property
     def engine_profile(self) -> "EngineProfile":
         return self.site.engine_profile
 
@@ -129,9 +129,7 @@ class Platform:
 
     @cached_property
     def engines(self) -> "Launcher":
-        from paddock.services.sites import Owner
-
-        return self.site.launcher(self.ledger, self.registry, Owner(self._machine, lambda: self._id))
+        return self.site.launcher(self.ledger, self.registry, self._machine, lambda: self._id)
 
     @property
     def sandbox_problem(self) -> str | None:
@@ -189,15 +187,5 @@ class Guest(Platform):
             with host.ledger.read() as theirs, self.ledger.write() as own:
                 reservations.add(own, reservations.every(theirs))
         if not self.site.local:
-            from paddock.services.sites import Owner
-
             self.registry = host.registry
-            self.engines = self.site.launcher(self.ledger, self.registry, Owner(root, lambda: host._id, devices[0]))
-
-
-def _bucket(settings: Settings) -> "Bucket | None":
-    if settings.s3 is None:
-        return None
-    from paddock.adapters.bucket import Bucket
-
-    return Bucket(settings.s3)
+            self.engines = self.site.launcher(self.ledger, self.registry, root, lambda: host._id, devices[0])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import psutil
 
@@ -21,7 +21,7 @@ from paddock.domain.engine import Engine, EngineProfile
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.memory import GIB, Demand, Devices
 from paddock.domain.overrides import Overrides
-from paddock.domain.scheduling.devices import ONE_CPU, USABLE, USABLE_ALONE, Layout
+from paddock.domain.scheduling.devices import CPU, USABLE, USABLE_ALONE, Layout
 
 if TYPE_CHECKING:
     from paddock.adapters.engines.launcher import Launcher
@@ -34,14 +34,6 @@ RESERVED_GPU_GIB = 2
 CPU_CONTEXTS, GPU_CONTEXTS, GPU_SEQUENCES = 2, 8, 128
 # In a cluster, a run may wait for its image or for a new node.
 LAUNCH_TERM, POD_LAUNCH_TERM = timedelta(minutes=3), timedelta(minutes=20)
-
-
-class Owner(NamedTuple):
-    """The home whose engines a launcher runs. A guest borrows its host's id, and the device `guest_on`."""
-
-    folder: Path
-    home_id: Callable[[], str]
-    guest_on: str | None = None
 
 
 class Site:
@@ -63,12 +55,15 @@ class Site:
         return []
 
     def layout(self) -> Layout:
-        return ONE_CPU
+        return Layout((CPU,), {})
 
-    def launcher(self, ledger: Ledger, registry: Registry, owner: Owner) -> "Launcher":
+    def launcher(
+        self, ledger: Ledger, registry: Registry, folder: Path, home_id: Callable[[], str], guest_on: str | None = None
+    ) -> "Launcher":
+        """Runs the engines of the home in `folder`. A guest borrows its host's id, and the device `guest_on`."""
         from paddock.adapters.engines.local_launcher import LocalLauncher
 
-        return LocalLauncher(owner.folder / "engines", ledger, SERVERS, registry, self.gpus)
+        return LocalLauncher(folder / "engines", ledger, SERVERS, registry, self.gpus)
 
     def sandbox_problem(self) -> str | None:
         from paddock.adapters.engines.sandbox import sandbox_problem
@@ -135,10 +130,12 @@ class ClusterSite(Site):
         cluster = self.settings.kubernetes
         return Layout.of_cluster(cluster.rounds_at_once, cluster.arena_gpus, cluster.gpu_memory_gib)
 
-    def launcher(self, ledger: Ledger, registry: Registry, owner: Owner) -> "Launcher":
+    def launcher(
+        self, ledger: Ledger, registry: Registry, folder: Path, home_id: Callable[[], str], guest_on: str | None = None
+    ) -> "Launcher":
         from paddock.adapters.engines.cluster.launcher import ClusterLauncher
 
-        return ClusterLauncher(ledger, SERVERS, registry, self.settings.kubernetes, owner.home_id(), owner.guest_on)
+        return ClusterLauncher(ledger, SERVERS, registry, self.settings.kubernetes, home_id(), guest_on)
 
     def sandbox_problem(self) -> None:
         """The pod is the sandbox."""

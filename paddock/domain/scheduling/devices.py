@@ -84,6 +84,3 @@ class Layout:
 
 def collides(lane: str, taken: Sequence[str]) -> bool:
     return bool(taken) and (lane == EVERY_LANE or lane in taken or EVERY_LANE in taken)
-
-
-ONE_CPU = Layout((CPU,), {})

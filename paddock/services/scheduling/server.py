@@ -50,15 +50,12 @@ def is_up(home: Home) -> bool:
 @contextmanager
 def sole_server(home: Home) -> Iterator[None]:
     """Holds the lock that lets only one `paddock up` serve a home."""
-    lock = _lock(home)
     try:
-        lock.acquire(timeout=1)
+        held = _lock(home).acquire(timeout=1)
     except Timeout:
         raise Refused(f"`paddock up` is running already for {home.root}.") from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from paddock.adapters.ledger.claims import Claim
 from paddock.domain.errors import PlatformFault
 from paddock.domain.scheduling.devices import CPU, collides
 from paddock.domain.scheduling.plan import Fault, Work, plan
-from paddock.services.devices import free_lane, lane_for
+from paddock.services.devices import lane_for
 from paddock.services.platform import Platform
 from paddock.services.scheduling.backlog import GATED_EARLY, backlog, engines_in_use
 
@@ -167,7 +167,10 @@ def _claim_each(platform: Platform, db: sa.Connection, is_due: Due, alive: set[s
 
 
 def _claim_if_free(platform: Platform, db: sa.Connection, work: Work, here: bool) -> Claim | None:
-    if (found := free_lane(platform.layout, db, work)) is None:
+    live = claims.live(db)
+    if any(claim.work == work for claim in live) or (found := lane_for(platform.layout, db, work)) is None:
+        return None
+    if collides(found[0], [claim.device for claim in live]):
         return None
     reservations.add(db, found[1])
     term, holder = (leases.TERM, _this_process()) if here else (platform.site.launch_term, None)
