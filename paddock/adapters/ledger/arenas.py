@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from paddock.adapters.ledger import publication
-from paddock.adapters.ledger.schema import arenas
+from paddock.adapters.ledger.schema import arenas, record, records
 from paddock.domain.arena.records import Arena
 from paddock.domain.errors import NotFound
 
@@ -24,8 +24,7 @@ def save(db: sa.Connection, arena: Arena) -> None:
 
 
 def find(db: sa.Connection, name: str) -> Arena | None:
-    row = db.execute(arenas.select().where(arenas.c.name == name)).first()
-    return Arena.model_validate(row._asdict()) if row else None
+    return record(db, Arena, arenas.select().where(arenas.c.name == name))
 
 
 def get(db: sa.Connection, name: str) -> Arena:
@@ -35,7 +34,7 @@ def get(db: sa.Connection, name: str) -> Arena:
 
 
 def every(db: sa.Connection) -> list[Arena]:
-    return [Arena.model_validate(row._asdict()) for row in db.execute(arenas.select().order_by(arenas.c.created_at))]
+    return records(db, Arena, arenas.select().order_by(arenas.c.created_at))
 
 
 def reserve_battle_ids(db: sa.Connection, name: str, count: int) -> int:

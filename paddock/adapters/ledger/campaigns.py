@@ -6,21 +6,19 @@ from typing import Any
 import sqlalchemy as sa
 
 from paddock.adapters.ledger import publication
-from paddock.adapters.ledger.schema import campaigns, lead_changes, seeds
+from paddock.adapters.ledger.schema import campaigns, lead_changes, record, records, seeds
 from paddock.domain.contest.records import Campaign, LeadChange
 from paddock.domain.errors import NotFound
 
 
 def add(db: sa.Connection, campaign: Campaign) -> None:
-    db.execute(
-        campaigns.insert().values({**campaign.model_dump(), "manifest": campaign.manifest.model_dump(mode="json")})
-    )
+    values = {**campaign.model_dump(), "manifest": campaign.manifest.model_dump(mode="json")}
+    db.execute(campaigns.insert().values(values))
     publication.changed(db, "campaigns", campaign=campaign.name)
 
 
 def find(db: sa.Connection, name: str) -> Campaign | None:
-    row = db.execute(campaigns.select().where(campaigns.c.name == name)).first()
-    return Campaign.model_validate(row._asdict()) if row else None
+    return record(db, Campaign, campaigns.select().where(campaigns.c.name == name))
 
 
 def get(db: sa.Connection, name: str) -> Campaign:
@@ -32,8 +30,7 @@ def get(db: sa.Connection, name: str) -> Campaign:
 
 
 def every(db: sa.Connection) -> list[Campaign]:
-    rows = db.execute(campaigns.select().order_by(campaigns.c.opened_at))
-    return [Campaign.model_validate(row._asdict()) for row in rows]
+    return records(db, Campaign, campaigns.select().order_by(campaigns.c.opened_at))
 
 
 def update(db: sa.Connection, name: str, **values: Any) -> None:
@@ -59,5 +56,5 @@ def change_lead(db: sa.Connection, change: LeadChange) -> None:
 
 def leader_history(db: sa.Connection, name: str) -> list[LeadChange]:
     columns = (lead_changes.c[field] for field in LeadChange.model_fields)
-    rows = db.execute(sa.select(*columns).where(lead_changes.c.campaign == name).order_by(lead_changes.c.id))
-    return [LeadChange.model_validate(row._asdict()) for row in rows]
+    query = sa.select(*columns).where(lead_changes.c.campaign == name).order_by(lead_changes.c.id)
+    return records(db, LeadChange, query)

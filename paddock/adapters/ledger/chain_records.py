@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from paddock.adapters.ledger import counters, publication
-from paddock.adapters.ledger.schema import chain_records
+from paddock.adapters.ledger.schema import chain_records, records
 from paddock.domain.contest.chain import ChainRecord
 
 
@@ -15,13 +15,13 @@ def add(db: sa.Connection, record: ChainRecord) -> None:
 def of_subnet(db: sa.Connection, netuid: int) -> list[ChainRecord]:
     """Oldest first."""
     query = chain_records.select().where(chain_records.c.netuid == netuid).order_by(*chain_records.primary_key)
-    return [ChainRecord.model_validate(row._asdict()) for row in db.execute(query)]
+    return records(db, ChainRecord, query)
 
 
 def refused(db: sa.Connection, limit: int) -> list[ChainRecord]:
     """Newest first."""
     query = chain_records.select().where(chain_records.c.reason.is_not(None)).order_by(chain_records.c.block.desc())
-    return [ChainRecord.model_validate(row._asdict()) for row in db.execute(query.limit(limit))]
+    return records(db, ChainRecord, query.limit(limit))
 
 
 def last_block(db: sa.Connection, netuid: int) -> int | None:

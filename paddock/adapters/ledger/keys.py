@@ -4,7 +4,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from paddock.adapters.ledger.schema import invitations, keys
+from paddock.adapters.ledger.schema import invitations, keys, record, records
 from paddock.domain.portal.access import Invitation, Key
 
 _KEYS = sa.select(*(keys.c[name] for name in Key.model_fields)).order_by(keys.c.issued_at)
@@ -16,12 +16,11 @@ def add(db: sa.Connection, key: Key, secret_hash: str) -> None:
 
 
 def every(db: sa.Connection) -> list[Key]:
-    return [Key.model_validate(row._asdict()) for row in db.execute(_KEYS)]
+    return records(db, Key, _KEYS)
 
 
 def valid(db: sa.Connection, secret_hash: str) -> Key | None:
-    row = db.execute(_VALID, {"hash": secret_hash}).first()
-    return Key.model_validate(row._asdict()) if row else None
+    return record(db, Key, _VALID, hash=secret_hash)
 
 
 def revoke(db: sa.Connection, key_id: str, at: datetime) -> None:
@@ -35,8 +34,7 @@ def add_invitation(db: sa.Connection, invitation: Invitation, secret_hash: str) 
 def open_invitations(db: sa.Connection, at: datetime, secret_hash: str | None = None) -> list[Invitation]:
     query = sa.select(*(invitations.c[name] for name in Invitation.model_fields)).order_by(invitations.c.expires_at)
     query = query.where(invitations.c.secret_hash == secret_hash) if secret_hash else query
-    rows = db.execute(query.where(invitations.c.uses_left > 0, invitations.c.expires_at > at))
-    return [Invitation.model_validate(row._asdict()) for row in rows]
+    return records(db, Invitation, query.where(invitations.c.uses_left > 0, invitations.c.expires_at > at))
 
 
 def set_uses(db: sa.Connection, invitation_id: str, uses_left: int) -> None:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from paddock.adapters.ledger import publication
 from paddock.adapters.ledger import submissions as shared
-from paddock.adapters.ledger.schema import models, submissions
+from paddock.adapters.ledger.schema import models, records, submissions
 from paddock.domain.arena.naming import readable_name
 from paddock.domain.arena.records import Entrant, Model
 
@@ -85,4 +85,4 @@ def _values(model: Model) -> dict[str, object]:
 
 
 def _where(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Model]:
-    return [Model.model_validate(row._asdict()) for row in db.execute(_MODELS.where(*conditions))]
+    return records(db, Model, _MODELS.where(*conditions))

@@ -32,9 +32,8 @@ def after(db: sa.Connection, kind: str, seen: int, limit: int) -> list[Mapping[s
 
 def submissions_by_status(db: sa.Connection) -> list[tuple[str, str, int]]:
     groups = (submissions.c.track, submissions.c.status)
-    return [
-        (track, status, n) for track, status, n in db.execute(sa.select(*groups, sa.func.count()).group_by(*groups))
-    ]
+    rows = db.execute(sa.select(*groups, sa.func.count()).group_by(*groups))
+    return [(track, status, count) for track, status, count in rows]
 
 
 def oldest_pending(db: sa.Connection) -> dict[str, datetime]:
@@ -46,5 +45,4 @@ def oldest_pending(db: sa.Connection) -> dict[str, datetime]:
 
 
 def failures_by_job(db: sa.Connection) -> dict[str, int]:
-    rows = db.execute(sa.select(failures.c.job, sa.func.count().label("faults")).group_by(failures.c.job))
-    return {row.job: row.faults for row in rows}
+    return dict(db.execute(sa.select(failures.c.job, sa.func.count()).group_by(failures.c.job)).all())

@@ -67,8 +67,7 @@ def met(
     query = meetings.select().filter_by(arena=arena, judged_by=judged_by)
     if involving is not None:
         query = query.where(meetings.c.model_a.in_(involving) | meetings.c.model_b.in_(involving))
-    rows = db.execute(query)
-    return Counter({(row.model_a, row.model_b): row.battles for row in rows})
+    return Counter({(row.model_a, row.model_b): row.battles for row in db.execute(query)})
 
 
 def in_flight(db: sa.Connection, arena: str, at: datetime) -> Counter[tuple[str, str]]:

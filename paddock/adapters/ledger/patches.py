@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from paddock.adapters.ledger import publication
 from paddock.adapters.ledger import submissions as shared
-from paddock.adapters.ledger.schema import patches, seats, submissions
+from paddock.adapters.ledger.schema import patches, records, seats, submissions
 from paddock.domain.contest.records import Patch
 from paddock.domain.contest.stages import NOT_JUDGED
 
@@ -43,12 +43,12 @@ def of_campaign(db: sa.Connection, campaign: str) -> list[Patch]:
 def listed(db: sa.Connection, campaign: str, offset: int, limit: int) -> list[Patch]:
     """A page of a campaign's patches, in the leaderboard's order."""
     query = _PATCHES.where(patches.c.campaign == campaign).order_by(None).order_by(*_PLACE).offset(offset).limit(limit)
-    return [Patch.model_validate(row._asdict()) for row in db.execute(query)]
+    return records(db, Patch, query)
 
 
 def newest(db: sa.Connection, campaign: str, offset: int, limit: int) -> list[Patch]:
     query = _PATCHES.where(patches.c.campaign == campaign).order_by(None).order_by(patches.c.number.desc())
-    return [Patch.model_validate(row._asdict()) for row in db.execute(query.offset(offset).limit(limit))]
+    return records(db, Patch, query.offset(offset).limit(limit))
 
 
 def ranked(db: sa.Connection, campaign: str) -> int:
@@ -122,4 +122,4 @@ def _sent_by(campaign: str, submitter: str, hotkey: str | None) -> tuple[sa.Colu
 
 
 def _where(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Patch]:
-    return [Patch.model_validate(row._asdict()) for row in db.execute(_PATCHES.where(*conditions))]
+    return records(db, Patch, _PATCHES.where(*conditions))

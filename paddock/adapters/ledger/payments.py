@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from paddock.adapters.ledger.schema import payments
+from paddock.adapters.ledger.schema import payments, records
 from paddock.domain.contest.payments import Payment, place_of
 
 # Building a statement costs more than running it, and an import runs these for every row.
@@ -20,15 +20,11 @@ def set_index(db: sa.Connection, tx: str, index: int) -> None:
 
 def find(db: sa.Connection, tx: str) -> Payment | None:
     """By its hash, or by BLOCK-INDEX."""
-    found = _found(db, _NAMED, tx)
+    found = records(db, Payment, _NAMED, value=tx)
     if not found and (place := place_of(tx)):
         found = [each for each in in_block(db, place[0]) if each.index == place[1]]
     return next(iter(found), None)
 
 
 def in_block(db: sa.Connection, block: int) -> list[Payment]:
-    return _found(db, _IN_BLOCK, block)
-
-
-def _found(db: sa.Connection, query: sa.Executable, value: object) -> list[Payment]:
-    return [Payment.model_validate(row._asdict()) for row in db.execute(query, {"value": value})]
+    return records(db, Payment, _IN_BLOCK, value=block)

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from paddock.adapters.ledger import publication
-from paddock.adapters.ledger.schema import launches, rounds, seats
+from paddock.adapters.ledger.schema import launches, record, records, rounds, seats
 from paddock.domain.contest.records import Round, Seat
 from paddock.domain.errors import NotFound
 
@@ -21,8 +21,7 @@ def add(db: sa.Connection, round_: Round, seated: Sequence[Seat]) -> None:
 
 
 def find(db: sa.Connection, round_id: str) -> Round | None:
-    row = db.execute(rounds.select().where(rounds.c.id == round_id)).first()
-    return Round.model_validate(row._asdict()) if row else None
+    return record(db, Round, rounds.select().where(rounds.c.id == round_id))
 
 
 def get(db: sa.Connection, round_id: str) -> Round:
@@ -32,14 +31,12 @@ def get(db: sa.Connection, round_id: str) -> Round:
 
 
 def open_rounds(db: sa.Connection) -> list[Round]:
-    rows = db.execute(rounds.select().where(rounds.c.closed_at.is_(None)))
-    return [Round.model_validate(row._asdict()) for row in rows]
+    return records(db, Round, rounds.select().where(rounds.c.closed_at.is_(None)))
 
 
 def of_campaign(db: sa.Connection, campaign: str, numbers: range = range(2**31)) -> list[Round]:
     wanted = (rounds.c.campaign == campaign, rounds.c.number.between(numbers.start, numbers.stop - 1))
-    rows = db.execute(rounds.select().where(*wanted).order_by(rounds.c.number))
-    return [Round.model_validate(row._asdict()) for row in rows]
+    return records(db, Round, rounds.select().where(*wanted).order_by(rounds.c.number))
 
 
 def held(db: sa.Connection, campaign: str) -> int:
@@ -62,17 +59,9 @@ def seats_of_patch(db: sa.Connection, patch_id: str) -> list[Seat]:
 
 def latest_verdicts(db: sa.Connection, patch_ids: Sequence[str]) -> dict[str, Seat]:
     """Each patch's last seat with a verdict. A void round's scores do not count, but its wrong answers do."""
-    stands = sa.or_(~rounds.c.void, seats.c.status == "disqualified")
-    return {
-        seat.submission_id: seat
-        for start in range(0, len(patch_ids), _IDS_IN_A_QUERY)
-        for seat in _seats(
-            db,
-            seats.c.submission_id.in_(patch_ids[start : start + _IDS_IN_A_QUERY]),
-            seats.c.verdict.is_not(None),
-            stands,
-        )
-    }
+    stands = (seats.c.verdict.is_not(None), sa.or_(~rounds.c.void, seats.c.status == "disqualified"))
+    parts = (patch_ids[at : at + _IDS_IN_A_QUERY] for at in range(0, len(patch_ids), _IDS_IN_A_QUERY))
+    return {seat.submission_id: seat for part in parts for seat in _seats(db, seats.c.submission_id.in_(part), *stands)}
 
 
 def get_seat(db: sa.Connection, round_id: str, patch_id: str) -> Seat:
@@ -98,9 +87,9 @@ def launch_evidence(db: sa.Connection, seat: Seat) -> list[str]:
     return list(db.scalars(sa.select(launches.c.evidence).where(*this).order_by(launches.c.attempt)))
 
 
-def _changed(db: sa.Connection, records: str, round_id: str) -> None:
-    publication.changed(db, records, round=round_id, campaign=round_id.rpartition("-r")[0])
+def _changed(db: sa.Connection, kind: str, round_id: str) -> None:
+    publication.changed(db, kind, round=round_id, campaign=round_id.rpartition("-r")[0])
 
 
 def _seats(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Seat]:
-    return [Seat.model_validate(row._asdict()) for row in db.execute(_SEATS.where(*conditions))]
+    return records(db, Seat, _SEATS.where(*conditions))

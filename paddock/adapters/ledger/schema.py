@@ -1,9 +1,15 @@
-"""The ledger's tables. A change here needs a migration, and a test checks that the two agree."""
+"""The ledger's tables, and their rows as records. A change to a table needs a migration, which a test checks."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Record = TypeVar("Record", bound="BaseModel")
+metadata = sa.MetaData()
 
 
 class Moment(sa.TypeDecorator[datetime]):
@@ -31,11 +37,12 @@ def markdown_counts() -> list[sa.Column[Any]]:
     return [sa.Column(f"{name}_{side}", sa.Integer) for name in ("headers", "lists", "bold") for side in "ab"]
 
 
-metadata = sa.MetaData()
+def _table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(name, metadata, *parts)
 
-campaigns = sa.Table(
+
+campaigns = _table(
     "campaigns",
-    metadata,
     key("name", sa.Text),
     required("manifest", sa.JSON),
     required("manifest_hash", sa.Text),
@@ -46,17 +53,15 @@ campaigns = sa.Table(
     sa.Column("unpatched_image", sa.Text),
 )
 
-seeds = sa.Table(
+seeds = _table(
     "seeds",
-    metadata,
     key("campaign", sa.Text, sa.ForeignKey("campaigns.name")),
     key("round_number", sa.Integer),
     required("seed", sa.Text),
 )
 
-lead_changes = sa.Table(
+lead_changes = _table(
     "lead_changes",
-    metadata,
     key("id", sa.Integer),
     required("campaign", sa.Text, sa.ForeignKey("campaigns.name"), index=True),
     sa.Column("submission_id", sa.Text),
@@ -65,9 +70,8 @@ lead_changes = sa.Table(
     required("reason", sa.Text),
 )
 
-payments = sa.Table(
+payments = _table(
     "payments",
-    metadata,
     key("tx", sa.Text),
     required("block", sa.BigInteger),
     required("amount", sa.Text),
@@ -76,9 +80,8 @@ payments = sa.Table(
     sa.Index("one_payment_a_place", "block", "index", unique=True),
 )
 
-chain_records = sa.Table(
+chain_records = _table(
     "chain_records",
-    metadata,
     key("netuid", sa.Integer),
     key("block", sa.BigInteger),
     key("position", sa.Integer),
@@ -88,9 +91,8 @@ chain_records = sa.Table(
     sa.Column("reason", sa.Text),
 )
 
-submissions = sa.Table(
+submissions = _table(
     "submissions",
-    metadata,
     key("id", sa.Text),
     required("track", sa.Text),
     required("submitter", sa.Text, index=True),
@@ -103,9 +105,8 @@ submissions = sa.Table(
     sa.Column("settled_at", Moment),
 )
 
-patches = sa.Table(
+patches = _table(
     "patches",
-    metadata,
     key("submission_id", sa.Text, sa.ForeignKey("submissions.id")),
     required("campaign", sa.Text, sa.ForeignKey("campaigns.name")),
     required("number", sa.Integer),
@@ -129,9 +130,8 @@ patches = sa.Table(
     sa.UniqueConstraint("campaign", "fingerprint", name="one_owner_a_fingerprint"),
 )
 
-stage_events = sa.Table(
+stage_events = _table(
     "stage_events",
-    metadata,
     key("id", sa.Integer),
     required("submission_id", sa.Text, sa.ForeignKey("submissions.id"), index=True),
     required("stage", sa.Text),
@@ -142,9 +142,8 @@ stage_events = sa.Table(
     required("evidence", sa.JSON),
 )
 
-rounds = sa.Table(
+rounds = _table(
     "rounds",
-    metadata,
     key("id", sa.Text),
     required("campaign", sa.Text, sa.ForeignKey("campaigns.name")),
     required("number", sa.Integer),
@@ -161,9 +160,8 @@ rounds = sa.Table(
     sa.UniqueConstraint("campaign", "number", name="one_round_a_number"),
 )
 
-seats = sa.Table(
+seats = _table(
     "seats",
-    metadata,
     key("round_id", sa.Text, sa.ForeignKey("rounds.id")),
     sa.Column("submission_id", sa.Text, sa.ForeignKey("submissions.id"), primary_key=True, index=True),
     required("position", sa.Integer),
@@ -174,18 +172,16 @@ seats = sa.Table(
     sa.Column("settled_at", Moment),
 )
 
-launches = sa.Table(
+launches = _table(
     "launches",
-    metadata,
     key("round_id", sa.Text, sa.ForeignKey("rounds.id")),
     key("submission_id", sa.Text, sa.ForeignKey("submissions.id")),
     key("attempt", sa.Integer),
     required("evidence", sa.Text),
 )
 
-leases = sa.Table(
+leases = _table(
     "leases",
-    metadata,
     key("owner", sa.Text),
     required("engine_id", sa.Text),
     required("device", sa.Text),
@@ -199,17 +195,10 @@ leases = sa.Table(
     sa.Column("server", sa.Text, nullable=False, server_default="vllm"),
 )
 
-holds = sa.Table(
-    "holds",
-    metadata,
-    key("device", sa.Text),
-    key("holder", sa.Text),
-    sa.Column("gib", sa.Float),
-)
+holds = _table("holds", key("device", sa.Text), key("holder", sa.Text), sa.Column("gib", sa.Float))
 
-failures = sa.Table(
+failures = _table(
     "failures",
-    metadata,
     key("id", sa.Integer),
     required("job", sa.Text),
     required("partition", sa.Text),
@@ -218,16 +207,10 @@ failures = sa.Table(
     required("error", sa.Text),
 )
 
-marks = sa.Table(
-    "marks",
-    metadata,
-    key("name", sa.Text),
-    required("value", sa.BigInteger),
-)
+marks = _table("marks", key("name", sa.Text), required("value", sa.BigInteger))
 
-claims = sa.Table(
+claims = _table(
     "claims",
-    metadata,
     key("job", sa.Text),
     key("partition", sa.Text),
     required("attempt", sa.Integer),
@@ -240,18 +223,16 @@ claims = sa.Table(
     sa.Column("error", sa.Text),
 )
 
-warehouse_partitions = sa.Table(
+warehouse_partitions = _table(
     "warehouse_partitions",
-    metadata,
     key("table_name", sa.Text),
     key("partition", sa.Text),
     required("revision", sa.Integer),
     required("stale", sa.Boolean, index=True),
 )
 
-warehouse_files = sa.Table(
+warehouse_files = _table(
     "warehouse_files",
-    metadata,
     key("path", sa.Text),
     required("table_name", sa.Text),
     required("partition", sa.Text),
@@ -260,9 +241,8 @@ warehouse_files = sa.Table(
     sa.Column("cursor", sa.BigInteger),
 )
 
-arenas = sa.Table(
+arenas = _table(
     "arenas",
-    metadata,
     key("name", sa.Text),
     required("settings", sa.JSON),
     required("created_at", Moment),
@@ -270,9 +250,8 @@ arenas = sa.Table(
     required("last_battle", sa.BigInteger),
 )
 
-imports = sa.Table(
+imports = _table(
     "imports",
-    metadata,
     key("id", sa.Integer),
     required("arena", sa.Text, sa.ForeignKey("arenas.name")),
     required("name", sa.Text),
@@ -285,9 +264,8 @@ imports = sa.Table(
     required("imported_at", Moment),
 )
 
-votes = sa.Table(
+votes = _table(
     "votes",
-    metadata,
     key("arena", sa.Text, sa.ForeignKey("arenas.name")),
     key("battle_id", sa.BigInteger),
     required("model_a", sa.Text),
@@ -305,9 +283,8 @@ votes = sa.Table(
     sa.Column("comment", sa.Text),
 )
 
-voids = sa.Table(
+voids = _table(
     "voids",
-    metadata,
     key("arena", sa.Text, sa.ForeignKey("arenas.name")),
     key("kind", sa.Text),
     key("value", sa.Text),
@@ -315,17 +292,15 @@ voids = sa.Table(
     sa.Column("reason", sa.Text),
 )
 
-boards = sa.Table(
+boards = _table(
     "boards",
-    metadata,
     key("arena", sa.Text, sa.ForeignKey("arenas.name")),
     key("judged_by", sa.Text),
     required("board", sa.Text),
 )
 
-category_boards = sa.Table(
+category_boards = _table(
     "category_boards",
-    metadata,
     key("arena", sa.Text, sa.ForeignKey("arenas.name")),
     key("category", sa.Text),
     key("judged_by", sa.Text),
@@ -334,25 +309,22 @@ category_boards = sa.Table(
     required("board", sa.Text),
 )
 
-snapshots = sa.Table(
+snapshots = _table(
     "snapshots",
-    metadata,
     key("id", sa.Integer),
     required("arena", sa.Text, sa.ForeignKey("arenas.name"), index=True),
     required("board", sa.Text),
 )
 
-reported_standings = sa.Table(
+reported_standings = _table(
     "reported_standings",
-    metadata,
     key("arena", sa.Text, sa.ForeignKey("arenas.name")),
     key("submission_id", sa.Text),
     required("standing", sa.JSON),
 )
 
-models = sa.Table(
+models = _table(
     "models",
-    metadata,
     key("submission_id", sa.Text, sa.ForeignKey("submissions.id")),
     required("arena", sa.Text, sa.ForeignKey("arenas.name"), index=True),
     required("stem", sa.Text),
@@ -365,9 +337,8 @@ models = sa.Table(
 
 _HELD = sa.text("conversation IS NOT NULL")
 _HELD_INDEX = sa.Index("held_conversations", "expires_at", sqlite_where=_HELD)
-offers = sa.Table(
+offers = _table(
     "offers",
-    metadata,
     key("id", sa.Text),
     required("arena", sa.Text, sa.ForeignKey("arenas.name")),
     required("judged_by", sa.Text),
@@ -385,9 +356,8 @@ offers = sa.Table(
     _HELD_INDEX,
 )
 
-meetings = sa.Table(
+meetings = _table(
     "meetings",
-    metadata,
     key("arena", sa.Text, sa.ForeignKey("arenas.name")),
     key("judged_by", sa.Text),
     key("model_a", sa.Text),
@@ -395,9 +365,8 @@ meetings = sa.Table(
     required("battles", sa.BigInteger),
 )
 
-keys = sa.Table(
+keys = _table(
     "keys",
-    metadata,
     key("id", sa.Text),
     required("name", sa.Text),
     required("role", sa.Text),
@@ -406,9 +375,8 @@ keys = sa.Table(
     sa.Column("revoked_at", Moment),
 )
 
-invitations = sa.Table(
+invitations = _table(
     "invitations",
-    metadata,
     key("id", sa.Text),
     required("role", sa.Text),
     required("secret_hash", sa.Text),
@@ -416,7 +384,15 @@ invitations = sa.Table(
     required("expires_at", Moment),
 )
 
-comparisons = sa.Table("comparisons", metadata, key("id", sa.Text), required("record", sa.Text))
+comparisons = _table("comparisons", key("id", sa.Text), required("record", sa.Text))
+
+
+def records(db: sa.Connection, model: type[Record], query: sa.Executable, **parameters: object) -> list[Record]:
+    return [model.model_validate(row._asdict()) for row in db.execute(query, parameters)]
+
+
+def record(db: sa.Connection, model: type[Record], query: sa.Executable, **parameters: object) -> Record | None:
+    return next(iter(records(db, model, query, **parameters)), None)
 
 
 def create(db: sa.Connection, version: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from paddock.adapters.ledger import publication
-from paddock.adapters.ledger.schema import models, patches, stage_events, submissions
+from paddock.adapters.ledger.schema import models, patches, records, stage_events, submissions
 from paddock.domain.errors import NotFound
 from paddock.domain.events import StageEvent
 from paddock.domain.listing import Listed, Page
@@ -66,15 +66,15 @@ def add_event(db: sa.Connection, event: StageEvent) -> None:
 
 
 def events(db: sa.Connection, submission_id: str) -> list[StageEvent]:
-    return _events(db, _EVENTS.where(stage_events.c.submission_id == submission_id))
+    return records(db, StageEvent, _EVENTS.where(stage_events.c.submission_id == submission_id))
 
 
 def campaign_events(db: sa.Connection, campaign: str) -> list[StageEvent]:
-    return _events(db, _of(patches).where(patches.c.campaign == campaign))
+    return records(db, StageEvent, _of(patches).where(patches.c.campaign == campaign))
 
 
 def arena_events(db: sa.Connection, arena: str) -> list[StageEvent]:
-    return _events(db, _of(models).where(models.c.arena == arena))
+    return records(db, StageEvent, _of(models).where(models.c.arena == arena))
 
 
 def last_event_id(db: sa.Connection) -> int:
@@ -82,12 +82,8 @@ def last_event_id(db: sa.Connection) -> int:
 
 
 def events_after(db: sa.Connection, event_id: int) -> list[StageEvent]:
-    return _events(db, _EVENTS.where(stage_events.c.id > event_id))
+    return records(db, StageEvent, _EVENTS.where(stage_events.c.id > event_id))
 
 
 def _of(own: sa.Table) -> Any:
     return _EVENTS.join(own, stage_events.c.submission_id == own.c.submission_id)
-
-
-def _events(db: sa.Connection, query: sa.Executable) -> list[StageEvent]:
-    return [StageEvent.model_validate(row._asdict()) for row in db.execute(query)]

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from paddock.adapters.ledger import publication
-from paddock.adapters.ledger.schema import imports, voids, votes
+from paddock.adapters.ledger.schema import imports, records, voids, votes
 from paddock.domain.arena.records import Import, Void, Vote
 
 _ADD = votes.insert()
@@ -43,7 +43,7 @@ def unjudged(db: sa.Connection, arena: str, limit: int, left_out: Collection[str
         votes.c.voter.is_(None) | votes.c.voter.not_in(voided),
         votes.c.model_a.not_in(left_out) & votes.c.model_b.not_in(left_out),
     )
-    return [Vote.model_validate(row._asdict()) for row in db.execute(wanted.order_by(sa.func.random()).limit(limit))]
+    return records(db, Vote, wanted.order_by(sa.func.random()).limit(limit))
 
 
 def next_import_id(db: sa.Connection) -> int:
@@ -57,12 +57,11 @@ def add_import(db: sa.Connection, entry: Import) -> None:
 
 def imports_of(db: sa.Connection, arena: str, after_battle: int = 0) -> list[Import]:
     newer = imports.select().where(imports.c.arena == arena, imports.c.first_battle > after_battle)
-    return [Import.model_validate(row._asdict()) for row in db.execute(newer.order_by(imports.c.id))]
+    return records(db, Import, newer.order_by(imports.c.id))
 
 
 def voids_of(db: sa.Connection, arena: str) -> list[Void]:
-    rows = db.execute(voids.select().where(voids.c.arena == arena).order_by(voids.c.kind, voids.c.value))
-    return [Void.model_validate(row._asdict()) for row in rows]
+    return records(db, Void, voids.select().where(voids.c.arena == arena).order_by(voids.c.kind, voids.c.value))
 
 
 def add_void(db: sa.Connection, void: Void) -> None:

@@ -9,19 +9,23 @@ import secrets
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
 
-from paddock.adapters.files import replacing, touch
+from paddock.adapters.files import replacing, touch, write_whole
+from paddock.adapters.locks import FileLocks
 from paddock.adapters.warehouse.duck import literal, worker
 from paddock.adapters.warehouse.tables import Table, View
-from paddock.domain.frozen import sha256
+from paddock.domain.frozen import canonical, sha256
 
 Files = Mapping[str, Sequence[Path]]
-_FOLDER = "catalogs"
+Listing = tuple[Sequence[str], Sequence[str]]
+"""The names of the live files, and of the retired ones."""
+SYNCED, _FOLDER = ".synced", "catalogs"
 # A replaced catalog stays this long, for a reader who has followed the link and not yet opened the file.
 _OPENING_S = 10
 
@@ -58,6 +62,28 @@ class Catalog:
             draft.chmod(0o444)
             link.symlink_to(draft.relative_to(home))
             touch(self.file)
+
+    def mirror(self, listing: Callable[[], Listing], fetch: Callable[[str, Path], None]) -> int:
+        """Makes this an up-to-date copy of another warehouse, and returns the number of files that it fetched."""
+        with FileLocks(self.folder).held(".sync"):
+            live, retired = listing()
+            lacking = [name for name in live if not (self.folder / name).exists()]
+            with ThreadPoolExecutor(8) as pool:
+                list(pool.map(lambda name: fetch(name, self.folder / name), lacking))
+            mark, state = self.folder / SYNCED, sha256(canonical([self.stamp, live])).encode()
+            if not (self.file.exists() and mark.exists() and mark.read_bytes() == state):
+                self.write(live)
+                write_whole(mark, state)
+                _prune(self.folder, {*live, *retired})
+            return len(lacking)
+
+
+def _prune(folder: Path, listed: Collection[str]) -> None:
+    """A retired file stays for the readers that have the last catalog open. A new one may not be listed yet."""
+    for file in folder.glob("*/*/*.parquet"):
+        with suppress(FileNotFoundError):
+            if file.relative_to(folder).as_posix() not in listed and file.stat().st_mtime < time.time() - 600:
+                file.unlink()
 
 
 def _delete_unlinked(link: Path) -> None:

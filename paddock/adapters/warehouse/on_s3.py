@@ -10,8 +10,7 @@ from paddock.adapters.bucket import Bucket
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.ledger.publication import TableFile
 from paddock.adapters.locks import Locks
-from paddock.adapters.warehouse.catalog import Catalog
-from paddock.adapters.warehouse.mirror import mirror
+from paddock.adapters.warehouse.catalog import Catalog, Listing
 from paddock.adapters.warehouse.store import Warehouse
 from paddock.domain.errors import PlatformFault, Refused
 from paddock.domain.frozen import canonical
@@ -40,9 +39,7 @@ class BucketWarehouse(Warehouse):
         stored = {found.name for found in self._bucket.listing(PREFIX + under)} if files else set()
         return [file for file in files if PREFIX + file.path not in stored]
 
-    def _list_for_readers(self, files: Sequence[TableFile]) -> None:
-        live = [file.path for file in files if file.retired_at is None]
-        retired = [file.path for file in files if file.retired_at]
+    def _list_for_readers(self, live: Sequence[str], retired: Sequence[str]) -> None:
         self._bucket.put(LISTING, canonical({"format": FORMAT, "live": live, "retired": retired}))
 
     def _unlink(self, name: str) -> None:
@@ -57,10 +54,10 @@ def sync(bucket: Bucket, catalog: Catalog) -> int:
         if not bucket.download(PREFIX + name, target):
             raise PlatformFault(f"{bucket.url(PREFIX + name)} is gone. Try again after the next run.")
 
-    return mirror(catalog, lambda: _listed(bucket), fetch)
+    return catalog.mirror(lambda: _listed(bucket), fetch)
 
 
-def _listed(bucket: Bucket) -> tuple[list[str], list[str]]:
+def _listed(bucket: Bucket) -> Listing:
     if (data := bucket.get(LISTING)) is None:
         return [], []
     try:

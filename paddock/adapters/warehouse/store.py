@@ -17,8 +17,7 @@ from paddock.adapters.ledger import publication
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.ledger.publication import TableFile
 from paddock.adapters.locks import Locks
-from paddock.adapters.warehouse.catalog import Catalog
-from paddock.adapters.warehouse.mirror import Listing, mirror
+from paddock.adapters.warehouse.catalog import Catalog, Listing
 from paddock.adapters.warehouse.tables import Table, write_query, write_rows
 
 FILES_PER_TIER, TINY_FILE_ROWS, LARGE_FILE_ROWS = 8, 1000, 1_000_000
@@ -98,26 +97,26 @@ class Warehouse:
         self._forget_missing_files()
         # Under the lock, an older list of files can never replace a newer one.
         with self._locks.held("warehouse"):
-            with self._ledger.read() as db:
-                files = publication.every_file(db)
-            self._list_for_readers(files)
-            self._delete([file for file in files if file.retired_at and file.retired_at + self._grace <= now()])
+            files = self._every_file()
+            self._list_for_readers(*_listing(files))
+            if expired := [file for file in files if file.retired_at and file.retired_at + self._grace <= now()]:
+                for file in expired:
+                    self._unlink(file.path)
+                with self._ledger.write() as db:
+                    publication.forget_files(db, expired)
 
     def copy_to(self, catalog: Catalog) -> int:
         """Brings a copy up to date, and returns the number of files that it lacked."""
-
-        def listing() -> Listing:
-            with self._ledger.read() as db:
-                files = publication.every_file(db)
-            return [f.path for f in files if not f.retired_at], [f.path for f in files if f.retired_at]
-
         self._forget_missing_files()
-        return mirror(catalog, listing, lambda name, target: place(self.at_hand(name), target))
+        return catalog.mirror(lambda: _listing(self._every_file()), lambda name, to: place(self.at_hand(name), to))
+
+    def _every_file(self) -> list[TableFile]:
+        with self._ledger.read() as db:
+            return publication.every_file(db)
 
     def _forget_missing_files(self) -> None:
         """Drops each partition that lost a file and marks it stale, so that the next run rebuilds it."""
-        with self._ledger.read() as db:
-            live = [file for file in publication.every_file(db) if file.retired_at is None]
+        live = [file for file in self._every_file() if file.retired_at is None]
         if not (missing := set(self._missing(live))):
             return
         with self._ledger.write() as db:
@@ -131,8 +130,8 @@ class Warehouse:
         """The files that are gone. `under` is a folder that holds them all."""
         return [file for file in files if not (self.folder / file.path).exists()]
 
-    def _list_for_readers(self, files: Sequence[TableFile]) -> None:
-        self.catalog.write([file.path for file in files if file.retired_at is None])
+    def _list_for_readers(self, live: Sequence[str], retired: Sequence[str]) -> None:
+        self.catalog.write(live)
 
     def _unlink(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)
@@ -141,12 +140,9 @@ class Warehouse:
         with self._ledger.read() as db:
             return publication.row_count(db, table.name)
 
-    def _delete(self, expired: Sequence[TableFile]) -> None:
-        if expired:
-            for file in expired:
-                self._unlink(file.path)
-            with self._ledger.write() as db:
-                publication.forget_files(db, expired)
+
+def _listing(files: Sequence[TableFile]) -> Listing:
+    return [file.path for file in files if not file.retired_at], [file.path for file in files if file.retired_at]
 
 
 def _cursor(files: Sequence[TableFile]) -> int:

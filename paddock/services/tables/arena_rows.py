@@ -5,10 +5,10 @@ from datetime import datetime
 from pydantic import Field
 
 from paddock.domain.arena.rows import Rated
-from paddock.domain.frozen import Frozen
+from paddock.services.tables.shared_rows import Row
 
 
-class BattleRow(Frozen):
+class BattleRow(Row):
     """One row for each vote. Rows are only ever added. Filter on source, or you mix people's votes with a model's."""
 
     battle_id: int = Field(description="Rises in the order in which votes were recorded.")
@@ -36,7 +36,7 @@ class BattleRow(Frozen):
     prompt_id: str | None = Field(description="An import's name for the prompt. A long one is replaced by its MD5.")
 
 
-class ImportRow(Frozen):
+class ImportRow(Row):
     """One row for each imported file of votes."""
 
     import_id: int = Field(description="Joins to battles.")
@@ -47,7 +47,7 @@ class ImportRow(Frozen):
     imported_at: datetime = Field(description="When, in UTC.")
 
 
-class VoidRow(Frozen):
+class VoidRow(Row):
     """One row for each voter or import whose votes are not counted."""
 
     arena: str = Field(description="The arena's name.")
@@ -72,7 +72,7 @@ class CategoryRow(Rated):
     rated_at: datetime | None = Field(default=None, description="When the ratings were fitted, in UTC.")
 
 
-class VoterRow(Frozen):
+class VoterRow(Row):
     """One row for each person who voted. A mark is a reason to look, and voids nothing."""
 
     arena: str = Field(description="The arena's name.")
@@ -86,7 +86,7 @@ class VoterRow(Frozen):
     voided: bool = Field(description="Whether the operator has voided them.")
 
 
-class LatencyRow(Frozen):
+class LatencyRow(Row):
     """One row for each number of concurrent clients in a model's latency profile."""
 
     submission_id: str = Field(description="Joins to submissions.")
@@ -97,7 +97,7 @@ class LatencyRow(Frozen):
     latency_p90: float = Field(description="p90 seconds.")
 
 
-class ClassifiedRow(Frozen):
+class ClassifiedRow(Row):
     """One row for each reply that an arena's classifier has read."""
 
     submission_id: str = Field(description="Joins to submissions.")

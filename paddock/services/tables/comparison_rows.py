@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
-from paddock.domain.frozen import Frozen
+from paddock.services.tables.shared_rows import Row
 
 
-class ComparisonRow(Frozen):
+class ComparisonRow(Row):
     """One row for each run of paddock compare and paddock tune, and of paddock try that got as far as an engine."""
 
     comparison_id: str = Field(description="Its name, as paddock report takes it.")
@@ -36,7 +36,7 @@ class ComparisonRow(Frozen):
     record: dict[str, Any] = Field(description="All that --json prints.")
 
 
-class ComparisonRequestRow(Frozen):
+class ComparisonRequestRow(Row):
     """One row for each timed request of a comparison."""
 
     comparison_id: str = Field(description="Joins to comparisons.")
@@ -57,7 +57,7 @@ class ComparisonRequestRow(Frozen):
     text: str | None = Field(description="The reply, unless the pool is private.")
 
 
-class TuningTrialRow(Frozen):
+class TuningTrialRow(Row):
     """One row for each set of settings that paddock tune tried."""
 
     comparison_id: str = Field(description="Joins to comparisons, whose row is the winner's proof.")

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import Field
 
 from paddock.domain.contest.rewards import Reward
-from paddock.domain.frozen import Frozen
+from paddock.services.tables.shared_rows import Row
 
 
-class RoundEntryRow(Frozen):
+class RoundEntryRow(Row):
     """One row for each seat of each round."""
 
     submission_id: str = Field(description="Joins to submissions.")
@@ -38,15 +38,15 @@ class RoundEntryRow(Frozen):
     max_logit_gap: float | None = Field(description="The largest such gap.")
     node: str | None = Field(description="The machine on which it and its baseline were timed.")
     gpu_model: str | None = Field(description="The model of their GPU. Null on a CPU.")
-    cpu_model: str | None = Field(default=None, description="The model of their CPU. Null on a GPU.")
-    cpu_cores: int | None = Field(default=None, description="The cores that they could use.")
+    cpu_model: str | None = Field(description="The model of their CPU. Null on a GPU.")
+    cpu_cores: int | None = Field(description="The cores that they could use.")
     prefix_reuse: float | None = Field(description="The share of its timed prompt tokens that a cache could hold.")
     traffic_prefix_reuse: float | None = Field(description="That share in the campaign's whole traffic.")
     as_logged: int | None = Field(description="How many of its timed requests were sent as logged.")
     sent: str | None = Field(description="That in a sentence, with what was changed in the rest.")
 
 
-class RoundLevelRow(Frozen):
+class RoundLevelRow(Row):
     """One row for each seat and level of load, over all its requests, and one for each tier of length there."""
 
     submission_id: str = Field(description="Joins to submissions.")
@@ -72,7 +72,7 @@ class RoundLevelRow(Frozen):
     baseline_p50_e2e_ms: float | None = Field(description="The same, of the baseline.")
 
 
-class CampaignRow(Frozen):
+class CampaignRow(Row):
     """One row for each campaign."""
 
     campaign: str = Field(description="Its name, which the contest's tables join on.")
@@ -97,7 +97,7 @@ class CampaignRow(Frozen):
     manifest: dict[str, Any] = Field(description="All those rules.")
 
 
-class RoundRow(Frozen):
+class RoundRow(Row):
     """One row for each round."""
 
     round_id: str = Field(description="Joins to round_entries.")
@@ -113,7 +113,7 @@ class RoundRow(Frozen):
     seed: str | None = Field(description="The seed, once it has closed.")
 
 
-class LeaderRow(Frozen):
+class LeaderRow(Row):
     """One row each time a campaign's lead changes hands or falls vacant."""
 
     campaign: str = Field(description="The campaign's name.")

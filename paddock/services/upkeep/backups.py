@@ -11,12 +11,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 
+import sqlalchemy as sa
+
 from paddock.adapters.clock import now
 from paddock.adapters.files import file_sha256, write_whole
 from paddock.adapters.home import Home
 from paddock.adapters.images.folder_registry import FolderRegistry
 from paddock.adapters.ledger import copying
-from paddock.adapters.ledger.copying import snapshot
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.locks import FileLocks
 from paddock.domain.errors import NotFound, PlatformFault, Refused
@@ -34,35 +35,6 @@ _DRAFTS, _NOTES = ".paddock-*.draft", "backups-under-way"
 _BEFORE = ("objects/inbox",)
 _REGISTRY = ("registry/index.json", "registry/oci-layout", "registry/blobs")
 _AFTER = ("warehouse", "objects/inbox-refused", "objects/sha256", *_REGISTRY)
-
-
-def move_into(platform: Platform, folder: Path, names: list[str], ledger: Ledger) -> None:
-    """The ledger goes last, in one transaction. So after a failure the platform is still new, and this can be repeated.
-
-    `names` are the folder's files, and `ledger` is a copy of its ledger, which is migrated.
-    """
-    assert platform.bucket
-    with platform.ledger.read() as db:
-        _require_new(platform, copying.is_new(db))
-    platform.bucket.check(writing=True)
-    platform.registry.check()
-    ledger.migrate()
-    # The bucket has the folder's layout.
-    stored = [name for name in names if name.startswith(("objects/", "warehouse/"))]
-    log.info("Copying %d files to %s", len(stored), platform.bucket.url())
-    for name in stored:
-        platform.bucket.upload(name, folder / name)
-    log.info("Pushing the images")
-    FolderRegistry(folder / "registry").copy_to(platform.registry)
-    with ledger.read() as source, platform.ledger.write() as target:
-        _require_new(platform, copying.is_new(target))
-        copying.copy_rows(source, target)
-    warehouse_of(platform).refresh_catalog()
-
-
-def _require_new(platform: Platform, is_new: bool) -> None:
-    if not is_new:
-        raise Refused(f"{platform.ledger.location} is in use, and nothing is ever overwritten. Name a new database.")
 
 
 class Backup(Frozen):
@@ -88,7 +60,7 @@ def back_up(home: Home, folder: Path) -> Backup:
             after.enter_context(_noted(root, draft))
         files = _copy(root, _BEFORE, draft)
         made_at = now()
-        snapshot(root / LEDGER, draft / LEDGER)
+        copying.snapshot(root / LEDGER, draft / LEDGER)
         files |= {LEDGER: file_sha256(draft / LEDGER), **_copy(root, _AFTER, draft)}
         if (settings := home.settings_file).exists():
             files["paddock.toml"] = _copy_file(settings, draft / "paddock.toml")
@@ -117,12 +89,35 @@ def restore(folder: Path, home: Home) -> Backup:
 
 
 def _restore_to_shared_stores(folder: Path, home: Home) -> Backup:
+    """The ledger goes last, in one transaction. So after a failure the stores are still new, and it can be repeated."""
     backup = _read(folder)
     _require_whole(folder, backup, lambda name: file_sha256(folder / name))
+    platform = Platform(home)
+    assert platform.bucket
+    with platform.ledger.read() as db:
+        _require_new(platform, db)
+    platform.bucket.check(writing=True)
+    platform.registry.check()
     with tempfile.TemporaryDirectory(prefix="paddock-restore-") as scratch:
         ledger = Ledger(shutil.copyfile(folder / LEDGER, Path(scratch, LEDGER)))
-        move_into(Platform(home), folder, list(backup.files), ledger)
+        ledger.migrate()
+        # The bucket has the folder's layout.
+        stored = [name for name in backup.files if name.startswith(("objects/", "warehouse/"))]
+        log.info("Copying %d files to %s", len(stored), platform.bucket.url())
+        for name in stored:
+            platform.bucket.upload(name, folder / name)
+        log.info("Pushing the images")
+        FolderRegistry(folder / "registry").copy_to(platform.registry)
+        with ledger.read() as source, platform.ledger.write() as target:
+            _require_new(platform, target)
+            copying.copy_rows(source, target)
+    warehouse_of(platform).refresh_catalog()
     return backup
+
+
+def _require_new(platform: Platform, db: sa.Connection) -> None:
+    if not copying.is_new(db):
+        raise Refused(f"{platform.ledger.location} is in use, and nothing is ever overwritten. Name a new database.")
 
 
 def _require_whole(folder: Path, backup: Backup, hash_of: Callable[[str], str]) -> None:

@@ -103,19 +103,17 @@ def _machine(site: Site) -> Iterator[Finding]:
     yield _finding("sandbox", problem is None, problem or "bubblewrap works", sandbox_fix)
     if site.has_gpus:
         fix = "Install NVIDIA's driver, or correct [cuda] in paddock.toml."
-        yield (
-            found := _tried("GPUs", fix, lambda: ", ".join(f"{g.model} ({g.memory_gib:.1f} GiB)" for g in site.gpus))
-        )
+        found = _tried("GPUs", fix, lambda: ", ".join(f"{g.model} ({g.memory_gib:.1f} GiB)" for g in site.gpus))
+        yield found
         yield from _cuda(site) if found.ok else ()
 
 
 def _cuda(site: Site) -> Iterator[Finding]:
     driver = site.gpus[0].driver
-    yield _finding(
-        "driver", (major := driver.partition(".")[0]).isdigit() and int(major) >= LEAST_DRIVER, driver, DRIVER_FIX
-    )
+    major = driver.partition(".")[0]
+    yield _finding("driver", major.isdigit() and int(major) >= LEAST_DRIVER, driver, DRIVER_FIX)
     fix = "Run `nvidia-modprobe -u -c=0` after each boot, and check this user's groups."
-    yield _checked("device files", fix, lambda: require_device_files(site.gpus), "they can be opened")
+    yield _tried("device files", fix, lambda: require_device_files(site.gpus), "they can be opened")
     nvcc = shutil.which("nvcc", path=sandbox.GPU_PATH)
     is_needed = site.settings.arena_engine.environment.get("VLLM_USE_FLASHINFER_SAMPLER") != "0"
     yield _finding("nvcc", bool(nvcc) or not is_needed, nvcc or f"not in {sandbox.GPU_PATH}", NVCC_FIX)
@@ -124,13 +122,9 @@ def _cuda(site: Site) -> Iterator[Finding]:
 def _downloads(home: Home) -> Iterator[Finding]:
     version, repo = USUAL.releases.pinned, CONTROL_MODEL[0]
     fix = "Check the network, or set {} to a mirror."
-    yield _checked(
-        "package index",
-        fix.format("PIP_INDEX_URL"),
-        lambda: USUAL.releases.find_archive(version),
-        f"it has {USUAL.title} {version}",
-    )
-    yield _checked("hub", fix.format("HF_ENDPOINT"), lambda: Hub(home.cache).pin(repo, "main"), f"it has {repo}")
+    found = f"it has {USUAL.title} {version}"
+    yield _tried("package index", fix.format("PIP_INDEX_URL"), lambda: USUAL.releases.find_archive(version), found)
+    yield _tried("hub", fix.format("HF_ENDPOINT"), lambda: Hub(home.cache).pin(repo, "main"), f"it has {repo}")
 
 
 def _connections(home: Home, site: Site) -> Iterator[Finding]:
@@ -151,12 +145,12 @@ def _connections(home: Home, site: Site) -> Iterator[Finding]:
 
         bucket, writing = Bucket(settings.s3), settings.ledger is not None
         found = f"{bucket.url()} can be listed" + ", written, read and deleted from" * writing
-        yield _checked("object store", "Check [s3] in paddock.toml.", lambda: bucket.check(writing=writing), found)
+        yield _tried("object store", "Check [s3] in paddock.toml.", lambda: bucket.check(writing=writing), found)
     if settings.registry:
         from paddock.adapters.images.remote_registry import RemoteRegistry
 
         registry, found = RemoteRegistry(settings.registry, home.cache), f"{settings.registry.repository} takes pushes"
-        yield _checked("registry", "Check [registry] in paddock.toml.", registry.check, found)
+        yield _tried("registry", "Check [registry] in paddock.toml.", registry.check, found)
     if not site.local and reached.ok:
         from paddock.adapters.engines.cluster.launcher import ClusterLauncher
 
@@ -173,19 +167,13 @@ def _reach_webhook() -> str:
     return "it took a ping"
 
 
-def _tried(name: str, fix: str, find: Callable[[], str]) -> Finding:
+def _tried(name: str, fix: str, attempt: Callable[[], object], found: str | None = None) -> Finding:
+    """If the attempt succeeds, the finding says `found`, or else what the attempt returned."""
     try:
-        return _finding(name, True, find(), fix)
+        result = attempt()
     except (PaddockError, OSError) as error:
         return _finding(name, False, str(error), fix)
-
-
-def _checked(name: str, fix: str, check: Callable[[], object], found: str) -> Finding:
-    def find() -> str:
-        check()
-        return found
-
-    return _tried(name, fix, find)
+    return _finding(name, True, found or str(result), fix)
 
 
 def _finding(name: str, ok: bool, found: str, fix: str) -> Finding:

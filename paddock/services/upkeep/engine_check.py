@@ -50,11 +50,8 @@ def examine_engine(host: Platform, manifest: Manifest, pool: Pool) -> list[Findi
         step = "baseline"
         with scratch_campaign(host, JOB, bundle_without_prompts(host, manifest), pool) as (scratch, campaign):
             spec = engine_spec(scratch, campaign, baseline_owner(JOB), campaign.baseline_image, None)
-            findings.append(
-                Finding(
-                    name=step, ok=True, found=f"{spec.server.title} {manifest.baseline.release}, {spec.image_digest}"
-                )
-            )
+            found = f"{spec.server.title} {manifest.baseline.release}, {spec.image_digest}"
+            findings.append(Finding(name=step, ok=True, found=found))
             findings += try_engine(scratch, spec, host.objects)
     except PaddockError as error:
         findings.append(_failed(step, error, "", host.objects))

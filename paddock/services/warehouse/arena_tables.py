@@ -19,12 +19,9 @@ from paddock.services.tables.shared_rows import (
 )
 
 
-def model_submissions(platform: Platform, arena: str) -> Iterator[SubmissionRow]:
+def model_submissions(platform: Platform, arena: str) -> list[SubmissionRow]:
     with platform.ledger.read() as db:
-        found = models.of_arena(db, arena)
-    for model in found:
-        same = model.model_dump(include={*SubmissionRow.model_fields})
-        yield SubmissionRow(submission_id=model.id, track="arena", **same)
+        return [SubmissionRow.of(model, submission_id=model.id, track="arena") for model in models.of_arena(db, arena)]
 
 
 def stage_events(platform: Platform, arena: str) -> Iterator[StageEventRow]:
@@ -34,13 +31,12 @@ def stage_events(platform: Platform, arena: str) -> Iterator[StageEventRow]:
 
 def imports(platform: Platform, arena: str) -> list[ImportRow]:
     with platform.ledger.read() as db:
-        found = votes.imports_of(db, arena)
-    return [ImportRow(import_id=entry.id, **entry.model_dump(include={*ImportRow.model_fields})) for entry in found]
+        return [ImportRow.of(entry, import_id=entry.id) for entry in votes.imports_of(db, arena)]
 
 
 def voids(platform: Platform, arena: str) -> list[VoidRow]:
     with platform.ledger.read() as db:
-        return [VoidRow(**void.model_dump()) for void in votes.voids_of(db, arena)]
+        return [VoidRow.of(void) for void in votes.voids_of(db, arena)]
 
 
 def category_leaderboard(platform: Platform, arena: str) -> Iterator[CategoryRow]:
@@ -56,14 +52,13 @@ def category_leaderboard(platform: Platform, arena: str) -> Iterator[CategoryRow
 def stress_requests(platform: Platform, model_id: str) -> Iterator[StressRequestRow]:
     for key, check in _checks(platform, model_id):
         for position, reply in enumerate(check.replies, start=1):
-            same = reply.model_dump(exclude={"seconds"})
-            yield StressRequestRow(**key, **same, position=position, e2e_ms=reply.seconds * 1000)
+            yield StressRequestRow.of(reply, **key, position=position, concurrency=1, e2e_ms=reply.seconds * 1000)
 
 
 def stress_metrics(platform: Platform, model_id: str) -> Iterator[StressMetricsRow]:
     for key, check in _checks(platform, model_id):
         figures = stress_figures([reply.seconds for reply in check.replies])
-        yield StressMetricsRow(
+        yield StressMetricsRow.of(
             **key,
             requests=len(check.replies),
             failed=len(check.errors),
@@ -75,15 +70,14 @@ def stress_metrics(platform: Platform, model_id: str) -> Iterator[StressMetricsR
 
 def latency_profiles(platform: Platform, model_id: str) -> list[LatencyRow]:
     latencies = get_model(platform, model_id).facts.latencies or ()
-    return [LatencyRow(submission_id=model_id, **latency.model_dump()) for latency in latencies]
+    return [LatencyRow.of(latency, submission_id=model_id) for latency in latencies]
 
 
 def classified_replies(platform: Platform, model_id: str) -> Iterator[ClassifiedRow]:
-    batches = (
-        platform.objects.load(ClassifiedBatch, key) for key in get_model(platform, model_id).facts.classified_batches
-    )
-    for position, reply in enumerate((reply for batch in batches for reply in batch.replies), start=1):
-        yield ClassifiedRow(submission_id=model_id, position=position, **reply.model_dump())
+    batches = get_model(platform, model_id).facts.classified_batches
+    replies = (reply for key in batches for reply in platform.objects.load(ClassifiedBatch, key).replies)
+    for position, reply in enumerate(replies, start=1):
+        yield ClassifiedRow.of(reply, submission_id=model_id, position=position)
 
 
 def _checks(platform: Platform, model_id: str) -> Iterator[tuple[dict[str, Any], StressCheck]]:

@@ -10,6 +10,7 @@ from paddock.domain.errors import NotFound
 from paddock.judge.evidence import Launch, Question
 from paddock.services.platform import Platform
 from paddock.services.tables.comparison_rows import ComparisonRequestRow, ComparisonRow, TuningTrialRow
+from paddock.services.tables.shared_rows import score_columns
 
 _SIDES = {"A": "baseline", "B": "candidate", "A_after": "baseline_after"}
 
@@ -22,18 +23,14 @@ def stored_comparison(platform: Platform, comparison_id: str) -> Comparison:
 
 
 def comparisons(platform: Platform, comparison_id: str) -> Iterator[ComparisonRow]:
-    score = (found := stored_comparison(platform, comparison_id)).score
-    yield ComparisonRow(
+    found = stored_comparison(platform, comparison_id)
+    yield ComparisonRow.of(
+        found,
         comparison_id=found.id,
         made_at=found.at,
-        **found.model_dump(include={"kind", "verdict", "reason", "rough", "margin", "model", "seconds"}),
-        **found.model_dump(include={"as_logged", "sent"}),
-        score=score.value if score else None,
-        score_low=score.low if score else None,
-        score_high=score.high if score else None,
+        **score_columns(found.score),
         side_a=found.a.name,
         side_b=found.b.name,
-        label=found.label,
         commit_a=found.a.commit,
         commit_b=found.b.commit,
         settings_a=found.a.settings,
@@ -53,14 +50,14 @@ def comparison_requests(platform: Platform, comparison_id: str) -> Iterator[Comp
             launch = platform.objects.load(Launch, evidence.launch)
         for side, role in _SIDES.items():
             for position, (stretch, question, reply) in enumerate(launch.replies_of(role), start=1):
-                yield ComparisonRequestRow(
+                yield ComparisonRequestRow.of(
+                    stretch.level,
                     comparison_id=found.id,
                     launch=number,
                     side=side,
                     position=position,
                     window_number=stretch.number,
                     prompt_line=question.line,
-                    **stretch.level.model_dump(include={"concurrency", "rate"}),
                     prompt_tokens=reply.usage[0] if reply.usage else None,
                     output_tokens=len(reply.token_ms),
                     ttft_ms=reply.ttft_ms,
@@ -72,14 +69,11 @@ def comparison_requests(platform: Platform, comparison_id: str) -> Iterator[Comp
 def tuning_trials(platform: Platform, comparison_id: str) -> Iterator[TuningTrialRow]:
     tuning = stored_comparison(platform, comparison_id).tuning
     for number, trial in enumerate(tuning.trials if tuning else (), start=1):
-        score = trial.score
-        yield TuningTrialRow(
+        yield TuningTrialRow.of(
+            trial,
             comparison_id=comparison_id,
             trial=number,
             changes=in_words(trial.changes),
             settings=str(as_overrides(trial.choices)),
-            score=score.value if score else None,
-            score_low=score.low if score else None,
-            score_high=score.high if score else None,
-            **trial.model_dump(include={"outcome", "proof", "reason", "seconds"}),
+            **score_columns(trial.score),
         )

@@ -8,7 +8,6 @@ from typing import Any
 from paddock.adapters.ledger import campaigns, chain_records, patches, rounds
 from paddock.adapters.ledger import submissions as ledger_submissions
 from paddock.domain.contest.chain import ChainRecord
-from paddock.domain.engine import SERVER_NAMES
 from paddock.judge.evidence import Launch
 from paddock.judge.latency import latency
 from paddock.services.contest.evidence import stored_launches, stored_reference
@@ -20,18 +19,21 @@ from paddock.services.tables.shared_rows import (
     StressRequestRow,
     SubmissionRow,
     event_rows,
+    score_columns,
 )
+
+_EVIDENCE_COLUMNS = ("mean_logprob", "quantile_logprob", "baseline_mean_logprob", "mean_logit_gap", "max_logit_gap")
 
 
 def campaign_rules(platform: Platform, name: str) -> Iterator[CampaignRow]:
     with platform.ledger.read() as db:
         campaign = campaigns.get(db, name)
     manifest, traffic = campaign.manifest, campaign.manifest.traffic
-    yield CampaignRow(
+    yield CampaignRow.of(
+        campaign,
+        manifest.baseline,
+        manifest.scoring,
         campaign=name,
-        **campaign.model_dump(include={"opened_at", "closed_at", "manifest_hash"}),
-        **{name: getattr(manifest.baseline, name) for name in (*SERVER_NAMES, "profile")},
-        **manifest.scoring.model_dump(include={"rule", "margin"}),
         deadline=manifest.deadline,
         model=manifest.model.repo,
         model_revision=manifest.model.revision,
@@ -50,8 +52,7 @@ def submissions(platform: Platform, campaign: str) -> Iterator[SubmissionRow]:
     with platform.ledger.read() as db:
         found = patches.of_campaign(db, campaign)
     for patch in found:
-        own = patch.model_dump(include={*SubmissionRow.model_fields}) | {"patch_hash": patch.patch_hash or None}
-        yield SubmissionRow(submission_id=patch.id, track="contest", **own)
+        yield SubmissionRow.of(patch, submission_id=patch.id, track="contest", patch_hash=patch.patch_hash or None)
 
 
 def chain_commitments(platform: Platform, netuid: str) -> list[ChainRecord]:
@@ -67,44 +68,26 @@ def stage_events(platform: Platform, campaign: str) -> Iterator[StageEventRow]:
 def round_entries(platform: Platform, round_id: str) -> Iterator[RoundEntryRow]:
     with platform.ledger.read() as db:
         round_, seats = rounds.get(db, round_id), rounds.seats_of_round(db, round_id)
-    where: dict[str, Any] = {"node": None, "gpu_model": None}
-    if round_.reference:
-        reference = stored_reference(platform, round_)
-        where = dict(reference.placement) | dict(reference.hardware or {})
+    reference = stored_reference(platform, round_) if round_.reference else None
+    machine = (reference.placement, reference.hardware) if reference else ()
     for seat in seats:
         verdict = seat.verdict
         score = verdict.score if verdict else None
         found = {key: value for check in verdict.checks for key, value in check.evidence.items()} if verdict else {}
-        yield RoundEntryRow(
-            submission_id=seat.submission_id,
-            round_id=round_id,
+        yield RoundEntryRow.of(
+            seat,
+            verdict,
+            score,
+            *machine,
             campaign=round_.campaign,
             round_number=round_.number,
             seat=seat.position,
-            role=seat.role,
             status="void" if round_.void and seat.status == "scored" else seat.status,
             reason=verdict.reason if verdict else None,
             leads=seat.submission_id == round_.leader_id,
-            settled_at=seat.settled_at,
-            score=score.value if score else None,
-            score_low=score.low if score else None,
-            score_high=score.high if score else None,
-            total_speedup=score.total_speedup if score else None,
-            p99_ttft_ms=verdict.p99_ttft_ms if verdict else None,
-            p99_itl_ms=verdict.p99_itl_ms if verdict else None,
-            prompts=score.prompts if score else None,
-            lost_to=verdict.lost_to if verdict else None,
             levels=[level.model_dump() for level in verdict.levels] if verdict else None,
-            mean_logprob=found.get("mean_logprob"),
-            quantile_logprob=found.get("quantile_logprob"),
-            baseline_mean_logprob=found.get("baseline_mean_logprob"),
-            mean_logit_gap=found.get("mean_logit_gap"),
-            max_logit_gap=found.get("max_logit_gap"),
-            prefix_reuse=verdict.prefix_reuse if verdict else None,
-            traffic_prefix_reuse=verdict.traffic_prefix_reuse if verdict else None,
-            as_logged=verdict.as_logged if verdict else None,
-            sent=verdict.sent if verdict else None,
-            **where,
+            **score_columns(score),
+            **{name: found.get(name) for name in _EVIDENCE_COLUMNS},
         )
 
 
@@ -113,21 +96,18 @@ def round_levels(platform: Platform, round_id: str) -> Iterator[RoundLevelRow]:
         seats = rounds.seats_of_round(db, round_id)
     for seat in seats:
         for level in seat.verdict.levels if seat.verdict else ():
-            yield RoundLevelRow(submission_id=seat.submission_id, round_id=round_id, **dict(level))
+            yield RoundLevelRow.of(seat, level)
 
 
-def rounds_held(platform: Platform, campaign: str) -> Iterator[RoundRow]:
+def rounds_held(platform: Platform, campaign: str) -> list[RoundRow]:
     with platform.ledger.read() as db:
         found = rounds.of_campaign(db, campaign)
-    for each in found:
-        yield RoundRow(round_id=each.id, round_number=each.number, **each.model_dump(include={*RoundRow.model_fields}))
+    return [RoundRow.of(each, round_id=each.id, round_number=each.number) for each in found]
 
 
-def leader_history(platform: Platform, campaign: str) -> Iterator[LeaderRow]:
+def leader_history(platform: Platform, campaign: str) -> list[LeaderRow]:
     with platform.ledger.read() as db:
-        found = campaigns.leader_history(db, campaign)
-    for change in found:
-        yield LeaderRow(changed_at=change.at, **change.model_dump(exclude={"at"}))
+        return [LeaderRow.of(change, changed_at=change.at) for change in campaigns.leader_history(db, campaign)]
 
 
 def stress_requests(platform: Platform, round_id: str) -> Iterator[StressRequestRow]:
@@ -138,12 +118,12 @@ def stress_requests(platform: Platform, round_id: str) -> Iterator[StressRequest
     private = manifest.workload.private
     for key, launch, side in _sides(platform, round_id):
         for position, (stretch, question, reply) in enumerate(launch.replies_of(side), start=1):
-            yield StressRequestRow(
+            yield StressRequestRow.of(
+                stretch.level,
                 **key,
                 position=position,
                 prompt_line=question.line,
                 went_first=stretch.first == side,
-                **stretch.level.model_dump(include={"concurrency", "rate"}),
                 tier=question.tier,
                 window_number=stretch.number,
                 prompt_tokens=len(question.prompt_tokens),
@@ -157,7 +137,7 @@ def stress_requests(platform: Platform, round_id: str) -> Iterator[StressRequest
 
 def stress_metrics(platform: Platform, round_id: str) -> Iterator[StressMetricsRow]:
     for key, launch, side in _sides(platform, round_id):
-        yield StressMetricsRow(**key, **launch_metrics(launch, side))
+        yield StressMetricsRow.of(**key, **launch_metrics(launch, side), failed=0)
 
 
 def launch_metrics(launch: Launch, side: str) -> dict[str, Any]:
@@ -176,8 +156,7 @@ def _sides(platform: Platform, round_id: str) -> Iterator[tuple[dict[str, Any], 
         seats = rounds.seats_of_round(db, round_id)
     for seat in seats:
         for launch in stored_launches(platform, seat):
-            for side in dict.fromkeys(
-                ["baseline", "candidate", *(side for e in launch.stretches for side in e.replies)]
-            ):
-                key = {"submission_id": seat.submission_id, "round_id": round_id, "attempt": launch.attempt}
+            key = {"submission_id": seat.submission_id, "round_id": round_id, "attempt": launch.attempt}
+            timed = (side for stretch in launch.stretches for side in stretch.replies)
+            for side in dict.fromkeys(["baseline", "candidate", *timed]):
                 yield {**key, "side": side}, launch, side

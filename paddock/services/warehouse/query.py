@@ -2,22 +2,19 @@
 
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import duckdb
 
 from paddock.adapters.home import Home
 from paddock.adapters.ledger import arenas, publication
-from paddock.adapters.warehouse.mirror import SYNCED
+from paddock.adapters.warehouse.catalog import SYNCED
 from paddock.adapters.warehouse.reader import answer, catalog_stamp
 from paddock.domain.arena.records import Void
 from paddock.domain.errors import Refused
 from paddock.services.arena.votes import RATED_TABLES
 from paddock.services.platform import Platform
 from paddock.services.tables.schema import TABLES, catalog_in, warehouse_of
-
-if TYPE_CHECKING:
-    from paddock.adapters.bucket import Bucket
 
 
 def ensure_catalog(platform: Platform) -> None:
@@ -33,17 +30,19 @@ def sync_warehouse(home: Home, folder: Path | None = None) -> tuple[Path, int]:
         raise Refused(f"Make {folder} first, for those who may read it, as with `install -d -m 750 -g GROUP FOLDER`.")
     if folder and ((folder := folder.resolve()).is_relative_to(home.root) or (folder / "ledger.sqlite").exists()):
         raise Refused(f"{folder} is in a home, which is private. Name a folder of its own.")
+    catalog = catalog_in(folder or home.root)
     if settings := home.settings().s3:
         from paddock.adapters.bucket import Bucket
+        from paddock.adapters.warehouse.on_s3 import sync
 
         if folder is None:
             home.make_private()
-        return _synced(Bucket(settings), folder or home.root)
+        return catalog.file, sync(Bucket(settings), catalog)
     if folder:
-        return (catalog := catalog_in(folder)).file, warehouse_of(Platform(home, create=False)).copy_to(catalog)
+        return catalog.file, warehouse_of(Platform(home, create=False)).copy_to(catalog)
     if not is_shared_copy(home):
         ensure_catalog(Platform(home, create=False))
-    return catalog_in(home.root).file, 0
+    return catalog.file, 0
 
 
 def is_shared_copy(home: Home) -> bool:
@@ -88,10 +87,9 @@ def count_votes(platform: Platform, void: Void) -> int:
 
 
 def _catalog(platform: Platform) -> Path:
-    return _synced(platform.bucket, platform.home.root)[0] if platform.bucket else catalog_in(platform.home.root).file
+    catalog = catalog_in(platform.home.root)
+    if platform.bucket:
+        from paddock.adapters.warehouse.on_s3 import sync
 
-
-def _synced(bucket: "Bucket", folder: Path) -> tuple[Path, int]:
-    from paddock.adapters.warehouse.on_s3 import sync
-
-    return (catalog := catalog_in(folder)).file, sync(bucket, catalog)
+        sync(platform.bucket, catalog)
+    return catalog.file
