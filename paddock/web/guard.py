@@ -14,7 +14,7 @@ from paddock.domain.contest.stages import MAX_PATCH_BYTES
 from paddock.domain.errors import PaddockError
 from paddock.domain.portal.access import Caller
 from paddock.services.keys import recognise
-from paddock.web.portal import Portal, require
+from paddock.web.portal import Portal, Visit
 from paddock.web.refusals import Refusal, is_for_programs
 
 KEY_COOKIE = "paddock_key"
@@ -33,10 +33,10 @@ def set_cookie(request: Request, response: Response, name: str, value: str) -> N
     response.set_cookie(name, value, httponly=True, samesite="lax", secure=request.url.scheme == "https")
 
 
-def sign_in_with(portal: Portal, request: Request, secret: str) -> bool:
+def sign_in_with(visit: Visit, secret: str) -> bool:
     """Whether the key is good. If so, this request is its holder's, and the browser keeps it."""
-    if key := recognise(portal.platform, secret):
-        request.state.caller, request.scope[KEY_COOKIE] = Caller(key.name, key.role), secret.strip()
+    if key := recognise(visit.platform, secret):
+        visit.request.state.caller, visit.request.scope[KEY_COOKIE] = Caller(key.name, key.role), secret.strip()
     return bool(key)
 
 
@@ -71,7 +71,7 @@ class Guard:
             if not is_static and scope["path"] != "/healthz":
                 self._admit(request)
             receive = _limited(request, receive)
-        except (Refusal, PaddockError) as error:
+        except PaddockError as error:
             return await self._refuse(request, error)(scope, receive, send_with_headers)
         return await self._app(scope, receive, send_with_headers)
 
@@ -91,7 +91,9 @@ class Guard:
         secret = (token if scheme.lower() == "bearer" else "") if for_programs else request.cookies.get(KEY_COOKIE)
         if key := recognise(self._portal.platform, secret) if secret else None:
             request.state.caller = Caller(key.name, key.role)
-        self._portal.count_request(request.state.caller)
+        settings, caller = self._portal.settings, request.state.caller
+        limit = settings.app_requests_per_minute if caller.role == "app" else settings.requests_per_minute
+        self._portal.count(caller, "requests", limit)
         if header and not key:
             raise Refusal(401, "key", "It is unknown or revoked. Send it as Authorization: Bearer KEY.")
 
@@ -105,7 +107,7 @@ def _limited(request: Request, receive: Receive) -> Receive:
     takes_a_patch = request.method == "POST" and bool(_TAKE_A_PATCH.fullmatch(request.scope["path"]))
     if takes_a_patch:
         # Before the upload, which need not be read at all then.
-        require(request.state.caller, "submitter")
+        Visit(request).require("submitter")
     most, received = MAX_PATCH_BYTES if takes_a_patch else MAX_BODY_BYTES, 0
     field = "patch" if takes_a_patch else "body"
 

@@ -9,7 +9,7 @@ from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from paddock.domain.errors import Busy, NotFound, Refused
+from paddock.domain.errors import Busy, NotFound, PaddockError, Refused
 from paddock.domain.text import printable
 
 log = logging.getLogger("paddock")
@@ -24,7 +24,7 @@ _OF_THE_FRAMEWORK = {
 _ADVISES_A_COMMAND = re.compile(r"(?<=\.) [^.`]*`paddock (?!commit|submit)[^`]*`[^.`]*\.")
 
 
-class Refusal(HTTPException):
+class Refusal(HTTPException, PaddockError):
     """`said` is the message for a page. That for a program starts with the field, if that is an input of its own."""
 
     def __init__(

@@ -218,7 +218,7 @@ def test_a_phone_shows_all_of_a_disqualifications_evidence(world, page, monkeypa
     token = {"after": "the quick brown fox jumps over the lazy dog and", "wrote": " then", "expected": " afterwards"}
     evidence = {"logit_gap": {"offending": [{**token, "gap": 2.5, "prompt": 12, "position": 34}]}}
     long = status.but(stages=(status.stages[-1].but(evidence=evidence),), log_tail="RuntimeError: " + "long " * 40)
-    monkeypatch.setattr("paddock.web.actions.patch_status", lambda *_: long)
+    monkeypatch.setattr("paddock.web.api.submissions.patch_status", lambda *_: long)
     go(page, f"/submissions/{world.wrong}", world.keys["ada"])
     shows(page, "#offending", "afterwards")
     assert re.search(r"2.50\s+prompt 12\s+token 34", page.inner_text("#offending"))

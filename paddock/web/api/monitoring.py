@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from paddock.adapters.clock import now
 from paddock.adapters.ledger import arenas, claims, leases, monitoring
 from paddock.services.scheduling.work import planned
-from paddock.web.portal import Here, KeyHolder, Portal
+from paddock.web.portal import KeyHolder, Portal
 
 router = APIRouter(tags=["monitoring"])
 
@@ -23,9 +23,9 @@ async def _health() -> Response:
 
 
 @router.get("/metrics", response_class=Response)
-def _metrics(portal: Here, _: KeyHolder) -> Response:
+def _metrics(visit: KeyHolder) -> Response:
     """In Prometheus's text format."""
-    return Response(generate_latest(_Figures(portal)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(_Figures(visit.portal)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class _Figures:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
@@ -18,8 +18,8 @@ from paddock.domain.arena.conversation import MAX_TURNS, ChatRequest, from_messa
 from paddock.domain.errors import Refused
 from paddock.domain.workload import Message
 from paddock.services.arena import replies
-from paddock.web import actions
-from paddock.web.portal import Here, KeyHolder, Portal
+from paddock.web.api.arena import may_chat, open_for_chat
+from paddock.web.portal import KeyHolder, Visit
 from paddock.web.refusals import Refusal, as_refusal
 
 router = APIRouter(tags=["openai"])
@@ -73,45 +73,45 @@ class Completion(BaseModel):
 
 
 @router.get("/models")
-def models(portal: Here, caller: KeyHolder) -> dict[str, Any]:
+def models(visit: KeyHolder) -> dict[str, Any]:
     """The models that are deployed."""
     listed = [
         {"id": model.id, "object": "model", "created": int(model.committed_at.timestamp()), "owned_by": model.submitter}
-        for model in replies.deployed_models(portal.platform)
-        if actions.may_chat(caller, model)
+        for model in replies.deployed_models(visit.platform)
+        if may_chat(visit, model)
     ]
     return {"object": "list", "data": listed}
 
 
 @router.post("/chat/completions", responses={200: {"content": {"text/event-stream": {}}}})
-def chat_completions(portal: Here, caller: KeyHolder, request: Request, asked: Completion) -> Response:
+def chat_completions(visit: KeyHolder, asked: Completion) -> Response:
     """A model's next reply. Under best-of, a stream starts once the reply is chosen."""
     try:
-        actions.open_for_chat(portal, caller, asked.model)
+        open_for_chat(visit, asked.model)
     except Refused as refusal:
         raise Refusal(404, "model", str(refusal)) from None
     conversation = from_messages([Message(role=said.role, content=said.text) for said in asked.messages])
     head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": asked.model}
     if asked.stream:
-        pieces = _written(portal, asked.model, conversation)
+        pieces = _written(visit, asked.model, conversation)
         # Until the first piece, a failure can still be told by the status.
-        events = _events(request, chain([next(pieces)], pieces), head, asked.stream_options or StreamOptions())
+        events = _events(visit, chain([next(pieces)], pieces), head, asked.stream_options or StreamOptions())
         return StreamingResponse((f"data: {event}\n\n" for event in events), media_type="text/event-stream")
-    with portal.chatting():
-        reply = replies.chat(portal.platform, asked.model, conversation)
+    with visit.portal.chatting():
+        reply = replies.chat(visit.platform, asked.model, conversation)
     said = {"role": "assistant", "content": reply.model_output}
     choices = [{"index": 0, "message": said, "finish_reason": reply.finish_reason}]
     return JSONResponse({**head, "object": "chat.completion", "choices": choices, "usage": _usage(reply)})
 
 
-def _written(portal: Portal, model_id: str, conversation: ChatRequest) -> Iterator[str | ChatReply]:
+def _written(visit: Visit, model_id: str, conversation: ChatRequest) -> Iterator[str | ChatReply]:
     """Pieces of text, and then the whole reply. A thread writes them, so a slow reader never holds the device."""
     written: queue.SimpleQueue[str | ChatReply | Exception] = queue.SimpleQueue()
 
     def write() -> None:
         try:
-            with portal.chatting():
-                written.put(replies.chat(portal.platform, model_id, conversation, written.put))
+            with visit.portal.chatting():
+                written.put(replies.chat(visit.platform, model_id, conversation, written.put))
         except Exception as error:
             written.put(error)
 
@@ -125,7 +125,7 @@ def _written(portal: Portal, model_id: str, conversation: ChatRequest) -> Iterat
 
 
 def _events(
-    request: Request, pieces: Iterator[str | ChatReply], head: dict[str, Any], options: StreamOptions
+    visit: Visit, pieces: Iterator[str | ChatReply], head: dict[str, Any], options: StreamOptions
 ) -> Iterator[str]:
     head = {**head, "object": "chat.completion.chunk"}
 
@@ -139,7 +139,7 @@ def _events(
             if isinstance(piece, ChatReply) and options.include_usage:
                 yield json.dumps({**head, "choices": [], "usage": _usage(piece)})
     except Exception as error:
-        yield json.dumps({"error": {"message": as_refusal(request, error).message, "field": None}})
+        yield json.dumps({"error": {"message": as_refusal(visit.request, error).message, "field": None}})
     yield "[DONE]"
 
 

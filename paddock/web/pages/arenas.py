@@ -18,11 +18,10 @@ from paddock.services.arena.battles import rivals_in
 from paddock.services.arena.progress import get_model
 from paddock.services.arena.standings import categories
 from paddock.services.warehouse.arena_pages import Selection, judge_agreement, published_board
-from paddock.web import actions
+from paddock.web.api.arena import submit_model
 from paddock.web.pages.charts import Axis, Chart, Point
 from paddock.web.pages.rendering import go_to, page
-from paddock.web.portal import Anyone, Here, Offset, Paging, Portal, Submitter
-from paddock.web.refusals import Refusal, as_refusal
+from paddock.web.portal import Anyone, Offset, Paging, Submitter, Visit
 
 PLAIN = ("model_repo", "model_name", "revision", "quantization", "reward_model")
 NUMBERS = tuple(name for name in GenerationParams.model_fields if name != "stopping_words")
@@ -78,8 +77,8 @@ Wanted = Annotated[Selection, Depends(_selection)]
 
 
 @router.get("/arenas/{arena}")
-def leaderboard(portal: Here, request: Request, arena: str, wanted: Wanted, offset: Offset = 0) -> Response:
-    published = published_board(portal.platform, arena, wanted, offset, Paging().limit)
+def leaderboard(visit: Anyone, arena: str, wanted: Wanted, offset: Offset = 0) -> Response:
+    published = published_board(visit.platform, arena, wanted, offset, Paging().limit)
     board = published.page
     by_model = any(row.judged_by == "model" for row in board.items)
     # Ratings of groups that never met are not on one scale.
@@ -90,15 +89,15 @@ def leaderboard(portal: Here, request: Request, arena: str, wanted: Wanted, offs
         if row.latencies and row.celo_rating is not None and row.rating_low is not None and row.rating_high is not None
     ]
     return page(
-        request,
+        visit,
         "arena",
-        arena=get_arena(portal.platform, arena),
+        arena=get_arena(visit.platform, arena),
         wanted=wanted,
         board=board,
         published=published,
-        can_battle=len(rivals_in(portal.platform, arena)) > 1,
-        categories=[(each, each) for each in sorted(categories(portal.platform, arena))],
-        agreement=map(agreement_in_words, judge_agreement(portal.platform, arena) if by_model else ()),
+        can_battle=len(rivals_in(visit.platform, arena)) > 1,
+        categories=[(each, each) for each in sorted(categories(visit.platform, arena))],
+        agreement=map(agreement_in_words, judge_agreement(visit.platform, arena) if by_model else ()),
         axis=Axis.over(end for row in rated for end in (row.rating_low, row.rating_high)),
         frontier=Chart(
             "Quality against latency",
@@ -112,37 +111,33 @@ def leaderboard(portal: Here, request: Request, arena: str, wanted: Wanted, offs
 
 
 @router.get("/arenas/{arena}/leaderboard.csv")
-def download(portal: Here, caller: Anyone, arena: str, wanted: Wanted) -> Response:
-    portal.count_heavy(caller)
-    rows = published_board(portal.platform, arena, wanted, 0, 10**9).page.items
+def download(visit: Anyone, arena: str, wanted: Wanted) -> Response:
+    visit.count_heavy()
+    rows = published_board(visit.platform, arena, wanted, 0, 10**9).page.items
     print_csv(list(ArenaRow.model_fields), ([*dict(row).values()] for row in rows), text := io.StringIO())
     saved_as = {"Content-Disposition": f'attachment; filename="{arena}.csv"'}
     return Response(text.getvalue(), media_type="text/csv", headers=saved_as)
 
 
 @router.get("/arenas/{arena}/submit")
-def form(portal: Here, _: Submitter, request: Request, arena: str, like: str | None = None) -> Response:
+def form(visit: Submitter, arena: str, like: str | None = None) -> Response:
     if like:
-        return _form(portal, request, arena, fields_of(get_model(portal.platform, like).spec))
+        return _form(visit, arena, fields_of(get_model(visit.platform, like).spec))
     eligible = GenerationParams(
-        max_output_tokens=get_arena(portal.platform, arena).settings.eligibility.max_output_tokens
+        max_output_tokens=get_arena(visit.platform, arena).settings.eligibility.max_output_tokens
     )
     blank = ModelSubmission(model_repo="a/b", generation_params=eligible).but(model_repo="")
-    return _form(portal, request, arena, fields_of(blank))
+    return _form(visit, arena, fields_of(blank))
 
 
 @router.post("/arenas/{arena}/submit")
-def submit(
-    portal: Here, caller: Submitter, request: Request, arena: str, fields: Annotated[dict[str, str], Depends(_fields)]
-) -> Response:
+def submit(visit: Submitter, arena: str, fields: Annotated[dict[str, str], Depends(_fields)]) -> Response:
     try:
-        return go_to(f"/submissions/{actions.enter_model(portal, caller, arena, spec_of(fields)).id}")
-    except (PaddockError, Refusal) as error:
-        return _form(portal, request, arena, fields, as_refusal(request, error))
+        return go_to(f"/submissions/{submit_model(visit, arena, spec_of(fields)).id}")
+    except PaddockError as error:
+        return _form(visit, arena, fields, error)
 
 
-def _form(
-    portal: Portal, request: Request, arena: str, typed: dict[str, str], refusal: Refusal | None = None
-) -> Response:
+def _form(visit: Visit, arena: str, typed: dict[str, str], error: Exception | None = None) -> Response:
     names = {"numbers": NUMBERS, "templates": TEMPLATES}
-    return page(request, "model_form", refusal, arena=get_arena(portal.platform, arena), typed=typed, **names)
+    return page(visit, "model_form", error, arena=get_arena(visit.platform, arena), typed=typed, **names)

@@ -8,7 +8,7 @@ import asyncio
 import re
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Form, Request, Response
+from fastapi import APIRouter, Depends, Form, Response
 from pydantic import ValidationError
 
 from paddock.domain.arena.conversation import ChatRequest
@@ -17,25 +17,26 @@ from paddock.domain.arena.records import Outcome
 from paddock.domain.arena.transcript import continued
 from paddock.domain.errors import NotFound, PaddockError
 from paddock.domain.names import MAX_LABEL
-from paddock.domain.portal.access import Caller, battle_id_for, is_open_to
+from paddock.domain.portal.access import battle_id_for, is_open_to
 from paddock.services.arena.arenas import get_arena
-from paddock.services.arena.battles import Ballot, Progress, new_id, progress, rivals_in, times_met
+from paddock.services.arena.battles import Ballot, new_id, progress, rivals_in, times_met
 from paddock.services.arena.standings import categories
-from paddock.web import actions
+from paddock.web.api.arena import own_battle
 from paddock.web.guard import set_cookie
 from paddock.web.pages.rendering import form_token, go_to, page
-from paddock.web.portal import Anyone, Here, Portal, require
-from paddock.web.refusals import Refusal, as_refusal
+from paddock.web.portal import Anyone, Visit
+from paddock.web.refusals import Refusal
 
 router = APIRouter()
 
 Text = Annotated[str, Form()]
 Number = Annotated[int | None, Form(ge=1)]
 _ID = "^[0-9a-f]{24}-[0-9a-f]{16}$"
+BattleId = Annotated[str | None, Form(pattern=_ID)]
 
 
-async def _voter(portal: Here, caller: Anyone) -> Caller:
-    return caller if caller.role is None and portal.settings.anonymous_voting else require(caller, "app")
+async def _voter(visit: Anyone) -> Visit:
+    return visit if visit.caller.role is None and visit.portal.settings.anonymous_voting else visit.require("app")
 
 
 async def _so_far(so_far: Text = "{}") -> ChatRequest:
@@ -45,7 +46,13 @@ async def _so_far(so_far: Text = "{}") -> ChatRequest:
         raise Refusal(422, "so_far", "The chat so far cannot be read. Start a new one.") from None
 
 
-Voter = Annotated[Caller, Depends(_voter)]
+async def _unsent(message: Text = "", comment: Text = "", category: Text = "") -> dict[str, str]:
+    """A turn and the vote share one form, so either comes with all that was typed for both."""
+    return {"message": message, "comment": comment, "category": category}
+
+
+Unsent = Annotated[dict[str, str], Depends(_unsent)]
+Voter = Annotated[Visit, Depends(_voter)]
 SoFar = Annotated[ChatRequest, Depends(_so_far)]
 
 
@@ -57,138 +64,105 @@ def typed(message: str) -> str:
 
 
 @router.get("/arenas/{arena}/battle")
-def start(portal: Here, _: Voter, request: Request, arena: str) -> Response:
-    battle_id = request.cookies.get(_cookie(get_arena(portal.platform, arena).name), "")
-    found = progress(portal.platform, battle_id)
-    is_own = re.fullmatch(_ID, battle_id) and is_open_to(_who(request), battle_id)
+def start(visit: Voter, arena: str) -> Response:
+    battle_id = visit.request.cookies.get(_cookie(get_arena(visit.platform, arena).name), "")
+    found = progress(visit.platform, battle_id)
+    is_own = re.fullmatch(_ID, battle_id) and is_open_to(_who(visit), battle_id)
     if not is_own or (found and not (found.said and found.arena == arena)):
-        battle_id = _new_id(request)
-    return _remembered(request, _page(portal, request, arena, battle_id), arena, battle_id)
+        battle_id = _new_id(visit)
+    return _remembered(visit, _page(visit, arena, battle_id), arena, battle_id)
 
 
 @router.post("/arenas/{arena}/battle/new")
-def leave(portal: Here, _: Voter, request: Request, arena: str) -> Response:
-    response = go_to(f"/arenas/{get_arena(portal.platform, arena).name}/battle")
-    return _remembered(request, response, arena, _new_id(request))
+def leave(visit: Voter, arena: str) -> Response:
+    response = go_to(f"/arenas/{get_arena(visit.platform, arena).name}/battle")
+    return _remembered(visit, response, arena, _new_id(visit))
 
 
 @router.post("/arenas/{arena}/battle")
-def ask(
-    portal: Here,
-    _: Voter,
-    request: Request,
-    arena: str,
-    chat: SoFar,
-    message: Text = "",
-    battle_id: Annotated[str | None, Form(pattern=_ID)] = None,
-) -> Response:
-    get_arena(portal.platform, arena)
-    chosen = _own(request, battle_id or _new_id(request))
+def ask(visit: Voter, arena: str, chat: SoFar, message: Text = "", battle_id: BattleId = None) -> Response:
+    get_arena(visit.platform, arena)
+    chosen = _own(visit, battle_id or _new_id(visit))
     try:
         asked = continued(chat, (chat.user_name, typed(message)))
-        if progress(portal.platform, chosen):
+        if progress(visit.platform, chosen):
             raise Refusal(409, None, "The battle has begun already. Read what was said, and send this again.")
-        actions.new_battle(portal, arena, asked, True, chosen)
-    except (PaddockError, Refusal) as error:
-        found = progress(portal.platform, chosen)
+        visit.portal.new_battle(arena, asked, True, chosen)
+    except PaddockError as error:
+        found = progress(visit.platform, chosen)
         if not (found and found.said and found.said.request.last_message == message.replace("\r\n", "\n")):
-            return _page(portal, request, arena, chosen, as_refusal(request, error), message=message)
+            return _page(visit, arena, chosen, error, message=message)
     # A program that posts the form without the battle's id gets the page itself.
-    response = _go_to(arena, chosen) if battle_id else _page(portal, request, arena, chosen)
-    return _remembered(request, response, arena, chosen)
+    response = _go_to(arena, chosen) if battle_id else _page(visit, arena, chosen)
+    return _remembered(visit, response, arena, chosen)
 
 
 @router.get("/arenas/{arena}/battles/{battle_id}")
-def show(portal: Here, _: Voter, request: Request, arena: str, battle_id: str) -> Response:
-    _found(portal, request, arena, battle_id)
-    return _page(portal, request, arena, battle_id)
+def show(visit: Voter, arena: str, battle_id: str) -> Response:
+    _require_battle(visit, arena, battle_id)
+    return _page(visit, arena, battle_id)
 
 
 @router.post("/arenas/{arena}/battles/{battle_id}/turns")
-def next_turn(
-    portal: Here,
-    _: Voter,
-    request: Request,
-    arena: str,
-    battle_id: str,
-    message: Text = "",
-    turn: Number = None,
-    comment: Text = "",
-    category: Text = "",
-) -> Response:
-    _found(portal, request, arena, battle_id)
-    # The vote's fields are in the same form, and wait for the vote. A line break comes as two characters.
-    ballot = {"comment": comment[: 2 * MAX_COMMENT], "category": category[:MAX_LABEL]}
-    portal.drafts.keep(_who(request), battle_id, **ballot)
+def next_turn(visit: Voter, arena: str, battle_id: str, form: Unsent, turn: Number = None) -> Response:
+    _require_battle(visit, arena, battle_id)
+    # The vote's fields wait for the vote. A line break comes as two characters.
+    ballot = {"comment": form["comment"][: 2 * MAX_COMMENT], "category": form["category"][:MAX_LABEL]}
+    visit.portal.drafts.keep(_who(visit), battle_id, **ballot)
     try:
-        actions.next_turn(portal, battle_id, typed(message), turn)
-    except (PaddockError, Refusal) as error:
-        return _page(portal, request, arena, battle_id, as_refusal(request, error), message=message)
+        visit.portal.next_turn(battle_id, typed(form["message"]), turn)
+    except PaddockError as error:
+        return _page(visit, arena, battle_id, error, message=form["message"])
     return _go_to(arena, battle_id)
 
 
 @router.post("/arenas/{arena}/battles/{battle_id}/vote")
 async def vote(
-    portal: Here,
-    voter: Voter,
-    request: Request,
-    arena: str,
-    battle_id: str,
-    outcome: Annotated[Outcome, Form()],
-    turns: Number = None,
-    comment: Text = "",
-    category: Text = "",
-    message: Text = "",
+    visit: Voter, arena: str, battle_id: str, outcome: Annotated[Outcome, Form()], form: Unsent, turns: Number = None
 ) -> Response:
-    await asyncio.to_thread(_found, portal, request, arena, battle_id)
-    refusal = None
+    await asyncio.to_thread(_require_battle, visit, arena, battle_id)
+    tags = [form["category"]] if form["category"] else []
     try:
         # A category's name is public, so a voter cannot make one up.
-        if category and category not in await asyncio.to_thread(_choices, portal, arena):
+        if tags and tags[0] not in await asyncio.to_thread(_choices, visit, arena):
             raise Refusal(422, "category", "The arena has no such category.")
-        await portal.ballots.cast(Ballot(battle_id, outcome, voter.name, comment, [category] * bool(category), turns))
-    except (PaddockError, Refusal) as error:
-        refusal = as_refusal(request, error)
-    if turns and not refusal:
-        return _go_to(arena, battle_id)
-    return await asyncio.to_thread(
-        _page, portal, request, arena, battle_id, refusal, comment=comment, category=category, message=message
-    )
+        await visit.portal.ballots.cast(Ballot(battle_id, outcome, visit.caller.name, form["comment"], tags, turns))
+    except PaddockError as error:
+        return await asyncio.to_thread(_page, visit, arena, battle_id, error, **form)
+    return _go_to(arena, battle_id) if turns else await asyncio.to_thread(_page, visit, arena, battle_id, None, **form)
 
 
-def _who(request: Request) -> str:
+def _who(visit: Visit) -> str:
     """Visitors with no key may share an address, so each is known by their browser."""
-    caller: Caller = request.state.caller
-    return caller.name if caller.role else f"visitor:{form_token(request)}"
+    return visit.caller.name if visit.caller.role else f"visitor:{form_token(visit.request)}"
 
 
-def _new_id(request: Request) -> str:
-    return battle_id_for(_who(request), new_id())
+def _new_id(visit: Visit) -> str:
+    return battle_id_for(_who(visit), new_id())
 
 
-def _own(request: Request, battle_id: str) -> str:
-    if request.state.caller.role is None and not is_open_to(_who(request), battle_id):
+def _own(visit: Visit, battle_id: str) -> str:
+    if visit.caller.role is None and not is_open_to(_who(visit), battle_id):
         raise Refusal(401, "key", "Sign in to go on with this battle.")
-    return actions.own_battle(_who(request), battle_id)
+    return own_battle(_who(visit), battle_id)
 
 
-def _found(portal: Portal, request: Request, arena: str, battle_id: str) -> Progress:
-    _own(request, battle_id)
-    if (found := progress(portal.platform, battle_id)) is None or found.arena != arena:
+def _require_battle(visit: Visit, arena: str, battle_id: str) -> None:
+    _own(visit, battle_id)
+    if (found := progress(visit.platform, battle_id)) is None or found.arena != arena:
         raise NotFound(f'The arena {arena} has no battle "{battle_id}". It may have expired.')
-    return found
 
 
-def _choices(portal: Portal, arena: str) -> list[str]:
-    return sorted({*get_arena(portal.platform, arena).settings.categories, *categories(portal.platform, arena)})
+def _choices(visit: Visit, arena: str) -> list[str]:
+    return sorted({*get_arena(visit.platform, arena).settings.categories, *categories(visit.platform, arena)})
 
 
 def _cookie(arena: str) -> str:
     return f"paddock_battle_{arena}"
 
 
-def _remembered(request: Request, response: Response, arena: str, battle_id: str) -> Response:
-    set_cookie(request, response, _cookie(arena), battle_id)
+def _remembered(visit: Visit, response: Response, arena: str, battle_id: str) -> Response:
+    set_cookie(visit.request, response, _cookie(arena), battle_id)
     return response
 
 
@@ -196,22 +170,20 @@ def _go_to(arena: str, battle_id: str) -> Response:
     return go_to(f"/arenas/{arena}/battles/{battle_id}#latest")
 
 
-def _page(
-    portal: Portal, request: Request, arena: str, battle_id: str, refusal: Refusal | None = None, **fields: str
-) -> Response:
-    battle, rivals = progress(portal.platform, battle_id), rivals_in(portal.platform, arena)
-    keeps = get_arena(portal.platform, arena).settings.keep_conversations
+def _page(visit: Visit, arena: str, battle_id: str, error: Exception | None = None, **fields: str) -> Response:
+    battle, rivals = progress(visit.platform, battle_id), rivals_in(visit.platform, arena)
+    keeps = get_arena(visit.platform, arena).settings.keep_conversations
     return page(
-        request,
+        visit,
         "battle",
-        refusal,
+        error,
         arena=arena,
         battle_id=battle_id,
         battle=battle,
-        met=battle and battle.revealed and times_met(portal.platform, battle.revealed),
+        met=battle and battle.revealed and times_met(visit.platform, battle.revealed),
         kept=what_is_kept(keeps, any(model.spec.url for model in rivals)),
         can_battle=len(rivals) > 1,
-        categories=_choices(portal, arena),
+        categories=_choices(visit, arena),
         longest_comment=MAX_COMMENT,
-        **{"message": "", "comment": "", "category": "", **portal.drafts.of(_who(request), battle_id), **fields},
+        **{"message": "", "comment": "", "category": "", **visit.portal.drafts.of(_who(visit), battle_id), **fields},
     )

@@ -39,7 +39,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Chart:
-    """A chart of points. `x_form` and `y_form` format the ticks. With `whole_x`, the x ticks are whole numbers."""
+    """A chart of points. `y_form` formats the y ticks. With `whole_x`, the x ticks are whole numbers."""
 
     ACROSS: ClassVar = (66, 354)
     DOWN: ClassVar = (196, 12)
@@ -49,7 +49,6 @@ class Chart:
     y_label: str
     points: Sequence[Point]
     joined: bool = True
-    x_form: str = "g"
     y_form: str = "g"
     whole_x: bool = False
     from_zero: bool = True

@@ -1,6 +1,6 @@
 """The front page, one's own submissions, the command line, and the list of the API's routes."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from paddock.adapters.clock import now
 from paddock.adapters.own_wheel import own_wheel, wheel_name
@@ -11,35 +11,35 @@ from paddock.services.contest.campaigns import list_campaigns
 from paddock.services.contest.submissions import attempts_left
 from paddock.services.submissions.tracks import submissions_of
 from paddock.web.pages.rendering import page
-from paddock.web.portal import Anyone, Here, Offset, Paging, Submitter
+from paddock.web.portal import Anyone, Offset, Paging, Submitter
 
 router = APIRouter()
 
 
 @router.get("/")
-def front(portal: Here, request: Request) -> Response:
+def front(visit: Anyone) -> Response:
     campaigns = sorted(
-        list_campaigns(portal.platform), key=lambda each: (each.is_open(now()), each.opened_at), reverse=True
+        list_campaigns(visit.platform), key=lambda each: (each.is_open(now()), each.opened_at), reverse=True
     )
-    arenas = [(each, len(rivals_in(portal.platform, each.name)) > 1) for each in list_arenas(portal.platform)]
-    return page(request, "front", campaigns=campaigns, arenas=arenas, now=now())
+    arenas = [(each, len(rivals_in(visit.platform, each.name)) > 1) for each in list_arenas(visit.platform)]
+    return page(visit, "front", campaigns=campaigns, arenas=arenas, now=now())
 
 
 @router.get("/me")
-def own_submissions(portal: Here, caller: Submitter, request: Request, offset: Offset = 0) -> Response:
-    still_open = (each.name for each in list_campaigns(portal.platform) if each.is_open(now()))
-    left = {name: attempts_left(portal.platform, name, caller.name) for name in still_open}
-    return page(request, "own", own=submissions_of(portal.platform, caller.name, offset, Paging().limit), left=left)
+def own_submissions(visit: Submitter, offset: Offset = 0) -> Response:
+    still_open = (each.name for each in list_campaigns(visit.platform) if each.is_open(now()))
+    left = {name: attempts_left(visit.platform, name, visit.caller.name) for name in still_open}
+    return page(visit, "own", own=submissions_of(visit.platform, visit.caller.name, offset, Paging().limit), left=left)
 
 
 @router.get("/cli/{wheel}")
-def command_line(portal: Here, caller: Anyone, wheel: str) -> Response:
+def command_line(visit: Anyone, wheel: str) -> Response:
     if wheel != wheel_name():
         raise NotFound(f"The command line is at /cli/{wheel_name()}.")
-    portal.count_heavy(caller)
+    visit.count_heavy()
     return Response(own_wheel(), media_type="application/zip")
 
 
 @router.get("/api")
-def routes(request: Request) -> Response:
-    return page(request, "api", document=request.app.openapi())
+def routes(visit: Anyone) -> Response:
+    return page(visit, "api", document=visit.request.app.openapi())

@@ -16,7 +16,8 @@ from paddock.domain.arena.figures import in_words
 from paddock.domain.text import printable
 from paddock.judge.verdict import as_fast, gain_name
 from paddock.web.guard import set_cookie
-from paddock.web.refusals import Refusal
+from paddock.web.portal import Visit
+from paddock.web.refusals import Refusal, as_refusal
 
 LABELS = {
     "name": "Your name",
@@ -83,16 +84,17 @@ def problems(refusal: Refusal) -> dict[str, str]:
     return found
 
 
-def page(request: Request, template: str, refusal: Refusal | None = None, **values: Any) -> Response:
-    """Renders a template. A `refusal` is shown above the page, and gives its status."""
-    token = form_token(request)
+def page(visit: Visit, template: str, error: Exception | None = None, **values: Any) -> Response:
+    """Renders a template. An `error` is shown above the page, and gives its status."""
+    request = visit.request
+    token, refusal = form_token(request), as_refusal(request, error) if error else None
 
     def with_query(**changes: object) -> str:
         wanted = {**request.query_params, **changes}
         return "?" + urlencode({name: value for name, value in wanted.items() if value})
 
-    known = {"request": request, "caller": request.state.caller, "form_token": token, "with_query": with_query}
-    known |= {"contact": request.app.state.portal.settings.contact, "here": _way_back(request)}
+    known = {"request": request, "caller": visit.caller, "form_token": token, "with_query": with_query}
+    known |= {"contact": visit.portal.settings.contact, "here": _way_back(request)}
     known |= {"problems": problems(refusal) if refusal else {}}
     html = render(template, **known, refusal=refusal, **values)
     # Half a surrogate pair cannot be encoded.
@@ -113,14 +115,15 @@ def render(template: str, **values: Any) -> str:
     return printable(_TEMPLATES.get_template(f"{template}.html").render(**values), keep="\r")
 
 
-def refusal_page(request: Request, refusal: Refusal) -> Response:
+def refusal_page(visit: Visit, refusal: Refusal) -> Response:
     """A form that needs another sign-in is held, and sent again with it. Anything else leads to where it was about."""
+    request = visit.request
     path, posted = request.url.path, getattr(request.state, "posted", None)
     wants_key = refusal.field == "key" and refusal.status_code in (401, 403)
     if posted is not None and (wants_key or refusal.field == "form_token"):
-        return page(request, "sign_in", refusal, posted=posted, action=quote(path))
+        return page(visit, "sign_in", refusal, posted=posted, action=quote(path))
     if wants_key:
-        return page(request, "sign_in", refusal, posted={"then": _way_back(request)}, action="/sign-in")
+        return page(visit, "sign_in", refusal, posted={"then": _way_back(request)}, action="/sign-in")
     names, near = request.path_params, []
     if request.method == "POST" and (back := _way_back(request)) != "/":
         near.append((back, "Back to where you were"))
@@ -129,7 +132,7 @@ def refusal_page(request: Request, refusal: Refusal) -> Response:
     for name, pages in (("submission_id", "submissions"), ("campaign", "campaigns"), ("arena", "arenas")):
         if name in names and (refusal.status_code, refusal.field) != (404, name):
             near.append((f"/{pages}/{quote(names[name])}", f"See {names[name]}"))
-    return page(request, "refused", refusal, near=near)
+    return page(visit, "refused", refusal, near=near)
 
 
 def go_to(path: str) -> Response:

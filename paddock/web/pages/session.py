@@ -13,20 +13,20 @@ from paddock.domain.portal.access import Key
 from paddock.services.keys import accept_invitation, find_invitation, recognise, replace_key
 from paddock.web.guard import KEY_COOKIE, sign_in_with
 from paddock.web.pages.rendering import FORM_COOKIE, go_to, page
-from paddock.web.portal import Anyone, Here, KeyHolder, Portal
-from paddock.web.refusals import Refusal, as_refusal
+from paddock.web.portal import Anyone, KeyHolder, Visit
+from paddock.web.refusals import Refusal
 
 router = APIRouter()
 
 KEY_SHOWN_FOR = timedelta(hours=1)
 
 
-async def check_form(portal: Here, request: Request) -> None:
+async def check_form(visit: Anyone) -> None:
     """Refuses a form that the browser says is another site's, or that lacks the token in its cookie.
 
     One that is refused for want of a sign-in is kept in `state.posted`, and comes again with a `key`.
     """
-    if request.method != "POST":
+    if (request := visit.request).method != "POST":
         return
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if site not in ("same-origin", "none") and (site or (origin and origin.partition("://")[2] != request.url.netloc)):
@@ -39,13 +39,13 @@ async def check_form(portal: Here, request: Request) -> None:
         request.state.posted = fields
     if not is_current:
         raise Refusal(403, "form_token", "The form is out of date: your sign-in has ended, or cookies are off.")
-    if key and isinstance(key, str) and not sign_in_with(portal, request, key):
+    if key and isinstance(key, str) and not sign_in_with(visit, key):
         raise Refusal(401, "key", "The key is unknown or revoked.")
 
 
 @router.get("/sign-in")
-def sign_in_form(request: Request, then: str = "/") -> Response:
-    return page(request, "sign_in", posted={"then": then}, action="/sign-in")
+def sign_in_form(visit: Anyone, then: str = "/") -> Response:
+    return page(visit, "sign_in", posted={"then": then}, action="/sign-in")
 
 
 @router.post("/sign-in")
@@ -55,42 +55,40 @@ def sign_in(_: KeyHolder, then: Annotated[str, Form()] = "/") -> Response:
 
 
 @router.get("/join/{invitation}")
-def join_form(portal: Here, caller: Anyone, request: Request, invitation: str) -> Response:
+def join_form(visit: Anyone, invitation: str) -> Response:
     try:
-        return page(request, "join", invitation=find_invitation(portal.platform, invitation), typed={})
+        return page(visit, "join", invitation=find_invitation(visit.platform, invitation), typed={})
     except NotFound:
         # They may have used it up themselves, and gone back.
-        if caller.role:
+        if visit.caller.role:
             return go_to("/key")
         raise
 
 
 @router.post("/join/{invitation}")
-def join(
-    portal: Here, caller: Anyone, request: Request, invitation: str, name: Annotated[str, Form()] = ""
-) -> Response:
-    if caller.role and name.strip() == caller.name:
+def join(visit: Anyone, invitation: str, name: Annotated[str, Form()] = "") -> Response:
+    if visit.caller.role and name.strip() == visit.caller.name:
         return go_to("/key")
-    portal.count_heavy(caller)
-    found = find_invitation(portal.platform, invitation)
+    visit.count_heavy()
+    found = find_invitation(visit.platform, invitation)
     try:
-        sign_in_with(portal, request, accept_invitation(portal.platform, invitation, name)[1])
+        sign_in_with(visit, accept_invitation(visit.platform, invitation, name)[1])
     except Refused as error:
-        return page(request, "join", as_refusal(request, error), invitation=found, typed={"name": name})
+        return page(visit, "join", error, invitation=found, typed={"name": name})
     return go_to("/key")
 
 
 @router.get("/key")
-def own_key(portal: Here, _: KeyHolder, request: Request) -> Response:
+def own_key(visit: KeyHolder) -> Response:
     """The ledger has only its hash. It is shown from the browser's own cookie, while it is new."""
-    key, secret = _key(portal, request)
-    return page(request, "key", key=key, secret=secret if now() < key.issued_at + KEY_SHOWN_FOR else None)
+    key, secret = _key(visit)
+    return page(visit, "key", key=key, secret=secret if now() < key.issued_at + KEY_SHOWN_FOR else None)
 
 
 @router.post("/key")
-def new_key(portal: Here, caller: KeyHolder, request: Request) -> Response:
-    portal.count_heavy(caller)
-    sign_in_with(portal, request, replace_key(portal.platform, _key(portal, request)[0]))
+def new_key(visit: KeyHolder) -> Response:
+    visit.count_heavy()
+    sign_in_with(visit, replace_key(visit.platform, _key(visit)[0]))
     return go_to("/key")
 
 
@@ -104,8 +102,8 @@ def sign_out(request: Request) -> Response:
     return response
 
 
-def _key(portal: Portal, request: Request) -> tuple[Key, str]:
-    secret = request.scope.get(KEY_COOKIE) or request.cookies.get(KEY_COOKIE, "")
-    if key := recognise(portal.platform, secret):
+def _key(visit: Visit) -> tuple[Key, str]:
+    secret = visit.request.scope.get(KEY_COOKIE) or visit.request.cookies.get(KEY_COOKIE, "")
+    if key := recognise(visit.platform, secret):
         return key, secret
     raise Refusal(401, "key", "The key is unknown or revoked.")

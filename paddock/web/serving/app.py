@@ -18,7 +18,7 @@ from paddock.web.api import arena, contest, monitoring, openai, submissions
 from paddock.web.guard import Guard
 from paddock.web.pages import arenas, battles, campaigns, feedback, front, session, submission
 from paddock.web.pages.rendering import refusal_page
-from paddock.web.portal import Portal
+from paddock.web.portal import Portal, Visit
 from paddock.web.refusals import as_refusal, is_for_programs
 from paddock.web.schemas import API, Failure, Problem
 
@@ -58,7 +58,7 @@ def create_app(platform: Platform, loopback: str | None = "127.0.0.1") -> FastAP
 def _refuse(request: Request, error: Exception) -> Response:
     refusal = as_refusal(request, error)
     if not is_for_programs(request):
-        return refusal_page(request, refusal)
+        return refusal_page(Visit(request), refusal)
     failure = Failure(error=Problem(message=refusal.message, field=refusal.field))
     return JSONResponse(failure.model_dump(), refusal.status_code, refusal.headers)
 

@@ -1,6 +1,7 @@
 """Serves the portal from a thread of this process."""
 
 import ipaddress
+import logging
 import socket
 import threading
 import time
@@ -15,6 +16,8 @@ from paddock.domain.errors import PlatformFault, Refused
 from paddock.services.platform import Platform
 from paddock.services.warehouse.query import ensure_catalog
 from paddock.web.serving.app import create_app
+
+log = logging.getLogger("paddock")
 
 STOP_SECONDS = 5
 MAX_HEADER_BYTES = 64_000
@@ -49,7 +52,6 @@ class _BoundedHeaders(HttpToolsProtocol):
 @dataclass(frozen=True)
 class Served:
     url: str
-    is_loopback: bool
     thread: threading.Thread
 
     def raise_if_ended(self) -> None:
@@ -76,12 +78,14 @@ def serving_portal(platform: Platform, host: str, port: int) -> Iterator[Served]
         )
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        served = Served(f"http://{f'[{address}]' if ':' in address else address}:{port}", is_loopback, thread)
+        served = Served(f"http://{f'[{address}]' if ':' in address else address}:{port}", thread)
         thread.start()
         try:
             while not server.started:
                 served.raise_if_ended()
                 time.sleep(0.02)
+            if not is_loopback:
+                log.warning("Other machines can reach the portal. It has no TLS, so put a proxy with TLS before it")
             yield served
         finally:
             server.should_exit = True
