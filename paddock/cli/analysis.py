@@ -45,9 +45,9 @@ def contest(
     one_form(csv, json)
     place = backend()
     if name is None:
-        name = next((campaign.name for campaign in reversed(place.campaigns())), None)
+        name = next((campaign.name for campaign in reversed(list(place.campaigns()))), None)
     limit = top or (None if csv or json else SHOWN_PLACES)
-    rows = [] if name is None else place.contest_leaderboard(name, limit and limit + 1)
+    rows = [] if name is None else place.top_patches(name, limit and limit + 1)
     if csv or json:
         _print_models(ContestRow, rows[:limit], csv)
     else:
@@ -70,10 +70,10 @@ def arena(
 
     one_form(csv, json)
     place = backend()
-    known = {each.name: each for each in reversed(place.arenas())}
+    known = {each.name: each for each in reversed(list(place.arenas()))}
     name = max(known, key=lambda each: known[each].last_battle) if name is None else name
     limit = top or (None if csv or json else SHOWN_PLACES)
-    every = place.arena_leaderboard(name, limit and limit + 1, category)
+    every = place.top_models(name, limit and limit + 1, category)
     rows = [row for row in every if row.judged_by == (judged_by or every[0].judged_by)]
     if csv or json:
         _print_models(ArenaRow, rows[:limit], csv)

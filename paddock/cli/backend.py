@@ -1,4 +1,4 @@
-"""Where a submitter's command is carried out: in the home on this machine, or at a portal."""
+"""Where a command is carried out: in the home on this machine, or at a portal."""
 
 import os
 from typing import TYPE_CHECKING
@@ -8,6 +8,7 @@ import typer
 if TYPE_CHECKING:
     from paddock.cli.local_backend import LocalBackend
     from paddock.cli.remote_backend import RemoteBackend
+    from paddock.services.platform import Platform
 
 URL, KEY = "PADDOCK_URL", "PADDOCK_KEY"
 
@@ -21,6 +22,13 @@ def backend(*, create: bool = False) -> "LocalBackend | RemoteBackend":
     from paddock.cli.local_backend import LocalBackend
 
     return LocalBackend(create)
+
+
+def open_platform(*, create: bool = True) -> "Platform":
+    """The local home, whose code is imported only now."""
+    from paddock.services.platform import Platform
+
+    return Platform(create=create)
 
 
 def allow_remote(context: typer.Context, *commands: str) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from paddock import demo
-from paddock.cli.backend import allow_remote, backend
+from paddock.cli.backend import allow_remote, backend, open_platform
 from paddock.cli.options import Column, Json, NewName, TimeUnit, Workload
 from paddock.cli.output import print_json, print_table, report
 from paddock.domain.traffic.formats import given_workload
@@ -37,14 +37,13 @@ def create(
 ) -> None:
     """Build a campaign's baseline, see that it answers, and open the campaign."""
     from paddock.services.contest.campaigns import read_manifest
-    from paddock.services.platform import Platform
     from paddock.services.trials.opening import open_if_it_answers
     from paddock.services.warehouse.query import ensure_catalog
 
     manifest, pool = read_manifest(
         demo.CAMPAIGN if file == "demo" else Path(file), given_workload(workload, time_unit, column), name
     )
-    campaign = open_if_it_answers(platform := Platform(), manifest, pool)
+    campaign = open_if_it_answers(platform := open_platform(), manifest, pool)
     ensure_catalog(platform)
     _print_opened(campaign, json)
 
@@ -62,10 +61,9 @@ def promote(
     """Open a new campaign whose baseline is this one's leader."""
     from paddock.services.contest.campaigns import choose_campaign, read_manifest, same_rules
     from paddock.services.contest.promotion import on_winner
-    from paddock.services.platform import Platform
     from paddock.services.trials.opening import open_if_it_answers
 
-    old = choose_campaign(platform := Platform(create=False), won)
+    old = choose_campaign(platform := open_platform(create=False), won)
     given = given_workload(workload, time_unit, column)
     manifest, pool = read_manifest(rules, given, name) if rules else same_rules(platform, old, name, given)
     _print_opened(open_if_it_answers(platform, on_winner(platform, old, manifest), pool), json)
@@ -92,13 +90,12 @@ def calibrate(
     from paddock.services.contest.campaigns import list_campaigns, read_manifest
     from paddock.services.contest.pools import read_pool
     from paddock.services.contest.submissions import receive_file
-    from paddock.services.platform import Platform
     from paddock.services.trials.calibration import calibrate_campaign
 
     if math.isnan(gain + budget):
         raise typer.BadParameter("--gain and --budget must be numbers.")
     given = given_workload(workload, time_unit, column)
-    variants, platform = [receive_file(file) for file in variant or ()], Platform()
+    variants, platform = [receive_file(file) for file in variant or ()], open_platform()
     if manifest := next((each.manifest for each in list_campaigns(platform) if each.name == target), None):
         pool = read_pool(given, manifest) if given else platform.objects.load(Pool, manifest.workload.sha256)
     else:
@@ -118,16 +115,17 @@ def show(name: Name, json: Json = False) -> None:
     from paddock.cli.contest_text import print_campaign
 
     campaign = (place := backend()).campaign(name)
+    rounds = list(place.rounds(name))[::-1]
     if json:
-        print_json({**dict(campaign), "rounds": place.rounds(name)[::-1]})
+        print_json({**dict(campaign), "rounds": rounds})
     else:
-        print_campaign(campaign, place.rounds(name)[::-1])
+        print_campaign(campaign, rounds)
 
 
 @app.command("list")
 def list_(json: Json = False) -> None:
     """List the campaigns. --json includes their rules."""
-    found = backend().campaigns()
+    found = list(backend().campaigns())
     if json:
         print_json(found)
     else:
@@ -139,9 +137,8 @@ def list_(json: Json = False) -> None:
 def close(name: Name, json: Json = False) -> None:
     """Take no more patches. Those sent already are still judged."""
     from paddock.services.contest.campaigns import close_campaign
-    from paddock.services.platform import Platform
 
-    campaign = close_campaign(Platform(create=False), name)
+    campaign = close_campaign(open_platform(create=False), name)
     report(json, _described(campaign), f"The campaign {campaign.name} is closed.")
 
 
@@ -151,7 +148,7 @@ def source(name: Name, folder: Annotated[Path, typer.Argument(metavar="DIR")], j
     from paddock.adapters.home import Home
     from paddock.services.contest.bundles import check_out_source
 
-    check_out_source(Home.from_environment().cache, backend().bundle(name), folder)
+    check_out_source(Home.from_environment().cache, backend().kit(name), folder)
     report(
         json,
         {"name": name, "path": folder.resolve()},

@@ -16,33 +16,8 @@ def print_leaderboard(rows: Sequence[ContestRow], rule: str = "time_saved") -> N
     if not rows:
         say("No patch has been submitted yet. Send one with `paddock submit FILE`.")
         return
-    print_table(
-        [
-            "#",
-            "id",
-            "patch",
-            "by",
-            "status",
-            gain_name(rule),
-            "95% interval",
-            "p99 ttft",
-            "p99 itl",
-            "tok/s",
-            "goodput",
-            "round",
-        ],
-        [
-            [
-                *(row.rank, row.submission_id, row.name, row.submitter, "leader" if row.leader else row.status),
-                None if row.score is None else f"{row.score:+.1%}",
-                None if row.score is None else _interval(row),
-                *(None if ms is None else f"{ms:.0f} ms" for ms in (row.p99_ttft_ms, row.p99_itl_ms)),
-                *(None if rate is None else f"{rate:.1f}" for rate in (row.throughput, row.goodput)),
-                row.round_id,
-            ]
-            for row in rows
-        ],
-    )
+    cells = [_cells(row, rule) for row in rows]
+    print_table(list(cells[0]), [list(each.values()) for each in cells])
     notes = [f"{row.submission_id} is {row.status}: {row.reason}" for row in rows if row.reason]
     notes += [f"{row.submission_id} was stopped early, as a clear loser." for row in rows if row.stopped_early]
     if any(row.covers_launch_variation is False for row in rows):
@@ -51,10 +26,29 @@ def print_leaderboard(rows: Sequence[ContestRow], rule: str = "time_saved") -> N
         say("", *notes)
 
 
-def print_report(name: str, report: GateReport) -> None:
-    say(*(f"{'passed' if check.passed else 'FAILED'}  {check.name}" for check in report.checks))
-    say("", f"{name} passes the gates." if report.ok else f"{name} would be rejected: {report.reason}")
-    say(f"patch_hash   {report.patch_hash}", *([f"fingerprint  {report.fingerprint}"] if report.fingerprint else []))
+def _cells(row: ContestRow, rule: str) -> dict[str, object]:
+    return {
+        "#": row.rank,
+        "id": row.submission_id,
+        "patch": row.name,
+        "by": row.submitter,
+        "status": "leader" if row.leader else row.status,
+        gain_name(rule): None if row.score is None else f"{row.score:+.1%}",
+        "95% interval": None if row.score is None else _interval(row),
+        "p99 ttft": None if row.p99_ttft_ms is None else f"{row.p99_ttft_ms:.0f} ms",
+        "p99 itl": None if row.p99_itl_ms is None else f"{row.p99_itl_ms:.0f} ms",
+        "tok/s": None if row.throughput is None else f"{row.throughput:.1f}",
+        "goodput": None if row.goodput is None else f"{row.goodput:.1f}",
+        "round": row.round_id,
+    }
+
+
+def gate_lines(name: str, report: GateReport) -> Iterator[str]:
+    yield from (f"{'passed' if check.passed else 'FAILED'}  {check.name}" for check in report.checks)
+    yield f"\n{name} passes the gates." if report.ok else f"\n{name} would be rejected: {report.reason}"
+    yield f"patch_hash   {report.patch_hash}"
+    if report.fingerprint:
+        yield f"fingerprint  {report.fingerprint}"
 
 
 def print_status(status: PatchStatus) -> None:

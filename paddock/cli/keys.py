@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from paddock.cli.backend import open_platform
 from paddock.cli.options import Id, Json
 from paddock.cli.output import print_json, print_table, report, say
 
@@ -21,9 +22,8 @@ def issue(
 ) -> None:
     """Make a key. It is shown once, and stored only as a hash."""
     from paddock.services.keys import issue_key
-    from paddock.services.platform import Platform
 
-    key, secret = issue_key(Platform(), name, role)
+    key, secret = issue_key(open_platform(), name, role)
     if not json:
         log.info("This is the %s key of %s, with the id %s. It is not shown again", role, key.name, key.id)
     report(json, {**dict(key), "key": secret}, secret)
@@ -38,9 +38,8 @@ def invite(
 ) -> None:
     """Make a link at which people choose a name, and get their own key."""
     from paddock.services import keys
-    from paddock.services.platform import Platform
 
-    invitation, secret = keys.invite(platform := Platform(), role, uses, days)
+    invitation, secret = keys.invite(platform := open_platform(), role, uses, days)
     hosts = platform.home.settings().portal.hosts
     link = f"{f'https://{hosts[0]}' if hosts else 'http://127.0.0.1:8000'}/join/{secret}"
     if not json:
@@ -52,9 +51,8 @@ def invite(
 def list_(json: Json = False) -> None:
     """List the keys, and the open invitations, without their secrets."""
     from paddock.services.keys import list_invitations, list_keys
-    from paddock.services.platform import Platform
 
-    found = list_keys(platform := Platform(create=False))
+    found = list_keys(platform := open_platform(create=False))
     if json:
         print_json(found)
     else:
@@ -68,9 +66,8 @@ def list_(json: Json = False) -> None:
 def revoke(key_id: Id, json: Json = False) -> None:
     """End a key or an invitation at once. Its submissions, votes and keys stay."""
     from paddock.services.keys import end_invitation, list_invitations, revoke_key
-    from paddock.services.platform import Platform
 
-    platform = Platform(create=False)
+    platform = open_platform(create=False)
     if invitation := next((each for each in list_invitations(platform) if each.id == key_id), None):
         end_invitation(platform, invitation)
         return report(json, invitation.but(uses_left=0), f"The invitation {key_id} admits nobody more.")

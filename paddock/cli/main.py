@@ -23,7 +23,6 @@ from paddock.cli import (
     keys,
     models,
     operation,
-    sealed,
     submissions,
     tuning,
     upkeep,
@@ -39,7 +38,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (operation, comparing, tuning, submissions, sealed, commitments, models, analysis, bench, upkeep):
+for commands in (operation, comparing, tuning, submissions, commitments, models, analysis, bench, upkeep):
     app.add_typer(commands.app)
 app.add_typer(campaigns.app, name="campaign")
 app.add_typer(arenas.app, name="arena")

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from paddock.cli.backend import open_platform
 from paddock.cli.options import Json, Workload
 from paddock.cli.output import print_json, print_table, report, say
 
 if TYPE_CHECKING:
     from paddock.services.upkeep.doctor import Finding
-    from paddock.web.serving.server import Served
 
 app = typer.Typer()
 log = logging.getLogger("paddock")
@@ -65,14 +65,12 @@ def up(
     json: Json = False,
 ) -> None:
     """Serve the portal and the Dagster UI, and judge unattended."""
-    from paddock.services.platform import Platform
     from paddock.services.scheduling.server import serving, sole_server
     from paddock.services.scheduling.watching import EventWatcher
     from paddock.web.serving.server import serving_portal
 
-    watcher = EventWatcher(platform := Platform())
+    watcher = EventWatcher(platform := open_platform())
     with suppress(KeyboardInterrupt), sole_server(platform.home), serving_portal(platform, host, port) as web:
-        _warn_if_open(web)
         log.info("Starting Dagster")
         with serving(platform, dagster_port) as server:
             inbox = platform.inbox.location
@@ -98,11 +96,9 @@ def up(
 @app.command()
 def portal(port: Port = 8000, host: Host = "127.0.0.1", json: Json = False) -> None:
     """Serve the portal alone. It judges nothing, and starts no engine."""
-    from paddock.services.platform import Platform
     from paddock.web.serving.server import serving_portal
 
-    with suppress(KeyboardInterrupt), serving_portal(Platform(), host, port) as web:
-        _warn_if_open(web)
+    with suppress(KeyboardInterrupt), serving_portal(open_platform(), host, port) as web:
         report(json, {"portal_url": web.url}, f"Portal: {web.url}", _KEYS)
         sys.stdout.flush()
         while True:
@@ -114,10 +110,9 @@ def portal(port: Port = 8000, host: Host = "127.0.0.1", json: Json = False) -> N
 def run(json: Json = False) -> None:
     """Work off everything that is pending, then exit."""
     from paddock.services.arena.deployment import waiting_for_room
-    from paddock.services.platform import Platform
     from paddock.services.scheduling.worker import run_worker
 
-    done = run_worker(platform := Platform(create=False))
+    done = run_worker(platform := open_platform(create=False))
     waiting = waiting_for_room(platform)
     report(
         json,
@@ -159,12 +154,11 @@ def _engine_findings(target: str | None) -> list["Finding"]:
     from paddock.domain.errors import PaddockError
     from paddock.domain.workload import Pool
     from paddock.services.contest.campaigns import list_campaigns, read_manifest
-    from paddock.services.platform import Platform
     from paddock.services.upkeep.doctor import Finding
     from paddock.services.upkeep.engine_check import examine_engine, sample_rules
 
     try:
-        every = list_campaigns(platform := Platform())
+        every = list_campaigns(platform := open_platform())
         if found := [each for each in every if each.name == target or (target is None and each.is_open(now()))]:
             manifest = found[-1].manifest
             return examine_engine(platform, manifest, platform.objects.load(Pool, manifest.workload.sha256))
@@ -172,11 +166,6 @@ def _engine_findings(target: str | None) -> list["Finding"]:
         return examine_engine(platform, manifest if target else sample_rules(platform, manifest), pool)
     except PaddockError as error:
         return [Finding(name="engine", ok=False, found=str(error), fix="Mend that, so that an engine can be tried.")]
-
-
-def _warn_if_open(web: "Served") -> None:
-    if not web.is_loopback:
-        log.warning("Other machines can reach the portal. It has no TLS, so put a proxy with TLS before it")
 
 
 def _contest_demo(workload: Path | None, json: bool) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """A submitter's commands."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -11,6 +13,7 @@ from paddock.cli.comparing import print_kept
 from paddock.cli.models import ask_for
 from paddock.cli.options import CampaignName, Column, Flags, Id, Json, Profile, TimeUnit, Workload, login
 from paddock.cli.output import print_json, print_table, report, say
+from paddock.domain.errors import NotFound
 from paddock.domain.traffic.formats import given_workload
 
 if TYPE_CHECKING:
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from paddock.domain.arena.rows import ModelRecord
     from paddock.domain.contest.status import PatchStatus, Submitted
     from paddock.services.contest.submissions import Received
+    from paddock.services.platform import Platform
     from paddock.web.schemas import Entered
 
 app = typer.Typer()
@@ -34,14 +38,11 @@ PaymentTx = Annotated[str | None, typer.Option(metavar="TX", help="The fee's pay
 @app.command()
 def check(patch: PatchFile = None, campaign: CampaignName = None, flags: Flags = None, json: Json = False) -> None:
     """Run the gates on a patch, settings or both, and store nothing."""
-    from paddock.cli.contest_text import print_report
+    from paddock.cli.contest_text import gate_lines
 
     received = read_entry(patch, flags)
-    gates = backend().check(campaign, received)
-    if json:
-        print_json(gates)
-    else:
-        print_report(received.name, gates)
+    gates = backend().check_entry(campaign, received)
+    report(json, gates, *gate_lines(received.name, gates))
     raise typer.Exit(0 if gates.ok else 1)
 
 
@@ -57,15 +58,13 @@ def try_(
     json: Json = False,
 ) -> None:
     """Gate, time and judge a patch, settings or both on this machine, unranked."""
-    from paddock.services.platform import Platform
     from paddock.services.trials.trial import try_patch
 
     received, place = read_entry(patch, flags), backend()
     # A profile's traces need a home to stay in.
-    with nullcontext(Platform()) if profile else place.host() as host:
-        result = try_patch(
-            host, place.bundle(campaign), received, login(), given_workload(workload, time_unit, column), profile
-        )
+    with _host(lasting=profile) as host:
+        kit, given = place.kit(campaign), given_workload(workload, time_unit, column)
+        result = try_patch(host, kit, received, login(), given, profile)
     _print_status(result, json)
     if result.comparison and host.home.root.exists() and not json:
         say("")
@@ -102,12 +101,12 @@ def submit(
         if file is None or flags is not None:
             raise typer.BadParameter("A model is a FILE, and takes no --flags.")
         spec, place = read_file(file), backend(create=True)
-        entry = place.submit_model("default" if arena is None else arena, spec, who)
+        entry = place.submit_model("default" if arena is None else arena, spec, submitter=who)
     else:
         received, place = read_entry(file, flags), backend()
         chosen = place.campaign(campaign)
         signed = commit(load_hotkey(key), chosen, received.patch_hash, commit_block, payment_tx) if key else None
-        entry = place.submit_patch(chosen.name, received, who, signed)
+        entry = place.submit_entry(chosen.name, received, who, signed)
     if wait:
         wait_for(place, entry.id, json)
     report(
@@ -127,7 +126,7 @@ def status(
     """Show a submission's stages and evidence, with times in UTC. With no ID, list your own."""
     if submission_id is not None:
         return _print_status(backend().status(submission_id), json)
-    if (found := backend().own_submissions(who)) and not json:
+    if (found := list(backend().own_submissions(who))) and not json:
         rows = [[each.id, each.name, each.status, each.stage, f"{each.committed_at:%Y-%m-%d %H:%M}"] for each in found]
         return print_table(["id", "name", "status", "last stage", "sent (UTC)"], rows)
     return report(json, found, "You have submitted nothing yet.")
@@ -164,6 +163,20 @@ def read_entry(patch: Path | None, flags: str | None) -> "Received":
     if patch is None and flags is None:
         raise typer.BadParameter("Give a file, or --flags where the campaign takes settings.")
     return with_settings(receive_file(patch) if patch else None, flags)
+
+
+@contextmanager
+def _host(*, lasting: bool) -> Iterator["Platform"]:
+    """A trial runs on this machine: in its home if it has one or needs one, and else in a temporary one."""
+    from paddock.adapters.home import Home
+    from paddock.services.platform import Platform
+
+    with ExitStack() as stack:
+        try:
+            host = Platform(create=lasting)
+        except NotFound:
+            host = Platform(Home.from_environment(stack.enter_context(TemporaryDirectory(prefix="paddock-host-"))))
+        yield host
 
 
 def _print_status(result: "PatchStatus | ModelRecord", json: bool) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from paddock.cli.backend import open_platform
 from paddock.cli.options import Json
 from paddock.cli.output import report
 
@@ -39,10 +40,9 @@ def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False, json: Json = False
 ) -> None:
     """Delete the objects, images and parts of the cache that nothing needs."""
-    from paddock.services.platform import Platform
     from paddock.services.upkeep.garbage import collect
 
-    freed = collect(Platform(create=False), dry_run=dry_run)
+    freed = collect(open_platform(create=False), dry_run=dry_run)
     counts = (f"{name.replace('_', ' ')}: {count}" for name, count in freed if name != "size_bytes")
     amount = f"{freed.size_bytes / 1e6:.1f} MB ({', '.join(counts)})"
     report(json, {"dry_run": dry_run, **freed.model_dump()}, f"{'Would free' if dry_run else 'Freed'} {amount}.")

@@ -3,9 +3,11 @@
 import json
 import socket
 
+import httpx
 import pytest
 
 from paddock import demo
+from paddock.cli import remote_backend
 from paddock.services.keys import issue_key
 from tests.command_line import eventually, in_background, paddock, paddock_json
 from tests.sample_patches import FASTER, small_campaign
@@ -69,6 +71,15 @@ def test_a_mistake_names_its_cause_and_no_command_falls_back_to_this_machine(rem
         )
     monkeypatch.setenv("PADDOCK_KEY", "wrong")
     assert "unknown or revoked" in paddock("status", "x", expect=1).stderr
+
+
+def test_feedback_waits_out_a_rate_limit(monkeypatch):
+    limited = httpx.Response(429, headers={"Retry-After": "3"}, json={"error": {"message": "Wait.", "field": None}})
+    answers, waits = [limited, httpx.Response(200, json={"items": [], "total": 0, "offset": 0, "limit": 1})], []
+    monkeypatch.setattr(httpx.Client, "request", lambda *_, **__: answers.pop(0))
+    monkeypatch.setattr(remote_backend.time, "sleep", waits.append)
+    with remote_backend.RemoteBackend("http://127.0.0.1") as portal:
+        assert list(portal.feedback("a-b_v1")) == [] and waits == [3]
 
 
 @pytest.mark.engine
