@@ -180,12 +180,8 @@ def show(
     from paddock.cli.output import print_json
     from paddock.services.traffic import describe, read_traffic
 
-    summary = describe(
-        read_traffic(given_workload(file, time_unit, column) or file, None, scale, all_turns, encoding),
-        model,
-        max_model_len,
-    )
-    (print_json if json else print_summary)(summary)
+    traffic = read_traffic(given_workload(file, time_unit, column) or file, None, scale, all_turns, encoding)
+    (print_json if json else print_summary)(describe(traffic, model, max_model_len))
 
 
 def _levels(given: str | None, option: str) -> list[Any]:

@@ -15,10 +15,10 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
+from paddock.adapters.load.connection import Server
 from paddock.adapters.load.exchange import Exchange
 from paddock.adapters.load.generator import Generator
 from paddock.adapters.load.open_files import allow_streams
-from paddock.adapters.load.server import Server
 from paddock.adapters.spool import Spool
 from paddock.domain.answer import read_answer
 from paddock.domain.bench import refusals
@@ -29,7 +29,6 @@ from paddock.domain.bench.report import Figures, Limits, Row, Sending, Spread, f
 from paddock.domain.errors import Refused
 from paddock.domain.traffic.filling import Filler
 from paddock.domain.traffic.request import Request, Traffic
-from paddock.domain.workload import Prompt
 from paddock.services.traffic import find_model, no_collections
 
 log = logging.getLogger("paddock")
@@ -37,7 +36,6 @@ log = logging.getLogger("paddock")
 MAX_HELD_BYTES = 20_000_000_000
 PROGRESS_EVERY_S = 10
 _LISTING_TIMEOUT_S, _BAD_REQUEST = 10, ("HTTP 400", "HTTP 422")
-Prompts = Traffic | Sequence[Prompt]
 
 
 @dataclass(frozen=True)
@@ -58,31 +56,33 @@ class _TextOnly(Exception):
 
 
 def bench(
-    endpoint: Endpoint, load: Load, prompts: Prompts, limits: Limits, key_name: str, tokenizer: str | None = None
+    endpoint: Endpoint, load: Load, traffic: Traffic, limits: Limits, key_name: str, tokenizer: str | None = None
 ) -> Outcome:
     """Sends the load, and reports on it. `key_name` is the environment variable that may hold the server's key."""
     key = key_in(key_name) if key_name else ""
     allow_streams(min(load.concurrency, max(load.requests, load.warm_up)))
     server = server_at(endpoint)
-    traffic = prompts if isinstance(prompts, Traffic) else Traffic([Request(**each.model_dump()) for each in prompts])
+
+    def again(change: str, **fields: Any) -> Outcome:
+        outcome = bench(endpoint, replace(load, **fields), traffic, limits, key_name, tokenizer)
+        return replace(outcome, warnings=[*outcome.warnings, change])
+
     for api in endpoint.apis:
         run = _Run(server, endpoint, api, load, traffic, key, tokenizer or load.model)
         try:
-            return run.measure_as_it_can(limits)
+            return run.measure(limits)
+        except _TextOnly:
+            return again("The server takes no token ids, so the prompts were sent as text.", sends_ids=False)
         except _Unanswered as failure:
             cause = str(failure)
         if not refusals.is_of_the_route(cause):
             break
     served = run.listed_models() if cause.startswith("HTTP 4") else []
     if run.sends_salt and cause.startswith(_BAD_REQUEST) and load.model in (served or [load.model]):
-        outcome = bench(endpoint, replace(load, sends_salt=False, tags_text=True), prompts, limits, key_name, tokenizer)
-        outcome.warnings.append("It was sent again without cache_salt, and each text began with a tag in its place.")
-        return outcome
-    raise Refused(
-        refusals.explain(
-            run.url, cause, load.model, served, key_name or "a variable that --key-env names", has_key=bool(key)
-        )
-    )
+        change = "It was sent again without cache_salt, and each text began with a tag in its place."
+        return again(change, sends_salt=False, tags_text=True)
+    variable = key_name or "a variable that --key-env names"
+    raise Refused(refusals.explain(run.url, cause, load.model, served, variable, has_key=bool(key)))
 
 
 def key_in(variable: str) -> str:
@@ -117,24 +117,14 @@ class _Run:
         self._server, self._endpoint, self._api, self._load = server, endpoint, api, load
         self._traffic, self._key, self._name = traffic, key, f"bench-{secrets.token_hex(4)}"
         self._headers = ({"Authorization": f"Bearer {key}"} if key else {}) | dict(endpoint.headers)
-        self._tokenizer, self._is_answered, self._sends_ids = tokenizer, False, True
+        self._tokenizer, self._is_answered = tokenizer, False
         self.url = endpoint.url(self._api_of(traffic.requests[0]))
         has_own_prompts = not all(request.input_length for request in traffic.requests)
         self.sends_salt = load.sends_salt and not load.reuses_cache and has_own_prompts
-        if any(each.input_length or (each.token_ids and self._api_of(each) == "chat") for each in traffic.requests):
+        if any(each.input_length or (each.token_ids and not self._sends_ids(each)) for each in traffic.requests):
             _filling(tokenizer)
 
-    def measure_as_it_can(self, limits: Limits) -> Outcome:
-        try:
-            return self._measure(limits)
-        except _TextOnly:
-            _filling(self._tokenizer)
-            self._sends_ids, self._name = False, f"bench-{secrets.token_hex(4)}"
-        outcome = self._measure(limits)
-        outcome.warnings.append("The server takes no token ids, so the prompts were sent as text.")
-        return outcome
-
-    def _measure(self, limits: Limits) -> Outcome:
+    def measure(self, limits: Limits) -> Outcome:
         load = self._load
         # One collection over a long run's reads would stall every stream.
         with no_collections(), Generator(self._server, load.timeout_s, keep_alive=True) as generator:
@@ -145,7 +135,7 @@ class _Run:
             cpu_s = time.process_time() - cpu_before
         rows, began, late_ms = Spool[Row](), ended[0].due, array("d")
         for exchange in ended:
-            rows.append(row := self._row(exchange, self._request(exchange.number), began, limits))
+            rows.append(row := self._row(exchange, began, limits))
             late_ms.append(row.late_ms)
         figures = figures_of(rows)
         # Some servers answer an unknown model, or an unknown field, with a 400.
@@ -189,6 +179,9 @@ class _Run:
     def _api_of(self, request: Request) -> Api:
         return "completions" if request.is_raw and "completions" in self._endpoint.apis else self._api
 
+    def _sends_ids(self, request: Request) -> bool:
+        return self._load.sends_ids and self._api_of(request) == "completions"
+
     def _message(self, number: int) -> bytes:
         """Each pass over the traffic has a salt of its own, as has the warm-up, and so finds nothing in a cache."""
         load, request, (passes, at) = self._load, self._request(number), divmod(number, len(self._traffic.requests))
@@ -198,9 +191,10 @@ class _Run:
         # A server may ignore cache_salt, so text that is sent a second time is made to differ.
         if request.messages and not load.reuses_cache and (load.tags_text or passes):
             request = tagged(request, salt)
-        if ((api := self._api_of(request)) == "chat" or not self._sends_ids) and request.token_ids:
+        if request.token_ids and not self._sends_ids(request):
             text = _filling(self._tokenizer)[1](request.token_ids)
             request = request.but(messages=({"role": "user", "content": text},), token_ids=None)
+        api = self._api_of(request)
         body = load.body(api, request, salt if self.sends_salt else "")
         headers = {"X-Request-Id": f"{self._name}-{number}", **self._headers}
         return self._server.request("POST", self._endpoint.route(api), body, headers)
@@ -224,14 +218,13 @@ class _Run:
 
     def _is_refused_for_ids(self, number: int) -> bool:
         request = self._request(number)
-        has_ids = self._sends_ids and not request.messages and self._api_of(request) == "completions"
-        return has_ids and self._takes_only_text
+        return not request.messages and self._sends_ids(request) and self._takes_only_text
 
-    def _row(self, exchange: Exchange, request: Request, began: float, limits: Limits) -> Row:
+    def _row(self, exchange: Exchange, began: float, limits: Limits) -> Row:
         answer = read_answer(exchange.reads, exchange.error)
         sending = Sending(
             request_id=f"{self._name}-{exchange.number}",
-            prompt_line=request.line,
+            prompt_line=self._request(exchange.number).line,
             due_s=exchange.due - began,
             ended_s=exchange.ended - began,
             queued_ms=max(exchange.ready - exchange.due, 0) * 1000,

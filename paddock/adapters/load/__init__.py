@@ -3,16 +3,17 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from socket import AF_UNIX
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from paddock.adapters.load.exchange import MAX_REPLY_BYTES, OnRead
+from paddock.adapters.load.connection import Server
+from paddock.adapters.load.exchange import OnRead
 from paddock.adapters.load.generator import Generator
 from paddock.adapters.load.open_files import allow_streams
-from paddock.adapters.load.server import Server
 from paddock.domain.stream import Read
 
-__all__ = ["MAX_REPLY_BYTES", "Address", "OnRead", "closed_loop", "server_of", "timed_stream", "timed_streams"]
+__all__ = ["Address", "OnRead", "closed_loop", "server_of", "timed_stream", "timed_streams"]
 
 Address = str | Server
 """A server, a Unix socket's path, or http://HOST:PORT."""
@@ -61,4 +62,4 @@ def timed_streams(
 def server_of(address: Address) -> Server:
     if isinstance(address, Server):
         return address
-    return Server.at_url(urlsplit(address)) if address.startswith("http://") else Server.at_path(address)
+    return Server.at_url(urlsplit(address)) if address.startswith("http://") else Server([(AF_UNIX, address)])

@@ -1,4 +1,4 @@
-"""A socket that never blocks, and that knows when its bytes arrived."""
+"""Where requests go, and a socket that never blocks and knows when its bytes arrived."""
 
 import errno
 import fcntl
@@ -9,14 +9,57 @@ import struct
 import sys
 import termios
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Self
+from urllib.parse import SplitResult
 
-from paddock.adapters.load.server import Place
+Place = tuple[socket.AddressFamily, Any]
 
 # Linux then notes when each TCP packet arrived, so a busy reader does not make it look late. Python has no name for it.
 _SO_TIMESTAMPNS = 35
 _TIMESPEC = struct.Struct("ll")
 _READ_BYTES = 65536
+
+
+@dataclass
+class Server:
+    """`places` are the addresses of its name, in the order to try them. Each request has `prefix` and `headers`."""
+
+    places: list[Place]
+    name: str = "engine"
+    port: int | None = None
+    tls: ssl.SSLContext | None = None
+    prefix: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def at_url(cls, url: SplitResult) -> Self:
+        """The name is looked up once, so that no request waits for that."""
+        name, is_secure = (url.hostname or "").encode("idna").decode(), url.scheme == "https"
+        found = socket.getaddrinfo(name, url.port or (443 if is_secure else 80), type=socket.SOCK_STREAM)
+        places: list[Place] = [(family, address) for family, _, _, _, address in found]
+        return cls(places, name, url.port, ssl.create_default_context() if is_secure else None)
+
+    def request(self, method: str, route: str, body: bytes = b"", headers: Mapping[str, str] | None = None) -> bytes:
+        host = f"[{self.name}]" if ":" in self.name else self.name
+        fields = {
+            "Host": f"{host}:{self.port}" if self.port else host,
+            "User-Agent": "paddock",
+            "Accept": "*/*",
+            "Accept-Encoding": "identity",
+            "Content-Type": "application/json",
+            "Content-Length": len(body),
+            **self.headers,
+            **(headers or {}),
+        }
+        head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+        return f"{method} {self.prefix}{route} HTTP/1.1\r\n{head}\r\n".encode() + body
+
+    def try_last(self, place: Place) -> None:
+        self.places.remove(place)
+        self.places.append(place)
 
 
 def wall_offset() -> float:
@@ -77,7 +120,12 @@ class Connection:
 
     def flush(self) -> None:
         self._write()
-        self.is_open = self.is_open or not self._unsent or self._is_connected()
+        if self._unsent and not self.is_open:
+            try:
+                self.socket.getpeername()
+            except OSError:
+                return
+        self.is_open = True
 
     def read(self, offset: float) -> bytes | None:
         """Empty at the end, and None if there is nothing yet. `offset` is from `wall_offset`."""
@@ -109,12 +157,6 @@ class Connection:
                 raise OSError(code, os.strerror(code)) from None
             elif error.errno != errno.ENOTCONN:
                 raise
-
-    def _is_connected(self) -> bool:
-        with suppress(OSError):
-            self.socket.getpeername()
-            return True
-        return False
 
     def _ask_for_kernel_times(self) -> None:
         if sys.platform == "linux":

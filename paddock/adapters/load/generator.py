@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import Self
 
-from paddock.adapters.load.connection import Connection, SecureConnection, wall_offset
+from paddock.adapters.load.connection import Connection, SecureConnection, Server, wall_offset
 from paddock.adapters.load.exchange import Exchange, OnRead
-from paddock.adapters.load.server import Server
 
 _AHEAD = 64
 Unsent = tuple[float, int, float, bytes]

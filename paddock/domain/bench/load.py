@@ -13,7 +13,6 @@ from pydantic_core import to_json
 from paddock.domain.bench.endpoint import Api
 from paddock.domain.frozen import sha256
 from paddock.domain.traffic.request import Request, with_opening
-from paddock.domain.workload import Prompt
 
 _MOST_DOUBLINGS, _MOST_HALVINGS = 10, 4
 
@@ -24,6 +23,7 @@ class Load:
 
     A request's own settings win over `max_tokens`, and `extra` wins over both. None in `extra` drops a field.
     Unless it `reuses_cache`, it `sends_salt`, and with `tags_text` also begins each prompt with a tag of its own.
+    Unless it `sends_ids`, a prompt of token ids is sent as their text.
     """
 
     model: str
@@ -40,10 +40,10 @@ class Load:
     reuses_cache: bool = False
     sends_salt: bool = True
     tags_text: bool = False
+    sends_ids: bool = True
 
-    def body(self, api: Api, prompt: Request | Prompt, cache_salt: str = "") -> bytes:
+    def body(self, api: Api, request: Request, cache_salt: str = "") -> bytes:
         """A request's JSON. Unless more is asked for it has only OpenAI's own fields, as some servers refuse others."""
-        request = prompt if isinstance(prompt, Request) else Request(**prompt.model_dump())
         asked = {"messages": request.messages} if api == "chat" else {"prompt": request.token_ids or request.text}
         fields = self._fields(request, asked, cache_salt)
         # The standard library would hold up every stream while it wrote a long list of numbers.
