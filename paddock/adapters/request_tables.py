@@ -23,7 +23,7 @@ from paddock.domain.errors import Refused
 from paddock.domain.text import listed, quoted
 from paddock.domain.traffic.clock import Clock
 from paddock.domain.traffic.formats import WorkloadFile, fields_in, format_of
-from paddock.domain.traffic.reading import Entry, LeftOut, refusing
+from paddock.domain.traffic.reading import Entry, LeftOut
 from paddock.domain.traffic.request import MOST_TOKENS, USUAL_BLOCK
 from paddock.domain.traffic.table import ROW, RequestTable
 
@@ -52,13 +52,17 @@ class _Cells:
     def _read_each_row(self, notes: Counter[str], all_turns: bool) -> None:
         batch, self.numbers, rows = self._batch, [], list[dict[str, Any]]()
         for at, row in zip(batch.numbers, batch.rows, strict=True):
-            with refusing(where := batch.where(at)):
-                try:
-                    entry = Entry(as_json(row, is_csv=bool(batch.header)), notes)
-                    prompts = entry.prompts(all_turns)
-                except LeftOut as cause:
-                    notes[f"left out, since {cause}"] += 1
-                    continue
+            where = batch.where(at)
+            try:
+                entry = Entry(as_json(row, is_csv=bool(batch.header)), notes)
+                prompts = entry.prompts(all_turns)
+            except LeftOut as cause:
+                notes[f"left out, since {cause}"] += 1
+                continue
+            except RecursionError:
+                raise Refused(f"{where} is nested too deeply.") from None
+            except (ValueError, OverflowError) as error:
+                raise Refused(f"{where}: {error}.") from None
             self.names = entry.names | self.names
             cells = {"conversation_id": where} if len(prompts) > 1 else {}
             rows += [cells | {field: entry.given[key] for field, key in entry.names.items()}] * len(prompts)
@@ -69,10 +73,8 @@ class _Cells:
     def read(self, field: str, parse: Callable[[Any], Any], wanted: str) -> list[Any]:
         """Each value, or None for a blank. `parse` gives None for a cell that is not as `wanted`."""
         values = [None if cell is None else parse(cell) for cell in self.columns[field]]
-        wrong = [
-            value is None and not is_unknown(text_in(cell))
-            for value, cell in zip(values, self.columns[field], strict=True)
-        ]
+        pairs = zip(values, self.columns[field], strict=True)
+        wrong = [value is None and not is_unknown(text_in(cell)) for value, cell in pairs]
         self.refuse(field, np.array(wrong), wanted)
         return values
 
@@ -127,10 +129,8 @@ class RequestTableBuilder:
     def add(self, batch: Batch) -> None:
         if not (cells := _Cells(batch, self.notes, self._all_turns)).numbers:
             return
-        rows, lengths, replies = (
-            np.zeros(len(cells.numbers), ROW),
-            *map(cells.lengths, ("input_length", "output_length")),
-        )
+        rows = np.zeros(len(cells.numbers), ROW)
+        lengths, replies = cells.lengths("input_length"), cells.lengths("output_length")
         has_prompt = np.array([bool(each.keys() & {"messages", "token_ids"}) for each in cells.prompts] or [False])
         is_empty = (lengths < 1) & ~has_prompt
         kept = ~is_empty & (replies != 0)
@@ -179,7 +179,7 @@ class RequestTableBuilder:
         if self._is_paced:
             advice = "Nothing says in which unit. Give --time-unit s, ms, us or ns, or workload.time_unit in a manifest"
             cells.refuse("timestamp", kept & self.clock.in_doubt(times), advice)
-        return self.clock.seconds(times)
+        return times / self.clock.per_second
 
     def _add_blocks(self, cells: _Cells, rows: NDArray[np.void], lengths: NDArray[Any], kept: NDArray[Any]) -> None:
         sizes = np.full(len(rows), float((cells.format and cells.format.block_size) or USUAL_BLOCK))

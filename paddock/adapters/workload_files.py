@@ -9,8 +9,7 @@ from typing import Any
 from paddock.adapters.files import open_given, read_given
 from paddock.adapters.table_files.batch import WHOLE_ROW, Batch
 from paddock.adapters.table_files.cells import unpacked
-from paddock.adapters.table_files.reader import read_table
-from paddock.adapters.table_files.text import LONGEST_ROW, lines_in, text_blocks
+from paddock.adapters.table_files.reader import LONGEST_ROW, in_batches, lines_in, read_table, text_blocks
 from paddock.domain.errors import Refused
 from paddock.domain.settings_file import read_toml, validate
 from paddock.domain.text import fold, listed, quoted
@@ -74,15 +73,15 @@ def _batches(file: WorkloadFile, encoding: str | None) -> Iterator[Batch]:
 
     if (suffix := file.path.suffix.lower()) == ".toml":
         settings = validate(Synthetic, read_toml(read_given(file.path, LONGEST_ROW), str(file)), str(file))
-        return _in_batches(enumerate(settings.rows(), 1), file, "request")
+        return in_batches(((number, row, 0) for number, row in enumerate(settings.rows(), 1)), str(file), "request")
     batches = read_table(file.path, str(file), likeness, encoding=encoding)
     header = (first := next(batches)).header
     may_be_a_list = suffix == ".txt" and header and not file.columns
     if not may_be_a_list or (len(header) > 1 and (likeness(header) or _has_tabs(file, encoding))):
         return chain([first], batches)
     lines = ((number, line.rstrip()) for number, line in enumerate(_lines(file, encoding), 1) if line.strip())
-    rows = ((number, {"prompt": line}) for at, (number, line) in enumerate(lines) if at or _key(line) not in _PROMPTS)
-    return _in_batches(rows, file, "line")
+    prompts = ((number, line) for at, (number, line) in enumerate(lines) if at or _key(line) not in _PROMPTS)
+    return in_batches(((number, {"prompt": line}, len(line)) for number, line in prompts), str(file), "line")
 
 
 def _lines(file: WorkloadFile, encoding: str | None) -> Iterator[str]:
@@ -93,11 +92,6 @@ def _lines(file: WorkloadFile, encoding: str | None) -> Iterator[str]:
 def _has_tabs(file: WorkloadFile, encoding: str | None) -> bool:
     """A spreadsheet saves a table with tabs as .txt too."""
     return all("\t" in line for line in islice(filter(str.strip, _lines(file, encoding)), 10))
-
-
-def _in_batches(rows: Iterator[tuple[int, dict[str, Any]]], file: WorkloadFile, unit: str) -> Iterator[Batch]:
-    while some := dict(islice(rows, _ROWS_AT_ONCE)):
-        yield Batch(str(file), unit, numbers=list(some), rows=list(some.values()))
 
 
 def _require_columns(batch: Batch, file: WorkloadFile) -> None:
@@ -117,16 +111,11 @@ def _name_columns(batch: Batch, file: WorkloadFile) -> None:
     names = {field: name if name in keys else _spelled(batch, name) for field, name in file.columns.items()}
     columns = {field: batch.column(name) for field, name in names.items()}
     states_prompt = columns.keys() & {*_PROMPTS, "input_length"}
-    taken = [
-        key
-        for key in keys
-        if key in names.values()
-        or (states_prompt and _key(key) in _PROMPTS)
-        or columns.keys() & {_key(key), *fields_in((key,))}
-    ]
-    for key in taken:
-        for row in batch.rows:
-            row.pop(key, None)
+    for key in keys:
+        is_replaced = (states_prompt and _key(key) in _PROMPTS) or columns.keys() & {_key(key), *fields_in((key,))}
+        if is_replaced or key in names.values():
+            for row in batch.rows:
+                row.pop(key, None)
     for field, values in columns.items():
         for row, value in zip(batch.rows, values, strict=True):
             row[field] = value

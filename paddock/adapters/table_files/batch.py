@@ -1,7 +1,7 @@
 """Some rows of a user's table, in the one shape that every form of file is brought to."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,6 @@ from typing import Any
 from paddock.adapters.table_files.cells import unpacked
 from paddock.domain.errors import Refused
 from paddock.domain.text import fold, quoted
-
-Likeness = Callable[[Sequence[str]], float]
-"""The share of the needed columns that are among some names. It tells a header from a title, and rows from notes."""
-Record = tuple[int, dict[str, Any] | str, int]
-"""A row's number, its cells or else what is wrong with it, and its size in characters."""
 
 WHOLE_ROW = "(value)"
 """The only column of a JSON row that is not an object."""

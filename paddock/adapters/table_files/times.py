@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone
 from functools import cache, lru_cache
 from typing import Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
@@ -107,7 +107,8 @@ def _spelled(text: str, order: DateOrder) -> datetime:
     if parts["half"]:
         hour = hour % 12 + 12 * (parts["half"] == "p")
     offset = timedelta(hours=zone_hour, minutes=zone_minute) * (-1 if parts["sign"] == "-" else 1)
-    zone = timezone(offset) if offset else _zone(parts["zone"] or "")
+    name = parts["zone"] or ""
+    zone = ZoneInfo(_places()[name]) if "/" in name else timezone(offset or timedelta(hours=_ZONES[name]))
     return day.replace(tzinfo=zone) + timedelta(hours=hour, minutes=minute, seconds=second)
 
 
@@ -122,10 +123,6 @@ def _midnight(day: str, order: DateOrder) -> datetime | None:
         with suppress(ValueError):
             return datetime.strptime(re.sub(r"[-/., ]+", " ", words).strip(), form).replace(tzinfo=UTC)
     return None
-
-
-def _zone(name: str) -> tzinfo:
-    return ZoneInfo(_places()[name]) if "/" in name else timezone(timedelta(hours=_ZONES[name]))
 
 
 @cache

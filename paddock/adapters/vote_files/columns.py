@@ -1,7 +1,7 @@
 """Which of a file's columns serves for which field."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from paddock.domain.arena.style import MARKDOWN_COLUMNS
 from paddock.domain.errors import Refused
@@ -88,6 +88,17 @@ class VoteColumns:
         outcome = self.chosen.get("outcome", "")
         return bool({"annotations", "responses"} & {*outcome.split(".")}) or outcome == THUMBS
 
+    def from_replies(self) -> list[str]:
+        """The counts that are taken from a reply, since they have no column and were not left out."""
+        lacking = (field for field in COUNTS if field not in (*self.chosen, *self.named))
+        return [field for field in lacking if f"reply_{field[-1]}" in self.chosen]
+
+    def by_field(self) -> dict[str, str]:
+        """The chosen columns by the fields that they fill: one-hot columns the outcome, and a reply its counts."""
+        fields = {"outcome": ", ".join(self.chosen[slot] for slot in ONE_HOT if slot in self.chosen)} | self.chosen
+        fields |= {field: self.chosen[f"reply_{field[-1]}"] for field in self.from_replies()}
+        return {field: fields[field] for field in (*FIELDS, "source") if fields.get(field) and "reply" not in field}
+
     def choose(self, names: Sequence[str]) -> None:
         """Fills the slots that are still empty, or refuses names that lack a needed column."""
         chosen = self._match(names)
@@ -144,22 +155,9 @@ class VoteColumns:
         return {slot: name for slot in SLOTS if (name := chosen.get(slot))}
 
 
-def by_field(chosen: Mapping[str, str], named: Collection[str] = ()) -> dict[str, str]:
-    """The chosen columns by the fields that they fill: one-hot columns the outcome, and a reply its counts."""
-    fields = {slot: name for slot, name in chosen.items() if slot not in (*ONE_HOT, "reply_a", "reply_b")}
-    fields |= {field: chosen[f"reply_{field[-1]}"] for field in from_replies(chosen, named)}
-    fields.setdefault("outcome", ", ".join(chosen[slot] for slot in ONE_HOT if slot in chosen))
-    return {field: fields[field] for field in (*FIELDS, "source") if field in fields}
-
-
 def _scope(name: str) -> str:
     """The path to the object that holds a column, with its last dot."""
     return name[: name.rfind(".") + 1]
-
-
-def from_replies(chosen: Collection[str], named: Collection[str]) -> list[str]:
-    """The counts that are taken from a reply, since they have no column and were not left out."""
-    return [field for field in COUNTS if f"reply_{field[-1]}" in chosen and field not in (*chosen, *named)]
 
 
 def _lacking(chosen: Mapping[str, str]) -> list[str]:

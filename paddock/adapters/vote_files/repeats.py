@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from paddock.adapters.vote_files.reader import bounded, write_votes
+from paddock.adapters.vote_files import bounded, write_votes
 from paddock.adapters.warehouse.duck import literal, read_parquet, read_widened, worker
 
 CAST_HERE = 0

@@ -9,7 +9,7 @@ import polars as pl
 from paddock.adapters.spool import Spool
 from paddock.adapters.table_files.batch import WHOLE_ROW, Batch
 from paddock.adapters.table_files.cells import text_in, unpacked
-from paddock.adapters.vote_files.columns import OPPONENTS, VoteColumns, from_replies
+from paddock.adapters.vote_files.columns import OPPONENTS, VoteColumns
 from paddock.domain.arena.style import CODE_BLOCK, MARKDOWN
 from paddock.domain.errors import Refused
 from paddock.domain.text import quoted
@@ -73,7 +73,7 @@ class Rows:
         flaws = [_NOT_AN_OBJECT if WHOLE_ROW in row else None for row in batch.rows]
         texts = {slot: _texts(column) for slot, column in cells.items() if not slot.startswith("reply")}
         for side in "ab":
-            if fields := [field for field in from_replies(chosen, named) if field.endswith(side)]:
+            if fields := [field for field in self.columns.from_replies() if field.endswith(side)]:
                 texts |= _counted(fields, [_replies(cell) for cell in cells[f"reply_{side}"]])
         frame = pl.DataFrame([batch.numbers, flaws], _PLACE, orient="col").with_columns(**texts)
         if self.columns.may_be_unanswered() or ("outcome" in texts and texts["outcome"].str.starts_with("[").any()):

@@ -17,12 +17,12 @@ class Clock:
     """A column's `first` time settles how all are read, and `note` says so. It is None for dates, given in seconds."""
 
     def __init__(self, column: str, first: float | None, stated: TimeUnit | None, format_: Format | None) -> None:
-        self.column, self.has_dates, self._first = column, first is None, first
+        self.has_dates, self._first = first is None, first
         self._rule: Literal["any", "unix", "whole", "first"] = "any"
         named = next((unit for unit in TIME_UNITS if column.lower().endswith(f"_{unit}")), None)
         unix = next((unit for unit in TIME_UNITS if _EARLIEST_S < (first or 0) / _PER_SECOND[unit] < _LATEST_S), None)
         if first is None:
-            self._per_second, self.note = 1.0, f"{column} is read as dates and times."
+            self.per_second, self.note = 1.0, f"{column} is read as dates and times."
             return
         if unit := stated or named:
             why = "as stated." if stated else "as its name says."
@@ -32,20 +32,14 @@ class Clock:
             self._rule, unit = "whole" if format_.whole else "any", format_.time_unit
             why = f"as {format_.name} has it. --time-unit names another unit."
         else:
-            self._rule, self._per_second, self.note = "first", 1, ""
+            self._rule, self.per_second, self.note = "first", 1, ""
             return
-        self._per_second, self.note = _PER_SECOND[unit], f"{column} is read in {_SPELLED[unit]}, {why}"
-
-    def seconds(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
-        return times / self._per_second
+        self.per_second, self.note = _PER_SECOND[unit], f"{column} is read in {_SPELLED[unit]}, {why}"
 
     def in_doubt(self, times: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Which times show that the unit is not known. Times that are all the same need none."""
-        seconds = self.seconds(times)
-        doubts = {
-            "any": np.zeros(len(times), bool),
-            "unix": (seconds <= _EARLIEST_S) | (seconds >= _LATEST_S),
-            "whole": times % 1 != 0,
-            "first": times != self._first,
-        }
-        return np.asarray(doubts[self._rule])
+        if self._rule == "unix":
+            return (times / self.per_second <= _EARLIEST_S) | (times / self.per_second >= _LATEST_S)
+        if self._rule == "whole":
+            return np.not_equal(times % 1, 0)
+        return np.not_equal(times, self._first) if self._rule == "first" else np.zeros(len(times), bool)

@@ -4,11 +4,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from paddock.domain.errors import Refused
 from paddock.domain.text import listed
 from paddock.domain.traffic.formats import LESSER_PROMPT_KEYS, PROMPT_KEYS, SETTINGS, fields_in
 from paddock.domain.traffic.request import Chat, has_media, text_of
@@ -114,16 +113,6 @@ class Entry:
         if len(ends) > 1 and not all_turns:
             self.notes[ONLY_HISTORY] += 1
         return [chat[:end] for end in (ends if all_turns else ends[-1:])]
-
-
-@contextmanager
-def refusing(where: str) -> Iterator[None]:
-    try:
-        yield
-    except RecursionError:
-        raise Refused(f"{where} is nested too deeply.") from None
-    except (ValueError, OverflowError) as error:
-        raise Refused(f"{where}: {error}.") from None
 
 
 def sentences(notes: Counter[str], source: object) -> list[str]:
