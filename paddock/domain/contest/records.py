@@ -1,12 +1,13 @@
 """What the ledger knows about a contest."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, TypeVar
 
 from paddock.domain.contest.manifest import Manifest
 from paddock.domain.contest.stages import Status
 from paddock.domain.errors import Refused
+from paddock.domain.events import StageEvent
 from paddock.domain.frozen import Frozen
 from paddock.judge.verdict import Verdict
 
@@ -142,6 +143,17 @@ def only_open(candidates: Sequence[OneOf]) -> OneOf:
     if len(candidates) > 1:
         raise Refused(f"Several campaigns are open: {', '.join(c.name for c in candidates)}. Name one.")
     return candidates[0]
+
+
+def public_at(manifest: Manifest, patch: Patch, events: Sequence[StageEvent]) -> datetime | None:
+    """When a patch becomes public: a set time after its first verdict from a seat. None if it stays private.
+
+    One that a gate rejected owns no fingerprint, so anyone could enter it. A copy would give its original away.
+    """
+    judged_at = next((event.at for event in events if event.stage == "scored"), None)
+    if manifest.publication is None or judged_at is None or patch.copy_of:
+        return None
+    return judged_at + timedelta(hours=manifest.publication.after_hours)
 
 
 def round_id(campaign: str, number: int) -> str:

@@ -2,7 +2,7 @@
 
 from paddock.adapters.clock import now
 from paddock.adapters.ledger import campaigns, patches, rounds, submissions
-from paddock.domain.contest.publishing import public_at
+from paddock.domain.contest.records import public_at
 from paddock.domain.contest.stages import COMPILES
 from paddock.domain.errors import NotFound
 from paddock.services.contest.evidence import stored_launches

@@ -7,8 +7,7 @@ import sqlalchemy as sa
 from paddock.adapters.clock import now
 from paddock.adapters.ledger import campaigns, claims, patches, rounds, submissions
 from paddock.domain.contest.leaderboard import ContestRow, contest_row
-from paddock.domain.contest.publishing import public_at
-from paddock.domain.contest.records import Patch, Round
+from paddock.domain.contest.records import Patch, Round, public_at
 from paddock.domain.contest.stages import COMPILES, PHASES, reached
 from paddock.domain.contest.status import CampaignStatus, PatchStatus, RoundStatus, SeatStatus, StageStatus
 from paddock.domain.events import StageEvent
