@@ -93,4 +93,4 @@ def engine_image(platform: Platform, patch_id: str) -> Report:
     """The baseline plus one layer of changed files and rebuilt kernels, pinned by digest."""
     image = intake.build_image(platform, patch_id)
     metadata = {"digest": image.digest, "tag": image.tag, "log": dg.MetadataValue.path(image.log)} if image else None
-    return Report(metadata, intake.build_checks(platform, patch_id))
+    return Report(metadata, intake.recorded_checks(platform, patch_id, ["building"]))

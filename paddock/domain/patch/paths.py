@@ -53,7 +53,7 @@ def place_all(
     tree: Tree,
     exists: Exists,
     folders: Callable[[], Iterable[str]],
-    fits: Callable[[FileDiff], bool] = lambda _: True,
+    fits: Callable[[FileDiff], bool],
 ) -> list[FileDiff]:
     """Places each file. A patch that was made inside one of the tree's `folders` is moved there, if only one fits."""
     at_root = [place(file, exists) for file in files]

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -39,8 +39,8 @@ class CodeGates:
     layout: Tree
     tree: Path
     paths: Paths
-    settings: Mapping[str, Allowed] = field(default_factory=dict)
-    engine: Engine = field(default_factory=Engine)
+    settings: Mapping[str, Allowed]
+    engine: Engine
 
     def run(self, gates: Sequence[str]) -> Iterator[Check | list[Change]]:
         """Yields each gate's check for as long as the next can run, and the changes once the patch applies."""
@@ -126,9 +126,8 @@ class CodeGates:
     @cached_property
     def _files(self) -> list[FileDiff]:
         files = read_patch(self.data) if split_entry(self.data)[1] else ()
-        return without_strays(
-            place_all(files, self.layout, self._exists, lambda: self._folders_with(files), self._fits)
-        )
+        placed = place_all(files, self.layout, self._exists, lambda: self._folders_with(files), self._fits)
+        return without_strays(placed)
 
     def _folders_with(self, files: Sequence[FileDiff]) -> list[str]:
         """The folders at or above any file that has the name of the patch's first."""

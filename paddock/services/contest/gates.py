@@ -1,9 +1,8 @@
 """The gates. Intake and `paddock check` run this same code."""
 
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import sqlalchemy as sa
 
@@ -31,24 +30,21 @@ _CODE_GATES = (*GATES["verified"], *GATES["applied"], *GATES["surface_ok"])
 
 @dataclass
 class Gates:
-    """One patch at the gates. Its bytes are parsed only in a child process, whose results are kept here."""
+    """One patch at the gates. Its bytes are parsed only in a child, which stops at `verified` if it `only_reads`."""
 
     platform: Platform
     campaign: Campaign
     received: Received
     submitted: Patch | None = None
     submitter: str | None = None
-    _found: list[Check] = field(default_factory=list, init=False)
-    _changes: list[Change] = field(default_factory=list, init=False)
+    only_reads: bool = False
 
     def run(self, stages: Iterable[str]) -> list[Check]:
         """Stops at the first gate that fails."""
-        gates, checks = [gate for stage in stages for gate in GATES[stage]], []
-        # One child serves `applied` and `surface_ok`, even if they are asked for one by one.
-        wanted = GATES["verified"] if set(gates) <= {*GATES["fetched"], *GATES["verified"]} else _CODE_GATES
-        for gate in gates:
+        checks = []
+        for gate in (gate for stage in stages for gate in GATES[stage]):
             try:
-                checks.append(self._check(gate, wanted))
+                checks.append(self._check(gate))
             except Refused as refusal:
                 checks.append(failed(gate, refusal))
             if not checks[-1].passed:
@@ -57,79 +53,68 @@ class Gates:
 
     @property
     def changes(self) -> list[Change]:
-        self._evidence("applies")
-        return self._changes
+        return self._child[1]
 
     @property
     def patched(self) -> PatchedFiles:
         files = {change.path: change.after for change in self.changes}
-        settings = self._evidence("paths").get("settings", "")
+        settings = self._from_child("paths").evidence.get("settings", "")
         return PatchedFiles(files=files, overrides=read_overrides(settings, "The line of settings"))
 
     @property
-    def fingerprint(self) -> str:
-        return str(self._evidence("unique")["fingerprint"])
+    def fingerprint(self) -> str | None:
+        return self._from_child("unique").evidence.get("fingerprint")
 
-    def _check(self, gate: str, wanted: tuple[str, ...]) -> Check:
+    def _check(self, gate: str) -> Check:
         if gate in GATES["fetched"]:
             return Check(name=gate, passed=True, evidence=self._size() if gate == "size" else self._hash())
-        check = self._from_child(gate, wanted)
+        check = self._from_child(gate)
         if gate == "unique" and check.passed:
-            self._require_unique()
+            self._require_unique(check.evidence["fingerprint"])
         return check
 
-    def _evidence(self, gate: str) -> Evidence:
-        if not (check := self._from_child(gate, _CODE_GATES)).passed:
-            raise Refused(str(check.reason))
-        return check.evidence
-
-    def _from_child(self, gate: str, wanted: tuple[str, ...]) -> Check:
+    def _from_child(self, gate: str) -> Check:
         """A gate that the child did not reach fails for the cause that stopped it."""
-        at = _CODE_GATES.index(gate)
-        if at >= len(self._found) and all(check.passed for check in self._found):
-            self._run_child(wanted)
-        return self._found[min(at, len(self._found) - 1)].but(name=gate)
+        found = self._child[0]
+        return next((check for check in found if check.name == gate), found[-1].but(name=gate))
 
-    def _run_child(self, gates: tuple[str, ...]) -> None:
+    @cached_property
+    def _child(self) -> tuple[list[Check], list[Change]]:
+        manifest = self.campaign.manifest
         try:
-            tree = baseline_source(self.platform, self.campaign.manifest)
+            tree = baseline_source(self.platform, manifest)
         except Refused as refusal:
             raise PlatformFault(str(refusal)) from None
-        manifest = self.campaign.manifest
+        gates = GATES["verified"] if self.only_reads else _CODE_GATES
         engine = promoted_changes(self.platform, manifest).overrides.applied_to(manifest.engine)
         data, layout = self.received.data or b"", server_of(manifest.baseline).tree
         work = partial(CodeGates(data, layout, tree, manifest.paths, manifest.settings, engine).run, gates)
         outcome = run_limited(work, GATE_CPU_SECONDS, GATE_MEMORY_BYTES)
-        self._found = [item for item in outcome.items if isinstance(item, Check)]
-        self._changes = next((item for item in outcome.items if isinstance(item, list)), [])
-        if outcome.limit and len(self._found) < len(gates):
-            amounts = {
-                "time": f"{GATE_CPU_SECONDS} s of CPU time",
-                "memory": f"{GATE_MEMORY_BYTES / 1e6:g} MB of memory",
-            }
+        found = [item for item in outcome.items if isinstance(item, Check)]
+        if (limit := outcome.limit) and len(found) < len(gates):
+            time, memory = f"{GATE_CPU_SECONDS} s of CPU time", f"{GATE_MEMORY_BYTES / 1e6:g} MB of memory"
             reason = (
-                f"Checking the patch takes more than the limit of {amounts[outcome.limit]}. "
+                f"Checking the patch takes more than the limit of {time if limit == 'time' else memory}. "
                 "Make it smaller, or simplify its longest or most deeply nested code."
             )
-            self._found.append(failed(gates[len(self._found)], reason, limit=outcome.limit))
+            found.append(failed(gates[len(found)], reason, limit=limit))
+        return found, next((item for item in outcome.items if isinstance(item, list)), [])
 
     def _size(self) -> Evidence:
-        if self.received.size == 0:
+        if (size := self.received.size) == 0:
             raise Refused(f"The patch is empty. {HOW_TO_WRITE}")
-        if self.received.size > MAX_PATCH_BYTES:
-            raise Refused(
-                f"The patch has {self.received.size:,} bytes, over the limit of {MAX_PATCH_BYTES / 1e6:g} MB."
-            )
-        return {"bytes": self.received.size}
+        if size > MAX_PATCH_BYTES:
+            raise Refused(f"The patch has {size:,} bytes, over the limit of {MAX_PATCH_BYTES / 1e6:g} MB.")
+        return {"bytes": size}
 
     def _hash(self) -> Evidence:
         if self.received.data is None or sha256(self.received.data) != self.received.patch_hash:
             raise Refused(DAMAGED)
         return {"patch_hash": self.received.patch_hash}
 
-    def _require_unique(self) -> None:
+    def _require_unique(self, fingerprint: str) -> None:
         with self.platform.ledger.read() as db:
-            owner = patches.owner_of(db, self.campaign.name, self.fingerprint)
+            owner = patches.owner_of(db, self.campaign.name, fingerprint)
             if owner and owner.was_withdrawn_by(self.submitted.submitter if self.submitted else self.submitter):
                 return
             if owner and not (self.submitted and overtook(db, owner, self.submitted)):
@@ -162,15 +147,13 @@ def changed_by(platform: Platform, manifest: Manifest, received: Received) -> di
 def check_patch(platform: Platform, campaign: Campaign, received: Received, submitter: str | None = None) -> GateReport:
     """Stores nothing. A patch that the `submitter` has withdrawn makes it no duplicate."""
     gates = Gates(platform, campaign, received, submitter=submitter)
-    checks, fingerprint = gates.run(GATES), None
-    if (stage := stage_of(checks[-1].name)) == "surface_ok":
-        with suppress(Refused):
-            fingerprint = gates.fingerprint
+    checks = gates.run(GATES)
+    stage = stage_of(checks[-1].name)
     return GateReport(
         ok=checks[-1].passed,
         stage=stage,
         reason=checks[-1].reason,
         patch_hash=received.patch_hash,
-        fingerprint=fingerprint,
+        fingerprint=gates.fingerprint if stage == "surface_ok" else None,
         checks=tuple(checks),
     )

@@ -22,7 +22,7 @@ from paddock.domain.scheduling.plan import is_damaged
 from paddock.domain.text import printable
 from paddock.services.contest.gates import Gates, overtook
 from paddock.services.contest.progress import evidence_of, record
-from paddock.services.contest.promotion import promoted_files
+from paddock.services.contest.promotion import promoted_changes
 from paddock.services.contest.reveals import fetch_or_expire
 from paddock.services.contest.submissions import Received, displace
 from paddock.services.contest.trust import use_sandbox
@@ -30,8 +30,6 @@ from paddock.services.platform import Platform
 
 log = logging.getLogger("paddock")
 
-ARTIFACT_STAGES = ("fetched", "verified")
-SOURCE_STAGES = ("applied", "surface_ok")
 _CHECKS = {**GATES, "picked_up": (REVEAL,), "fetched": (REVEAL, *GATES["fetched"]), "building": (COMPILES,)}
 
 
@@ -40,7 +38,7 @@ def build_kernels(platform: Platform, campaign: Campaign, files: Mapping[str, st
     baseline, started = platform.baseline(campaign.manifest), time.monotonic()
     sources = baseline.tree.kernel_edits(files)
     # The baseline's kernels are its release's, so a promoted winner's changes are compiled again too.
-    won = baseline.tree.kernel_edits(promoted_files(platform, campaign.manifest))
+    won = baseline.tree.kernel_edits(promoted_changes(platform, campaign.manifest).files)
     built = baseline.rebuild(won | sources, sandboxed=sandboxed, even_if_same=bool(won))
     log = f"{built.log}reused {built.reused} of the baseline's {built.reused + len(built.compiled)} units\n"
     evidence: dict[str, Any] = {
@@ -88,11 +86,11 @@ class DamagedPatch(PlatformFault):
 def verify_artifact(platform: Platform, patch_id: str) -> Gated:
     fetch_or_expire(platform, patch_id)
     _advance(platform, patch_id, "picked_up", {})
-    return _gate(platform, patch_id, ("picked_up", *ARTIFACT_STAGES))
+    return _gate(platform, patch_id, ("picked_up", "fetched", "verified"))
 
 
 def patch_source(platform: Platform, patch_id: str) -> Gated:
-    return _gate(platform, patch_id, SOURCE_STAGES)
+    return _gate(platform, patch_id, ("applied", "surface_ok"))
 
 
 def build_image(platform: Platform, patch_id: str) -> Image | None:
@@ -108,7 +106,7 @@ def build_image(platform: Platform, patch_id: str) -> Image | None:
     if not reached(patch.stage, "building"):
         return None
     started, tag = time.monotonic(), f"{campaign.name}-{patch.patch_hash}"
-    kernels = next((check.evidence for check in build_checks(platform, patch_id)), {})
+    kernels = next((check.evidence for check in recorded_checks(platform, patch_id, ["building"])), {})
     build = platform.baseline(campaign.manifest)
     libraries = {path: platform.objects.get(key) for path, key in build.built_files(kernels).items()}
     files = build.tree.package_files(changed) | libraries
@@ -133,11 +131,6 @@ def build_image(platform: Platform, patch_id: str) -> Image | None:
     return Image(digest, tag, platform.objects.locate(build_log))
 
 
-def build_checks(platform: Platform, patch_id: str) -> list[Check]:
-    """Empty unless the patch changes kernel sources."""
-    return recorded_checks(platform, patch_id, ["building"])
-
-
 def _start_building(platform: Platform, campaign: Campaign, patch: Patch, files: Mapping[str, str | None]) -> Patch:
     # A patch that may not run here waits at this point, where it holds up no round.
     sandboxed = use_sandbox(platform, patch)
@@ -152,16 +145,15 @@ def _gate(platform: Platform, patch_id: str, stages: Sequence[str]) -> Gated:
     with platform.ledger.read() as db:
         patch = patches.get(db, patch_id)
         campaign = campaigns.get(db, patch.campaign)
-        ungated = [
-            p for p in patches.pending(db) if p.campaign == patch.campaign and not reached(p.stage, "surface_ok")
-        ]
+        pending = [p for p in patches.pending(db) if p.campaign == patch.campaign]
         faults = claims.faults(db)
     if not patch.patch_hash:
         return Gated(patch, False, recorded_checks(platform, patch_id, stages))
+    ungated = [p for p in pending if not reached(p.stage, "surface_ok")]
     # Nobody waits for a sealed entry: once revealed, it takes its fingerprint back.
     waiting = [p for p in ungated if p.id == patch.id or not (p.sealed_hash or is_damaged(p.id, faults))]
     received = Received(patch.name, patch.patch_hash, patch.size, platform.objects.unchecked(patch.patch_hash))
-    gates = Gates(platform, campaign, received, patch)
+    gates = Gates(platform, campaign, received, patch, only_reads="applied" not in stages)
     for stage in stages:
         if stage not in GATES or not _is_next(patch, stage):
             continue
@@ -182,7 +174,7 @@ def _gate(platform: Platform, patch_id: str, stages: Sequence[str]) -> Gated:
 
 
 def _advance(
-    platform: Platform, patch_id: str, stage: str, evidence: dict[str, Any], reason: str | None = None, **values: str
+    platform: Platform, patch_id: str, stage: str, evidence: dict[str, Any], reason: str | None = None, **values: Any
 ) -> Patch:
     with platform.ledger.write() as db:
         patch = patches.get(db, patch_id)
@@ -206,9 +198,8 @@ def _advance(
 
 
 def _is_next(patch: Patch, stage: str) -> bool:
-    return (
-        patch.status == "pending" and not patch.awaits_reveal and STAGES.index(stage) == STAGES.index(patch.stage) + 1
-    )
+    follows = STAGES.index(stage) == STAGES.index(patch.stage) + 1
+    return follows and patch.status == "pending" and not patch.awaits_reveal
 
 
 def recorded_checks(platform: Platform, patch_id: str, stages: Sequence[str]) -> list[Check]:

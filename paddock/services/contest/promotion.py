@@ -5,7 +5,7 @@ from pathlib import Path
 from paddock.adapters.building.build import promoted_tree
 from paddock.adapters.ledger import patches, rounds
 from paddock.domain.contest.manifest import Manifest, Promotion
-from paddock.domain.contest.records import Campaign
+from paddock.domain.contest.records import Campaign, Patch, Round
 from paddock.domain.errors import Refused
 from paddock.domain.patch.source import PatchedFiles
 from paddock.services.platform import Platform
@@ -20,14 +20,11 @@ def on_winner(platform: Platform, won: Campaign, manifest: Manifest) -> Manifest
         raise Refused(f"{won.leader_id} is a patch to {theirs.server} {theirs.release}. Give {won.name}'s [baseline].")
     with platform.ledger.read() as db:
         winner = patches.get(db, won.leader_id)
-        if won.name in {each.campaign for each in patches.pending(db)} | {
-            each.campaign for each in rounds.open_rounds(db)
-        }:
+        unfinished: list[Patch | Round] = [*patches.pending(db), *rounds.open_rounds(db)]
+        if any(each.campaign == won.name for each in unfinished):
             raise Refused(f"{winner.id} is still being challenged. Close {won.name}, and let `paddock run` finish.")
-    own, earlier = (
-        platform.objects.load(PatchedFiles, str(winner.patched_files)),
-        promoted_changes(platform, won.manifest),
-    )
+    own = platform.objects.load(PatchedFiles, str(winner.patched_files))
+    earlier = promoted_changes(platform, won.manifest)
     both = PatchedFiles(files={**earlier.files, **own.files}, overrides=own.overrides.over(earlier.overrides))
     files = platform.objects.save(both)
     promoted = Promotion(submission_id=winner.id, image_digest=str(winner.image_digest), files=files)
@@ -39,10 +36,6 @@ def promoted_changes(platform: Platform, manifest: Manifest) -> PatchedFiles:
     return platform.objects.load(PatchedFiles, manifest.promoted.files) if manifest.promoted else PatchedFiles(files={})
 
 
-def promoted_files(platform: Platform, manifest: Manifest) -> dict[str, str | None]:
-    return dict(promoted_changes(platform, manifest).files)
-
-
 def promoted_layers(platform: Platform, manifest: Manifest) -> list[Path]:
     return platform.registry.verify(manifest.promoted.image_digest) if manifest.promoted else []
 
@@ -52,4 +45,4 @@ def baseline_source(platform: Platform, manifest: Manifest) -> Path:
     release = platform.baseline(manifest).source()
     if manifest.promoted is None:
         return release
-    return promoted_tree(release, manifest.promoted.files, promoted_files(platform, manifest))
+    return promoted_tree(release, manifest.promoted.files, promoted_changes(platform, manifest).files)
