@@ -1,5 +1,7 @@
 """The steps of a round, from its draw to its result."""
 
+from functools import partial
+
 import dagster as dg
 
 from dagster_project.assets.contest.admission import engine_image
@@ -25,6 +27,7 @@ CHECKS = {
     "ceilings": "No significant breach of a ceiling on latency or memory repeats on a fresh launch.",
     "audit": "The engine answers untimed probes as the unpatched one does. Only a confirmation round runs it.",
 }
+engine_step = partial(step, uses=ON_ENGINES, kinds=set(SERVER_NAMES), pool=ACCELERATOR)
 
 
 @step("contest/round_draw", rounds, deps=[campaign, engine_image])
@@ -36,7 +39,7 @@ def round_draw(platform: Platform, round_id: str) -> Report:
     return Report({"seats": seats, "judge": judge_of(platform, round_), **about})
 
 
-@step("contest/baseline_engine", rounds, deps=[round_draw], uses=ON_ENGINES, kinds=set(SERVER_NAMES), pool=ACCELERATOR)
+@engine_step("contest/baseline_engine", rounds, deps=[round_draw])
 def baseline_engine(platform: Platform, round_id: str) -> Report:
     """The unpatched engine, and the questions that it wrote for each seat's first launch. It waits, frozen."""
     if prepared := prepare_baseline(platform, round_id):
@@ -55,14 +58,7 @@ def baseline_engine(platform: Platform, round_id: str) -> Report:
     return Report()
 
 
-@step(
-    "contest/deployed_engine",
-    patches,
-    deps=[engine_image, baseline_engine],
-    uses=ON_ENGINES,
-    kinds=set(SERVER_NAMES),
-    pool=ACCELERATOR,
-)
+@engine_step("contest/deployed_engine", patches, deps=[engine_image, baseline_engine])
 def deployed_engine(platform: Platform, patch_id: str) -> Report:
     """The candidate, started from its image in the sandbox. If it will not start, the verdict says so."""
     seating = Seating(platform, patch_id)
@@ -79,14 +75,7 @@ def deployed_engine(platform: Platform, patch_id: str) -> Report:
     return Report(metadata, is_repeat=seating.seat.status != "pending")
 
 
-@step(
-    "contest/stress_metrics",
-    patches,
-    deps=[deployed_engine],
-    uses=ON_ENGINES,
-    kinds=set(SERVER_NAMES),
-    pool=ACCELERATOR,
-)
+@engine_step("contest/stress_metrics", patches, deps=[deployed_engine])
 def stress_metrics(platform: Platform, patch_id: str) -> Report:
     """Each request's tokens and timings on both sides, launch after launch, until the answer is clear."""
     seating = Seating(platform, patch_id)
@@ -102,15 +91,7 @@ def stress_metrics(platform: Platform, patch_id: str) -> Report:
     return Report()
 
 
-@step(
-    "contest/verdict",
-    patches,
-    deps=[stress_metrics],
-    checks=CHECKS,
-    uses=ON_ENGINES,
-    kinds=set(SERVER_NAMES),
-    pool=ACCELERATOR,
-)
+@engine_step("contest/verdict", patches, deps=[stress_metrics], checks=CHECKS)
 def verdict(platform: Platform, patch_id: str) -> Report:
     """Scored or disqualified, from the timings and the referee's ratings of the tokens."""
     seat = Seating(platform, patch_id).judge()

@@ -95,23 +95,32 @@ class Launched:
     cards: tuple[str, ...] = ()
 
     def begin(self) -> bool:
-        if has_room := bool(self.cards) or can_start_together(
-            self.platform, self.campaign.manifest, self.campaign.manifest
-        ):
+        if has_room := bool(self.cards) or can_start_together(self.platform, self.campaign.manifest):
             self.platform.engines.start_ahead(self._spec())
         return has_room
 
     def start(self, beside: Placement | None = None) -> Engine:
-        return start_engine(self.platform, self.campaign, self.owner, self.image, self.patch, beside, self.cards)
+        engines, spec = self.platform.engines, replace(self._spec(), beside=beside if beside and beside.node else None)
+        # The referee may run anywhere, and then cannot stand in for the baseline.
+        running = engines.running(self.owner, 0)
+        if running and spec.beside not in (None, running.placement):
+            self.stop()
+        if not running or running.lease.image_digest != self.image:
+            log.info("Starting the engine %s%s", self.owner, "" if spec.sandboxed else ", without a sandbox")
+        try:
+            return engines.start(spec)
+        except NoPlace as fault:
+            if spec.beside:
+                raise BaselineFailure("lost its node or its GPU", str(fault)) from None
+            raise
 
     def stop(self) -> None:
         self.platform.engines.stop(self.owner)
 
     def profiled(self) -> Self:
-        added = server_of((manifest := self.campaign.manifest).baseline).profiler
-        return replace(
-            self, campaign=self.campaign.but(manifest=manifest.but(engine=added.applied_to(manifest.engine)))
-        )
+        manifest = self.campaign.manifest
+        engine = server_of(manifest.baseline).profiler.applied_to(manifest.engine)
+        return replace(self, campaign=self.campaign.but(manifest=manifest.but(engine=engine)))
 
     def _spec(self) -> EngineSpec:
         return engine_spec(self.platform, self.campaign, self.owner, self.image, self.patch, self.cards)
@@ -228,26 +237,5 @@ def changes_of(platform: Platform, manifest: Manifest, patch: Patch | None) -> l
     return [platform.objects.load(PatchedFiles, key) for key in stored if key]
 
 
-def start_engine(
-    platform: Platform,
-    campaign: Campaign,
-    owner: str,
-    image: str,
-    patch: Patch | None = None,
-    beside: Placement | None = None,
-    cards: tuple[str, ...] = (),
-) -> Engine:
-    spec = engine_spec(platform, campaign, owner, image, patch, cards)
-    spec = replace(spec, beside=beside if beside and beside.node else None)
-    # The referee may run anywhere, and then cannot stand in for the baseline.
-    running = platform.engines.running(owner, 0)
-    if running and spec.beside not in (None, running.placement):
-        platform.engines.stop(owner)
-    if not running or running.lease.image_digest != image:
-        log.info("Starting the engine %s%s", owner, "" if spec.sandboxed else ", without a sandbox")
-    try:
-        return platform.engines.start(spec)
-    except NoPlace as fault:
-        if spec.beside:
-            raise BaselineFailure("lost its node or its GPU", str(fault)) from None
-        raise
+def start_engine(platform: Platform, campaign: Campaign, owner: str, image: str, patch: Patch | None = None) -> Engine:
+    return Launched(platform, owner, campaign, owner, image, patch).start()

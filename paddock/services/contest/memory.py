@@ -28,11 +28,11 @@ def campaign_plan(platform: Platform, manifest: Manifest, gpu_share: float | Non
     return plan_memory(footprint, server.demand_of(engine, max(concurrency_of(manifest))), devices)
 
 
-def can_start_together(platform: Platform, *manifests: Manifest) -> bool:
-    """Whether a CPU has the memory for these engines twice over. On a GPU, each sizes its cache by what is free."""
-    if platform.site.has_gpus or any(each.timing.chosen_mode == "apart" for each in manifests):
+def can_start_together(platform: Platform, manifest: Manifest) -> bool:
+    """Whether a CPU has the memory for both sides twice over. On a GPU, each sizes its cache by what is free."""
+    if platform.site.has_gpus or manifest.timing.chosen_mode == "apart":
         return False
-    return platform.device.free_memory_bytes >= 2 * GIB * sum(campaign_plan(platform, each).gib for each in manifests)
+    return platform.device.free_memory_bytes >= 4 * GIB * campaign_plan(platform, manifest).gib
 
 
 def require_fit(platform: Platform, manifest: Manifest) -> MemoryPlan:
