@@ -34,10 +34,6 @@ class Commitment(Frozen):
     payment_block: Block | None = None
     payment_tx: Transaction | None = None
 
-    @property
-    def payer(self) -> Payer:
-        return Payer(**self.model_dump(include={*Payer.model_fields}))
-
 
 def message(campaign: str, baseline: str, patch_hash: str, sealed: bool = False) -> bytes:
     """What is signed. It says whether the hash is sealed, so that a signature cannot be used for the other kind."""
@@ -69,24 +65,14 @@ def check_signature(commitment: Commitment, campaign: Campaign, patch_hash: str,
     for field, real in (("campaign", campaign.name), ("baseline", campaign.baseline_image), ("patch_hash", patch_hash)):
         if (claimed := getattr(commitment, field)) != real:
             raise Refused(f"The commitment's {field} is {claimed}, and not {real}. Sign the patch again.", field)
-    if not is_signed_by(
-        commitment.hotkey, message(campaign.name, campaign.baseline_image, patch_hash, sealed), commitment.signature
-    ):
-        raise Refused(
-            f"The commitment's signature is not that of {commitment.hotkey}. Sign the patch again.", "signature"
-        )
+    hotkey, signed = commitment.hotkey, message(campaign.name, campaign.baseline_image, patch_hash, sealed)
+    if not is_signed_by(hotkey, signed, commitment.signature):
+        raise Refused(f"The commitment's signature is not that of {hotkey}. Sign the patch again.", "signature")
 
 
-def check_payment(commitment: Payer, campaign: Campaign, payment: Payment | None, spent_on: str | None) -> None:
-    """`payment` is the operator's record of the commitment's transaction."""
-    if problem := _payment_problem(commitment, campaign, payment, spent_on):
-        raise Refused(problem, "payment_tx")
-
-
-def _payment_problem(
-    commitment: Payer, campaign: Campaign, payment: Payment | None, spent_on: str | None
-) -> str | None:
-    fee, tx, on_chain = campaign.manifest.admission.fee, commitment.payment_tx, campaign.manifest.chain is not None
+def payment_problem(payer: Payer, campaign: Campaign, payment: Payment | None, spent_on: str | None) -> str | None:
+    """`payment` is the operator's record of the transaction that the payer names."""
+    fee, tx, on_chain = campaign.manifest.admission.fee, payer.payment_tx, campaign.manifest.chain is not None
     if fee is None:
         return tx and f"The campaign {campaign.name} has no fee. Leave the payment out, and it stays unspent."
     if tx is None:
@@ -95,14 +81,14 @@ def _payment_problem(
     if payment is None:
         why = "No transfer to the fee's address was read there" if on_chain else "Submit again once it is imported"
         return f"The payment {tx} is not in the operator's records. {why}."
-    if payment.hotkey not in (commitment.hotkey, commitment.owner):
-        return f"The payment {tx} was made for another hotkey than {commitment.hotkey}."
+    if payment.hotkey not in (payer.hotkey, payer.owner):
+        return f"The payment {tx} was made for another hotkey than {payer.hotkey}."
     if spent_on:
         return f"The payment {tx} has paid for {spent_on} already. Each submission needs its own."
     if payment.amount < fee:
         return f"The payment {tx} is {payment.amount:f}, and the fee is {fee:f}."
-    if commitment.payment_block not in (None, payment.block):
-        return f"The payment {tx} is in block {payment.block}, and not in {commitment.payment_block}."
-    if commitment.commit_block is not None and payment.block >= commitment.commit_block:
+    if payer.payment_block not in (None, payment.block):
+        return f"The payment {tx} is in block {payment.block}, and not in {payer.payment_block}."
+    if payer.commit_block is not None and payment.block >= payer.commit_block:
         return f"The payment {tx}, in block {payment.block}, does not precede the commitment. Commit again."
     return None

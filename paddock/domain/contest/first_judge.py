@@ -122,12 +122,8 @@ def upgraded(launch: Launch, questions: Sequence[Question], manifest: Manifest) 
             )
         )
     same = {name: value for name, value in launch if name in evidence.Launch.model_fields}
-    changed = {
-        "stretches": stretches,
-        "stop_replies": {"candidate": launch.stop_replies},
-        "with_logprobs": launch.audit,
-    }
-    return evidence.Launch(**same | changed)
+    same |= {"stretches": stretches, "stop_replies": {"candidate": launch.stop_replies}, "with_logprobs": launch.audit}
+    return evidence.Launch(**same)
 
 
 def draw(pool: Pool, manifest: Manifest, seed: str, before: Draw | None = None, checked: int = 0) -> Draw:
@@ -139,10 +135,8 @@ def draw(pool: Pool, manifest: Manifest, seed: str, before: Draw | None = None, 
         used = set(before.lines if before else ())
         ordered = sorted(pool.prompts, key=lambda p: (p.line in used, sha256(f"{seed}:{p.line}".encode())))
         return Draw(seed=seed, prompts=ordered[: min(count, len(ordered) // size * size)])
-    used, tiers = (
-        {each.requests[0].number for each in before.windows} if before else set(),
-        [e.tier for e in manifest.levels],
-    )
+    used = {each.requests[0].number for each in before.windows} if before else set()
+    tiers = [level.tier for level in manifest.levels]
     left = {}
     for tier in tiers:
         own = [each for each in pool.requests if tier is None or tier == tier_of(each, replay)]

@@ -92,23 +92,17 @@ def doubt_in_confirmation(entry: Entry, earlier: Sequence[Entry], later: Sequenc
         return "it is unclear whether it still beats the baseline" if score.high > 0 else None
     if not entry.is_leader:
         value, _, high = _difference(entry, holder)
-        if (
-            _is_barred(entry, rules)
-            or _differences(entry, holder)[0] <= rules.margin
-            or _is_hopeless(value, high, rules)
-        ):
+        fell_short = _differences(entry, holder)[0] <= rules.margin
+        if _is_barred(entry, rules) or fell_short or _is_hopeless(value, high, rules):
             return None
         if doubt := _shortfall(entry, holder, rules):
             return f"it {doubt}"
         if entry.gain.doubts:
             return entry.gain.doubts[0]
     for rival in later:
+        ahead = rival.rounds[0].value - entry.rounds[0].value
         # That leaves an equal share of the difference to the rival's own interval.
-        if (
-            rules.margin
-            < (ahead := rival.rounds[0].value - entry.rounds[0].value)
-            < sqrt(2) * (score.high - score.value)
-        ):
+        if rules.margin < ahead < sqrt(2) * (score.high - score.value):
             return f"its interval is too wide to tell it from {rival.submission_id}, which was {ahead:.1%} ahead"
     return None
 
@@ -162,10 +156,8 @@ def _difference(entry: Entry, rival: Entry | None) -> tuple[float, float, float]
     own = entry.score
     theirs = rival.score if rival else own.but(value=0, low=0, high=0)
     value = own.value - theirs.value
-    below, above = (
-        hypot(own.value - own.low, theirs.high - theirs.value),
-        hypot(own.high - own.value, theirs.value - theirs.low),
-    )
+    below = hypot(own.value - own.low, theirs.high - theirs.value)
+    above = hypot(own.high - own.value, theirs.value - theirs.low)
     return value, value - below, value + above
 
 

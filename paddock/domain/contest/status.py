@@ -93,10 +93,9 @@ class PatchStatus(ContestRow):
     def wait_in_words(self) -> str:
         if self.expected_wait_s is None:
             return "no estimate until a round has been held"
-        minutes = max(1, round(self.expected_wait_s / 60))
-        return (
-            f"about {minutes} min to its verdict" if self.expected_wait_s else "it takes longer than the last ones did"
-        )
+        if not self.expected_wait_s:
+            return "it takes longer than the last ones did"
+        return f"about {max(1, round(self.expected_wait_s / 60))} min to its verdict"
 
     @property
     def is_settled(self) -> bool:

@@ -24,9 +24,8 @@ def with_release(baseline: Baseline, server: Server, version: str) -> Baseline:
 def server_in(checkout: Checkout) -> Server:
     if server := next((each for each in SERVERS.values() if checkout.holds(each.tree)), None):
         return server
-    titles, folders = (
-        " or ".join(each) for each in zip(*((s.title, s.tree.folder) for s in SERVERS.values()), strict=True)
-    )
+    titles = " or ".join(each.title for each in SERVERS.values())
+    folders = " or ".join(each.tree.folder for each in SERVERS.values())
     raise Refused(
         f"{checkout.folder} is not a git checkout of {titles}. Name the folder that holds .git and {folders}."
     )

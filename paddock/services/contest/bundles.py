@@ -45,6 +45,5 @@ def check_out_source(cache: Path, bundle: CampaignBundle, folder: Path) -> None:
     if manifest.promoted:
         source = promoted_tree(source, sha256(bundle.promoted_files.canonical()), bundle.promoted_files.files)
         winner = f" with {manifest.promoted.submission_id}"
-    git.make_checkout(
-        source, folder, f"{server.title} {manifest.baseline.release}{winner}, the baseline of {manifest.name}"
-    )
+    message = f"{server.title} {manifest.baseline.release}{winner}, the baseline of {manifest.name}"
+    git.make_checkout(source, folder, message)

@@ -108,12 +108,8 @@ def manifest_of(
     server = server_in(checkout) if checkout else next((SERVERS[n] for n in SERVERS if n in stated), USUAL)
     home = Home.from_environment()
     profile: EngineProfile = "cpu" if stated.get("profile", home.settings().profile) == "cpu" else "cuda"
-    values["baseline"] = {
-        "profile": profile,
-        server.name: server.releases.pinned,
-        "torch": pinned_version("torch"),
-        **stated,
-    }
+    pins = {"profile": profile, server.name: server.releases.pinned, "torch": pinned_version("torch")}
+    values["baseline"] = pins | stated
     _add_defaults(values, server, profile, file)
     manifest = validate(Manifest, values if name is None else {**values, "name": name}, str(file))
     _require_to_suit(manifest, server, file)
@@ -191,9 +187,8 @@ def build_campaign(
         if count := sum(field in each.settings for each in pool.requests):
             raise Refused(f"{count} of the workload's requests have the field {field}, and {why}. Leave it out.")
     with_tools = sum("tools" in each.settings for each in pool.requests)
-    if with_tools and not any(
-        flag.replace("_", "-").startswith("--tool-call-parser") for flag in manifest.engine.flags
-    ):
+    has_parser = any(flag.replace("_", "-").startswith("--tool-call-parser") for flag in manifest.engine.flags)
+    if with_tools and not has_parser:
         log.warning(
             "Warning: %d of %d requests have tools, and no call is parsed without the flag --tool-call-parser NAME. "
             "vLLM needs --enable-auto-tool-choice too",

@@ -8,7 +8,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from paddock.adapters.bittensor_chain import Chain, connected
+from paddock.adapters.bittensor_chain import connected
 from paddock.adapters.ledger import campaigns, chain_records, patches
 from paddock.adapters.settings import ChainSettings
 from paddock.domain.contest.chain import ChainBlock, ChainEntry, ChainRecord, Published, Transfer, read_entry
@@ -61,7 +61,17 @@ def read_chain(platform: Platform, known: Gap | None = None, most_blocks: int | 
     gap = _from_the_ledger(platform, settings, known or Gap())
     with connected(settings) as chain:
         numbers = range(gap.through + 1, chain.finalised() + 1)[:most_blocks]
-        return _record_each(platform, settings, chain, gap.recorded, numbers)
+        last = gap.recorded
+        for done, number in enumerate(numbers):
+            block = chain.block(number)
+            # A block's records and the count of blocks are one transaction.
+            with platform.ledger.write() as db:
+                if _last_block(db, settings) != last:
+                    return done
+                if block:
+                    _record(db, settings.netuid, block)
+                chain_records.set_last_block(db, settings.netuid, last := number)
+    return len(numbers)
 
 
 def latest_refusals(platform: Platform) -> list[ChainRecord]:
@@ -78,19 +88,6 @@ def _from_the_ledger(platform: Platform, settings: ChainSettings, known: Gap) ->
 
 def _last_block(db: sa.Connection, settings: ChainSettings) -> int:
     return max(chain_records.last_block(db, settings.netuid) or 0, settings.start_block - 1)
-
-
-def _record_each(platform: Platform, settings: ChainSettings, chain: Chain, last: int, numbers: range) -> int:
-    for done, number in enumerate(numbers):
-        block = chain.block(number)
-        # A block's records and the count of blocks are one transaction.
-        with platform.ledger.write() as db:
-            if _last_block(db, settings) != last:
-                return done
-            if block:
-                _record(db, settings.netuid, block)
-            chain_records.set_last_block(db, settings.netuid, last := number)
-    return len(numbers)
 
 
 def _record(db: sa.Connection, netuid: int, block: ChainBlock) -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from paddock.adapters.files import read_given
 from paddock.adapters.ledger import patches, payments
-from paddock.domain.contest.commitment import Commitment, Payer, check_payment, check_signature
+from paddock.domain.contest.commitment import Commitment, Payer, check_signature, payment_problem
 from paddock.domain.contest.payments import MAX_PAYMENTS_BYTES, Payment
 from paddock.domain.contest.records import Campaign
 from paddock.domain.errors import Refused
@@ -45,13 +45,17 @@ def signer(campaign: Campaign, patch_hash: str, commitment: Commitment | None, s
 def paid_fields(db: sa.Connection, campaign: Campaign, payer: Payer) -> dict[str, Any]:
     """The hotkey and payment that a submission records. Adding it, in the same transaction, spends the payment."""
     payment = payments.find(db, payer.payment_tx) if payer.payment_tx else None
-    check_payment(payer, campaign, payment, patches.paid_with(db, payment.tx) if payment else None)
+    if problem := payment_problem(payer, campaign, payment, patches.paid_with(db, payment.tx) if payment else None):
+        raise Refused(problem, "payment_tx")
     paid = {"payment_tx": payment.tx, "payment_block": payment.block, "payment_index": payment.index} if payment else {}
     return {"hotkey": payer.hotkey, "commit_block": payer.commit_block, **paid}
 
 
 def signed_fields(db: sa.Connection, campaign: Campaign, commitment: Commitment | None) -> dict[str, Any]:
-    return {**paid_fields(db, campaign, commitment.payer), "signature": commitment.signature} if commitment else {}
+    if commitment is None:
+        return {}
+    payer = Payer(**commitment.model_dump(include={*Payer.model_fields}))
+    return {**paid_fields(db, campaign, payer), "signature": commitment.signature}
 
 
 def read_payments_file(file: Path, encoding: str | None = None) -> list[Payment]:

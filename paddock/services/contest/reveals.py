@@ -47,10 +47,8 @@ def commit_sealed(
     submitter, sealed_hash = submitter_name(submitter), checked_hash(sealed_hash)
     with platform.ledger.write() as db:
         campaign = campaigns.get(db, campaign_name)
-        hotkey, sealed = (
-            signer(campaign, sealed_hash, commitment, sealed=True),
-            sealed_fields(campaign, sealed_hash, url),
-        )
+        hotkey = signer(campaign, sealed_hash, commitment, sealed=True)
+        sealed = sealed_fields(campaign, sealed_hash, url)
         if earlier := patches.same_seal(db, campaign.name, submitter, hotkey, sealed_hash):
             return earlier[0], False
         check_room(db, campaign, submitter, hotkey)

@@ -160,17 +160,16 @@ def _open(
         confirms=confirms.id if confirms else None,
         seed_commitment=seed_commitment(seed),
     )
-    roles = {patch.id: "leader" if patch.id == campaign.leader_id else "challenger" for patch in seated}
-    seats = [
-        Seat(round_id=round_.id, submission_id=p.id, position=at, role=roles[p.id]) for at, p in enumerate(seated, 1)
-    ]
+    seats = []
+    for at, patch in enumerate(seated, start=1):
+        role = "leader" if patch.id == campaign.leader_id else "challenger"
+        seats.append(Seat(round_id=round_.id, submission_id=patch.id, position=at, role=role))
     rounds.add(db, round_, seats)
     following = seed_commitment(campaigns.seed(db, campaign.name, number + 1))
     for patch, seat in zip(seated, seats, strict=True):
         evidence = {"round": round_.id, "seat": seat.position, "role": seat.role, "next_seed_commitment": following}
-        record(
-            db, patch, "round_assigned", evidence | ({"confirms": confirms.id} if confirms else {}), round_id=round_.id
-        )
+        evidence |= {"confirms": confirms.id} if confirms else {}
+        record(db, patch, "round_assigned", evidence, round_id=round_.id)
     purpose = f", to confirm {confirms.id}" if confirms else ""
     log.info("%s seats %s%s", round_.id, ", ".join(patch.id for patch in seated), purpose)
     return round_

@@ -185,9 +185,8 @@ def check_room(
         ended = min(end for end in (campaign.closed_at, campaign.manifest.deadline) if end)
         raise Refused(f"The campaign {campaign.name} ended at {ended:%Y-%m-%d %H:%M} UTC, and takes no more patches.")
     # Each attempt is one more chance of a lucky lead.
-    if patches.attempts(db, campaign.name, submitter, hotkey) >= (
-        limit := campaign.manifest.admission.attempts_per_submitter
-    ):
+    limit = campaign.manifest.admission.attempts_per_submitter
+    if patches.attempts(db, campaign.name, submitter, hotkey) >= limit:
         raise Refused(
             f"{hotkey or submitter} has used all {limit} attempts in {campaign.name}. "
             "One comes back if a pending patch is rejected by a gate, or is cancelled before it has a seat.",

@@ -51,14 +51,12 @@ def verify(platform: Platform, patch_id: str, kept_seal: str | None = None) -> V
     """`kept_seal` is one that the submitter noted down. It shows a change even if all else was made to fit."""
     with platform.ledger.read() as db:
         patch = patches.get(db, patch_id)
-        verifier = _Verifier(platform, db, campaigns.get(db, patch.campaign), patch, submissions.events(db, patch_id))
-        if patch.status == "pending" and not any(event.stage == "scored" for event in verifier.events):
+        campaign, events = campaigns.get(db, patch.campaign), submissions.events(db, patch_id)
+        if patch.status == "pending" and not any(event.stage == "scored" for event in events):
             raise Refused(f"{patch_id} has no verdict yet: it is at {patch.stage}.")
-        if any(
-            event.stage == "committed" and "next_seed_commitment" not in event.evidence for event in verifier.events
-        ):
+        if any(event.stage == "committed" and "next_seed_commitment" not in event.evidence for event in events):
             raise Refused(f"{patch_id} was sent before Paddock sealed its verdicts, and cannot be verified.")
-        findings = tuple(verifier.findings(kept_seal))
+        findings = tuple(_Verifier(platform, db, campaign, patch, events).findings(kept_seal))
     return Verification(id=patch.id, status=patch.status, ok=all(each.ok for each in findings), findings=findings)
 
 
@@ -157,14 +155,13 @@ class _Verifier:
             _expect(withdrawn or (seat.status == "void" and round_.void), f"{patch.id} had a seat, and no verdict")
             return None
         found = seal(self.campaign, round_, patch, seat, rounds.launch_evidence(self.db, seat))
-        is_true = found == judged.evidence.get("seal") and seat.status == (
-            "scored" if judged.passed else "disqualified"
-        )
+        status = "scored" if judged.passed else "disqualified"
+        is_true = found == judged.evidence.get("seal") and seat.status == status
         _expect(is_true, f"the verdict of {patch.id}, or what it rests on, is not what was sealed")
         return found
 
     def _verdict(self, round_: Round) -> str:
-        launches = stored_launches(self.platform, seat := self._seat(round_))
+        launches = stored_launches(self.platform, seat := rounds.get_seat(self.db, round_.id, self.patch.id))
         for launch in launches:
             self.platform.objects.verified_path(launch.log)
         again = self._by_the_first_judge(round_, seat) if self._is_first(round_) else self._again(round_, seat)
@@ -290,9 +287,6 @@ class _Verifier:
     def _kept(self, kept_seal: str) -> str:
         _expect(any(event.evidence.get("seal") == kept_seal for event in self.events), "no verdict has this seal")
         return "it is that of a verdict above"
-
-    def _seat(self, round_: Round) -> Seat:
-        return rounds.get_seat(self.db, round_.id, self.patch.id)
 
 
 def _run(name: str, round_id: str | None, check: Callable[[], str | None]) -> Finding:
