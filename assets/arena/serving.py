@@ -1,5 +1,7 @@
 """The steps that need a model's engine, from its weights to its judged battles."""
 
+from functools import partial
+
 from dagster_project.assets.partitions import ACCELERATOR, models
 from dagster_project.assets.sources import arena_settings, submitted_model, votes
 from dagster_project.assets.step import ON_ENGINES, STORED, Report, step
@@ -8,8 +10,7 @@ from paddock.domain.arena.figures import stress_figures, throughput_3p7s
 from paddock.domain.arena.leaderboard import public_record
 from paddock.domain.checks import Check
 from paddock.services.arena.arenas import get_arena
-from paddock.services.arena.assessment import classify_replies, profile_latency
-from paddock.services.arena.deployment import check_stress, deploy_engine
+from paddock.services.arena.deployment import check_stress, classify_replies, deploy_engine, profile_latency
 from paddock.services.arena.judging import judge_battles
 from paddock.services.arena.progress import get_model
 from paddock.services.arena.weights import fetch_weights
@@ -18,6 +19,8 @@ from paddock.services.platform import Platform
 WEIGHT_CHECKS = {"usable": "The repo holds safetensors of an architecture that vLLM serves, and they fit the device."}
 ENGINE_CHECKS = {"runs": "The device can serve the model, and its engine answers a real request."}
 STRESS_CHECKS = {"stress": "Every request of one check is answered in time."}
+
+_on_engines = partial(step, uses=ON_ENGINES, kinds={"vllm"}, pool=ACCELERATOR)
 
 
 @step(
@@ -40,15 +43,7 @@ def model_weights(platform: Platform, model_id: str) -> Report:
     return Report(checks=[Check(name="usable", passed=False, reason=model.reason)] if model.status == "failed" else [])
 
 
-@step(
-    "arena/deployed_engine",
-    models,
-    deps=[model_weights],
-    checks=ENGINE_CHECKS,
-    uses=ON_ENGINES,
-    kinds={"vllm"},
-    pool=ACCELERATOR,
-)
+@_on_engines("arena/deployed_engine", models, deps=[model_weights], checks=ENGINE_CHECKS)
 def deployed_engine(platform: Platform, model_id: str) -> Report:
     """The engines that write and pick the model's replies. While the device is full there are none."""
     if model := deploy_engine(platform, model_id):
@@ -58,15 +53,7 @@ def deployed_engine(platform: Platform, model_id: str) -> Report:
     return Report(checks=[Check(name="runs", passed=False, reason=model.reason)] if model.status == "failed" else [])
 
 
-@step(
-    "arena/stress_metrics",
-    models,
-    deps=[deployed_engine],
-    checks=STRESS_CHECKS,
-    uses=ON_ENGINES,
-    kinds={"vllm"},
-    pool=ACCELERATOR,
-)
+@_on_engines("arena/stress_metrics", models, deps=[deployed_engine], checks=STRESS_CHECKS)
 def stress_metrics(platform: Platform, model_id: str) -> Report:
     """Whole replies, one after another, with the device to themselves. Only a pass deploys the model."""
     if checks := check_stress(platform, model_id):
@@ -79,7 +66,7 @@ def stress_metrics(platform: Platform, model_id: str) -> Report:
     return Report()
 
 
-@step("arena/latency_profile", models, deps=[stress_metrics], uses=ON_ENGINES, kinds={"vllm"}, pool=ACCELERATOR)
+@_on_engines("arena/latency_profile", models, deps=[stress_metrics])
 def latency_profile(platform: Platform, model_id: str) -> Report:
     """Throughput and latency at several numbers of clients, on an engine that takes no other traffic."""
     if (facts := profile_latency(platform, model_id).facts).latencies:
@@ -88,7 +75,7 @@ def latency_profile(platform: Platform, model_id: str) -> Report:
     return Report()
 
 
-@step("arena/family_friendly_score", models, deps=[latency_profile], uses=ON_ENGINES, kinds={"vllm"}, pool=ACCELERATOR)
+@_on_engines("arena/family_friendly_score", models, deps=[latency_profile])
 def family_friendly_score(platform: Platform, model_id: str) -> Report:
     """The share of replies that the arena's classifier passes. It may take several runs, and the last reports it."""
     model = classify_replies(platform, model_id)
@@ -99,7 +86,7 @@ def family_friendly_score(platform: Platform, model_id: str) -> Report:
     return Report()
 
 
-@step("arena/judged_battles", None, deps=[stress_metrics, votes], uses=ON_ENGINES, kinds={"vllm"}, pool=ACCELERATOR)
+@_on_engines("arena/judged_battles", None, deps=[stress_metrics, votes])
 def judged_battles(platform: Platform, _: str) -> Report:
     """A batch of battles on which a model votes, for models that people have not voted on enough."""
     judged = judge_battles(platform)

@@ -24,11 +24,9 @@ _RESERVED = re.compile(r"\.{3,}|[|,\[\]\x00-\x1f]")
 
 def _changed(platform: Platform, *, imported: bool) -> Iterator[tuple[str, Report]]:
     for arena in list_arenas(platform):
-        changed = [
-            each for each in changed_standings(platform, arena.name).values() if imported != bool(each[0].status)
-        ]
-        yield from ((_key(row), _report(row)) for row, _ in changed)
-        mark_reported(platform, arena.name, {row.submission_id: new for row, new in changed})
+        changed = [row for row in changed_standings(platform, arena.name) if imported != bool(row.status)]
+        yield from ((_key(row), _report(row)) for row in changed)
+        mark_reported(platform, arena.name, changed)
 
 
 @step(
@@ -42,13 +40,13 @@ def standing(platform: Platform, key: str) -> Report:
     # Imported competitors were once in this set too, as ARENA:NAME with the name percent-encoded.
     arena, imported, name = key.rpartition(":")
     found = standings(platform, arena if imported else get_model(platform, name).arena).get(unquote(name))
-    return _report(found[0]) if found else Report()
+    return _report(found) if found else Report()
 
 
 @step("arena/imported_standing", imported_competitors, deps=[ratings], update=partial(_changed, imported=True))
 def imported_standing(platform: Platform, key: str) -> Report:
     """The rating and win ratio of a competitor that is known only from imported votes. Its key is ARENA:NAME."""
-    rows = (row for row, _ in standings(platform, key.partition(":")[0]).values())
+    rows = standings(platform, key.partition(":")[0]).values()
     return next((_report(row) for row in rows if _key(row) == key), Report())
 
 

@@ -14,10 +14,9 @@ _JUDGES = {"people": "people's votes", "model": "a model judge's votes, not peop
 
 
 def print_leaderboard(summary: ArenaSummary, rows: Sequence[ArenaRow], category: str | None = None) -> None:
-    arena, stand_in_judge = summary.name, summary.judge_is_stand_in
+    arena = summary.name
     if not rows:
-        say(f"The arena {arena} has no such battles yet. Import some with `paddock battles import FILE`.")
-        return
+        return say(f"The arena {arena} has no such battles yet. Import some with `paddock battles import FILE`.")
     say(f"The arena {arena}{f' in the category {category}' if category else ''}, by {_JUDGES[rows[0].judged_by]}")
     groups = list(dict.fromkeys(row.component for row in rows))
     for group in groups:
@@ -27,7 +26,7 @@ def print_leaderboard(summary: ArenaSummary, rows: Sequence[ArenaRow], category:
         columns = [name for name in table[0] if any(row[name] is not None for row in table)]
         say("")
         print_table(columns, [[row[name] for name in columns] for row in table])
-    if notes := list(_notes(rows, stand_in_judge)):
+    if notes := list(_notes(rows, summary.judge_is_stand_in)):
         say("", *notes)
     if summary.categories and not category:
         say("", f"--category rates one of these alone: {listed(summary.categories)}.")
@@ -76,27 +75,27 @@ def print_status(status: ModelRecord) -> None:
 
 
 def _cells(row: ArenaRow) -> dict[str, object]:
-    rated, controlled, styled = row.celo_rating is not None, row.length_controlled_rating, row.style_controlled_rating
+    def shown(form: str, *values: object) -> str | None:
+        return None if None in values else form.format(*values)
+
     return {
         "#": row.rank,
-        "range": f"{row.rank_best}-{row.rank_worst}" if rated else None,
+        "range": shown("{}-{}", row.rank_best, row.rank_worst),
         "model": row.submission_id,
         "name": row.model_name if row.model_name != row.submission_id else None,
         "status": row.status,
-        "rating": f"{row.celo_rating:.0f}" if rated else None,
-        "95% interval": f"{row.rating_low:.0f} to {row.rating_high:.0f}" if rated else None,
-        "equal length": None if controlled is None else f"{controlled:.0f}",
-        "equal style": None if styled is None else f"{styled:.0f}",
-        "its interval": None
-        if styled is None
-        else f"{row.style_controlled_low:.0f} to {row.style_controlled_high:.0f}",
+        "rating": shown("{:.0f}", row.celo_rating),
+        "95% interval": shown("{:.0f} to {:.0f}", row.rating_low, row.rating_high),
+        "equal length": shown("{:.0f}", row.length_controlled_rating),
+        "equal style": shown("{:.0f}", row.style_controlled_rating),
+        "its interval": shown("{:.0f} to {:.0f}", row.style_controlled_low, row.style_controlled_high),
         "battles": row.num_battles,
         "wins": row.num_wins,
         "ties": row.num_ties,
-        "win ratio": f"{row.win_ratio:.1%}" if rated else None,
-        "friendly": None if row.family_friendly_score is None else f"{row.family_friendly_score:.2f}",
+        "win ratio": shown("{:.1%}", row.win_ratio),
+        "friendly": shown("{:.2f}", row.family_friendly_score),
         "stand-in passed": f"{row.classifier_pass_rate:.2f} of {row.classified_replies}" if _stand_in(row) else None,
-        "at 3.7 s": None if row.throughput_3p7s is None else f"{row.throughput_3p7s:.2f}/s",
+        "at 3.7 s": shown("{:.2f}/s", row.throughput_3p7s),
         "flag": row.flag,
         "prize": row.prize_rank or in_words(row.ineligible_reason) or None,
     }

@@ -1,6 +1,8 @@
 """`paddock battles`."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -44,16 +46,12 @@ def import_(
     """Add votes from elsewhere, and rate them. Those that the arena holds already are left out."""
     from paddock.services.arena.standings import alike_names
     from paddock.services.arena.votes import Reading, import_votes
-    from paddock.services.exclusive_use import between_measurements
-    from paddock.services.platform import Platform
-    from paddock.services.warehouse.publish import refresh_ratings
 
     columns = dict(_split(pair, "--column", "FIELD=NAME", str.partition) for pair in column or [])
     outcomes = dict(_split(pair, "--outcome", "VALUE=OUTCOME", str.rpartition) for pair in outcome or [])
     reading = Reading(columns, outcomes, skip_bad_rows, date_order, model_judged, encoding, count_repeats)
-    with between_measurements(platform := Platform()):
+    with _then_rated(arena, create=True) as platform:
         done = import_votes(platform, file, arena, reading)
-        refresh_ratings(platform, arena)
     for names in alike_names(platform, arena)[:5] if done.imported else ():
         log.warning(
             "These differ only in letter case, width or a final mark, and are rated apart: %s", ", ".join(names)
@@ -96,31 +94,32 @@ def void(
     from paddock.domain.errors import NotFound
     from paddock.services.arena import votes
     from paddock.services.arena.arenas import get_arena
-    from paddock.services.exclusive_use import between_measurements
-    from paddock.services.platform import Platform
-    from paddock.services.warehouse.publish import refresh_battles, refresh_ratings
+    from paddock.services.warehouse.publish import refresh_battles
     from paddock.services.warehouse.query import count_votes
 
     if (voter is not None) + (import_id is not None) + suspects != 1:
         raise typer.BadParameter("Give a voter, --import or --suspects, one of the three.")
+    effect = "count again" if undo else "no longer count"
     if suspects:
-        return _void_suspects(arena, reason, undo, json)
+        with _then_rated(arena) as platform:
+            if undo:
+                names = votes.restore_suspects(platform, arena)
+            else:
+                marked = {row.voter: reason or row.evidence or "" for row in _suspects(platform, arena)}
+                names = votes.void_suspects(platform, arena, marked)
+        done = f"Suspects in {arena} whose votes {effect}: {len(names):,}."
+        return report(json, {"arena": arena, "voters": names, "voided": not undo}, done, *names)
     kind: Any = "import" if voter is None else "voter"
-    entry = Void(
-        arena=arena, kind=kind, value=str(import_id) if voter is None else voter, voided_at=now(), reason=reason
-    )
-    with between_measurements(platform := Platform(create=False)):
+    value = str(import_id) if voter is None else voter
+    entry = Void(arena=arena, kind=kind, value=value, voided_at=now(), reason=reason)
+    with _then_rated(arena) as platform:
         # No fit comes before the void, so votes that cannot be rated can still be voided.
         refresh_battles(platform, get_arena(platform, arena).name)
         if not (battles := count_votes(platform, entry)) and not undo:
-            raise NotFound(f'The arena {arena} has no votes by the {kind} "{entry.value}". Letter case matters.')
+            raise NotFound(f'The arena {arena} has no votes by the {kind} "{value}". Letter case matters.')
         votes.void(platform, entry, undo=undo)
-        refresh_ratings(platform, arena)
-    report(
-        json,
-        {"arena": arena, kind: entry.value, "voided": not undo, "battles": battles},
-        f"The {battles:,} votes of {kind} {entry.value} in {arena} {'count again' if undo else 'no longer count'}.",
-    )
+    done = f"The {battles:,} votes of {kind} {value} in {arena} {effect}."
+    report(json, {"arena": arena, kind: value, "voided": not undo, "battles": battles}, done)
 
 
 @app.command()
@@ -132,7 +131,7 @@ def voters(arena: ArenaName = "default", json: Json = False) -> None:
     from paddock.services.platform import Platform
 
     with between_measurements(platform := Platform(create=False)):
-        marked = [row for row in _screened(platform, arena) if not row.voided]
+        marked = _suspects(platform, arena)
         moves = moves_without(platform, arena, [row.voter for row in marked])
     if json:
         return print_json({"suspects": marked, "moves": moves, "false_alarms": FALSE_ALARMS})
@@ -228,31 +227,26 @@ def vote(
     report(json, revealed, f"Your vote is recorded. a was {a}, and b was {b}.")
 
 
-def _screened(platform: "Platform", arena: str) -> "list[VoterRow]":
-    """The suspects, by the votes as they are now."""
+def _suspects(platform: "Platform", arena: str) -> "list[VoterRow]":
+    """The suspects who still count, by the votes as they are now."""
     from paddock.services.arena.arenas import get_arena
     from paddock.services.warehouse.arena_pages import suspects
     from paddock.services.warehouse.publish import refresh_ratings
 
     refresh_ratings(platform, get_arena(platform, arena).name)
-    return suspects(platform, arena)
+    return [row for row in suspects(platform, arena) if not row.voided]
 
 
-def _void_suspects(arena: str, reason: str | None, undo: bool, json: bool) -> None:
-    from paddock.services.arena.votes import restore_suspects, void_suspects
+@contextmanager
+def _then_rated(arena: str, *, create: bool = False) -> "Iterator[Platform]":
+    """The platform, between measurements, for a change to an arena's votes. The ratings are refreshed after it."""
     from paddock.services.exclusive_use import between_measurements
     from paddock.services.platform import Platform
     from paddock.services.warehouse.publish import refresh_ratings
 
-    with between_measurements(platform := Platform(create=False)):
-        if undo:
-            names = restore_suspects(platform, arena)
-        else:
-            marked = {row.voter: reason or row.evidence or "" for row in _screened(platform, arena) if not row.voided}
-            names = void_suspects(platform, arena, marked)
+    with between_measurements(platform := Platform(create=create)):
+        yield platform
         refresh_ratings(platform, arena)
-    done = f"Suspects in {arena} whose votes {'count again' if undo else 'no longer count'}: {len(names):,}."
-    report(json, {"arena": arena, "voters": names, "voided": not undo}, done, *names)
 
 
 def _split(pair: str, option: str, form: str, partition: Any) -> tuple[str, str]:

@@ -13,6 +13,7 @@ import numpy as np
 from paddock.domain.arena.rating_graph import Graph, length_explains_all
 from paddock.domain.arena.rating_information import Information
 from paddock.domain.arena.rating_tally import Chunks, Floats, Ints, Tally
+from paddock.domain.arena.style import FEATURES
 
 _MAX_STEPS = 500
 # A step leaves an error of about its size times its distance from where the Hessian was taken.
@@ -51,7 +52,7 @@ def fit_with_length(rows: Tally, graph: Graph, start: Floats) -> Fit | None:
 
 def fit_with_style(rows: Tally, graph: Graph, start: Floats) -> Fit:
     """As `fit`, with an effect for each style feature. Virtual ties keep that of a rare one finite."""
-    parameters = np.append(start[: rows.size], np.zeros(rows.effects))
+    parameters = np.append(start[: rows.size], np.zeros(len(FEATURES)))
     return _fit(rows, rows.take(~graph.crosses(rows)), graph, parameters, length_ties=_STYLE_TIES)
 
 
@@ -119,9 +120,8 @@ class _Likelihood:
         solve: Callable[[Floats], Floats]
         for _ in range(_MAX_STEPS):
             if moved > _SAME_HESSIAN:
-                gradient = self._gradient(
-                    parameters, hessian := Information(self.rows.size, parameters, self.length_ties)
-                )
+                hessian = Information(self.rows.size, parameters, self.length_ties)
+                gradient = self._gradient(parameters, hessian)
                 solve, moved = hessian.solver(label), 0.0
             else:
                 gradient = self._gradient(parameters)

@@ -72,10 +72,6 @@ def holds_room(model: Model) -> bool:
     return model.status in ("deployed", "inactive") or (model.status == "pending" and model.facts.admitted)
 
 
-def too_large(model: Model, limits: Limits) -> str | None:
-    return limits.never_holds(model.facts.served)
-
-
 def lack_of_room(model: Model, others: Sequence[Model], limits: Limits) -> str | None:
     taken = [checkpoint for other in others if holds_room(other) for checkpoint in other.facts.served]
     used, total = limits.memory_of(taken), limits.memory_of([*taken, *model.facts.served])

@@ -6,7 +6,8 @@ here is Robbins's normal-mixture confidence sequence, which covers all looks at 
 
 import math
 
-_Z_95 = 1.959963984540054
+from paddock.domain.arena.figures import Z_95
+
 # The promise is 2.5%. The rest is margin, as a rating is only about normal and its error is itself an estimate.
 _LIFETIME_ERROR = 0.02
 # The bound is tightest at about ten times this many battles, and widens very slowly after.
@@ -17,7 +18,7 @@ def upper_bound(rating: float, rating_high: float, num_battles: int) -> float:
     """A bound on the rating that holds at every look. `rating_high` is the end of the ordinary 95% interval."""
     if num_battles <= 0:
         return math.inf
-    error = (rating_high - rating) / _Z_95
+    error = (rating_high - rating) / Z_95
     growth = 1 + num_battles / _MIXTURE_BATTLES
     reach = (1 + _MIXTURE_BATTLES / num_battles) * math.log(growth / (2 * _LIFETIME_ERROR) ** 2)
     return rating + error * math.sqrt(reach)

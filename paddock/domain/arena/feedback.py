@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
+from paddock.domain.arena.figures import Z_95
 from paddock.domain.arena.settings import MAX_TAG, JudgedBy
 from paddock.domain.arena.transcript import Conversation, Side
 from paddock.domain.errors import Refused
@@ -15,7 +16,6 @@ from paddock.domain.text import printable, quoted
 
 MAX_COMMENT, MAX_TAGS = 2000, 8
 _NAMES_OF_NOBODY = ("you", "user", "me", "i", "human")
-_Z_95 = 1.959963984540054
 
 Result = Literal["won", "lost", "tied"]
 
@@ -65,8 +65,8 @@ class Opponent(Frozen):
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's 95% interval of the score. Ties make it a little too wide."""
-        middle, total = self.score * self.battles + _Z_95**2 / 2, self.battles + _Z_95**2
-        reach = _Z_95 * math.sqrt(self.battles * self.score * (1 - self.score) + _Z_95**2 / 4)
+        middle, total = self.score * self.battles + Z_95**2 / 2, self.battles + Z_95**2
+        reach = Z_95 * math.sqrt(self.battles * self.score * (1 - self.score) + Z_95**2 / 4)
         return max(0.0, (middle - reach) / total), min(1.0, (middle + reach) / total)
 
     @property
@@ -77,16 +77,11 @@ class Opponent(Frozen):
 def lines_of(said: Conversation, side: Side) -> tuple[Line, ...]:
     """The conversation from one side. Where its text has the name that an app gave its user, that is replaced."""
     chat = said.request
-    lines = [(role, text) for role, text in (("memory", chat.memory), ("prompt", chat.prompt)) if text]
-    lines += [("bot" if chat.is_bot(turn) else "user", turn.message) for turn in chat.chat_history]
-    for at, each in enumerate(said.exchanges):
-        own, other = (each.reply_a, each.reply_b) if side == "a" else (each.reply_b, each.reply_a)
-        lines += [("user", each.message)] * bool(at) + [("model", own), ("opponent", other)]
     users = {chat.user_name, *(turn.sender for turn in chat.chat_history if not chat.is_bot(turn))}
     names = sorted((name for name in users if name.strip() and name.lower() not in _NAMES_OF_NOBODY), key=len)
     # Only ASCII letters continue a word, since Chinese and Japanese put no space after a name.
     named = re.compile(rf"(?<![a-z0-9])(?:{'|'.join(map(re.escape, names[::-1]))})(?![a-z0-9])", re.IGNORECASE)
-    return tuple(Line(role=role, text=named.sub("[user]", text) if names else text) for role, text in lines)
+    return tuple(Line(role=role, text=named.sub("[user]", text) if names else text) for role, text in said.lines(side))
 
 
 def checked_tags(given: Iterable[str]) -> tuple[str, ...]:

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean
 
+from paddock.domain.arena.settings import Eligibility
 from paddock.domain.frozen import Frozen
 
 PERCENTILES = (5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99)
 TARGET_SECONDS = 3.7
+Z_95 = 1.959963984540054
+POINTS = 400 / math.log(10)
+"""Rating points for each unit of natural log-odds."""
 
 
 class StressFigures(Frozen):
@@ -57,17 +61,11 @@ def standard_error(passed_share: float, n: int) -> float:
     return math.sqrt(passed_share * (1 - passed_share) / n)
 
 
-def win_ratio(wins: int, battles: int) -> float | None:
-    return wins / battles if battles else None
-
-
-def ineligible_reason(
-    max_output_tokens: int | None, num_battles: int, *, required_output_tokens: int | None, min_battles: int
-) -> str | None:
+def ineligible_reason(max_output_tokens: int, num_battles: int, rules: Eligibility) -> str | None:
     """The first rule of eligibility that a model breaks, if any."""
-    if None not in (max_output_tokens, required_output_tokens) and max_output_tokens != required_output_tokens:
-        return f"max_output_tokens!={required_output_tokens}"
-    return f"num_battles<{min_battles}" if num_battles < min_battles else None
+    if max_output_tokens != rules.max_output_tokens:
+        return f"max_output_tokens!={rules.max_output_tokens}"
+    return f"num_battles<{rules.min_battles}" if num_battles < rules.min_battles else None
 
 
 def in_words(reason: str | None) -> str:
@@ -80,8 +78,6 @@ def in_words(reason: str | None) -> str:
 
 
 def _percentile(values: Sequence[float], percent: int) -> float:
-    if not values:
-        raise ValueError("A percentile needs at least one value.")
     ordered = sorted(values)
     index, hundredths = divmod((len(ordered) - 1) * percent, 100)
     return ordered[index] + (ordered[min(index + 1, len(ordered) - 1)] - ordered[index]) * hundredths / 100

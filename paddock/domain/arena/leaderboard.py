@@ -22,9 +22,14 @@ class Standing(Frozen):
     win_ratio: float
     ineligible_reason: str | None
 
-    def really_differs(self, other: "Standing") -> bool:
+    @classmethod
+    def of(cls, row: ArenaRow) -> "Standing":
+        return cls(**row.model_dump(include={*cls.model_fields}))
+
+    def really_differs(self, other: "Standing | None") -> bool:
         return (
-            (self.judged_by, self.ineligible_reason) != (other.judged_by, other.ineligible_reason)
+            other is None
+            or (self.judged_by, self.ineligible_reason) != (other.judged_by, other.ineligible_reason)
             or abs(self.celo_rating - other.celo_rating) >= _RATING_STEP
             or abs(self.win_ratio - other.win_ratio) >= _WIN_RATIO_STEP
         )
@@ -58,11 +63,6 @@ def places(settings: ArenaSettings, boards: Sequence[Board], entrants: Mapping[s
 def rows_at(settings: ArenaSettings, shown: Sequence[Place], models: Sequence[Model]) -> list[ArenaRow]:
     records = {model.id: public_record(model, settings) for model in models}
     return [_row(settings, place, records.get(place.name, {})) for place in shown]
-
-
-def first_rows(rows: Sequence[ArenaRow]) -> dict[str, ArenaRow]:
-    """Each competitor's standing: by people's votes where it has any."""
-    return {row.submission_id: row for row in reversed(rows)}
 
 
 def public_record(model: Model, settings: ArenaSettings) -> dict[str, Any]:
@@ -129,10 +129,4 @@ def _ineligible(settings: ArenaSettings, entrant: Entrant | None, battles: int) 
         return "imported"
     if entrant.status == "cancelled" or entrant.url:
         return "withdrawn" if entrant.status == "cancelled" else "hosted"
-    rules = settings.eligibility
-    return figures.ineligible_reason(
-        entrant.max_output_tokens,
-        battles,
-        required_output_tokens=rules.max_output_tokens,
-        min_battles=rules.min_battles,
-    )
+    return figures.ineligible_reason(entrant.max_output_tokens, battles, settings.eligibility)

@@ -8,9 +8,9 @@ from statistics import fmean
 
 import numpy as np
 
+from paddock.domain.arena.figures import POINTS
 from paddock.domain.errors import Refused
 
-_POINTS = 400 / math.log(10)
 # No match counts as more lopsided than 9 to 1: early ratings are wild, and a model needs battles to mend its own.
 _WIDEST_LOG_ODDS = math.log(9)
 # Far less than one battle tells, so that models with no path between them come before all others.
@@ -38,7 +38,7 @@ def choose_pair(
     index = {name: number for number, name in enumerate(names)}
 
     mean = fmean([ratings[name] for name in candidates if name in ratings] or [0.0])
-    strength = np.array([ratings.get(name, mean) for name in names]) / _POINTS
+    strength = np.array([ratings.get(name, mean) for name in names]) / POINTS
     chance = 1 / (1 + np.exp(np.clip(strength - strength[:, None], -_WIDEST_LOG_ODDS, _WIDEST_LOG_ODDS)))
     information = chance * (1 - chance)
 

@@ -11,8 +11,7 @@ from scipy.sparse import csc_array
 
 from paddock.domain.arena.bradley_terry import Fit, chances, log_odds
 from paddock.domain.arena.rating_graph import Graph
-from paddock.domain.arena.rating_information import Information
-from paddock.domain.arena.rating_solver import SparseSolver, membership
+from paddock.domain.arena.rating_information import Information, SparseSolver, membership
 from paddock.domain.arena.rating_tally import Chunks, Floats, Ints, Tally
 
 _MODELS_AT_ONCE = 512

@@ -36,11 +36,6 @@ class Tally:
     """A row for each style feature. It takes the place of `bucket`."""
 
     @property
-    def effects(self) -> int:
-        """How many parameters follow the strengths."""
-        return 1 if self.style is None else len(self.style)
-
-    @property
     def features(self) -> Floats | None:
         """A row for each effect, or None if all would be 0."""
         if self.style is not None:

@@ -1,6 +1,6 @@
 """From pair counts to a leaderboard's ratings, intervals and ranks."""
 
-import math
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,23 +9,36 @@ from typing import Literal
 import numpy as np
 
 from paddock.domain.arena.bradley_terry import Fit, fit, fit_with_length, fit_with_style
+from paddock.domain.arena.figures import POINTS, Z_95
 from paddock.domain.arena.pairs import PairCounts
-from paddock.domain.arena.rating_anchors import Anchors, Scale, anchor
 from paddock.domain.arena.rating_graph import Graph, read_graph
 from paddock.domain.arena.rating_intervals import standard_errors
-from paddock.domain.arena.rating_tally import Floats, Ints, Mask, Tally, tally, tally_styles
+from paddock.domain.arena.rating_tally import Floats, Ints, Mask, tally, tally_styles
 from paddock.domain.arena.style import FEATURES, StyledBattles
-
-__all__ = ["Anchors", "Flag", "Rating", "Ratings", "rate"]
+from paddock.domain.frozen import Frozen
 
 Flag = Literal["never_lost", "never_won", "one_sided"]
 
-_POINTS = 400 / math.log(10)
-_Z_95 = 1.959963984540054
+_CENTRE = 1000.0
+_LEAST_SHARE = 0.1
+_REDRAW_GAIN = 2.0
 # Coarser than the solver's error, so that models with the same record get the same rating and share a rank.
 _DECIMALS = 6
 
 _Intervals = list[list[float | None]]
+
+
+class Anchors(Frozen):
+    reference_sets: tuple[dict[str, float], ...] = ()
+    """Each member's rating at the last fit."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Scale:
+    ratings: Floats
+    references: tuple[Ints, ...]
+    """For each group, the models whose mean its ratings are relative to."""
+    anchors: Anchors
 
 
 @dataclass(frozen=True)
@@ -83,15 +96,11 @@ def rate(
         return Ratings((), Anchors(), None)
 
     graph = read_graph(pairs)
-    last = {row.name: row.celo_rating / _POINTS for row in near}
+    last = {row.name: row.celo_rating / POINTS for row in near}
     # Blocks are placed against each other from where they start, so only a single one may start anywhere.
     warm = not graph.block.any() and last.keys() >= set(names)
     plain = fit(pairs, graph, np.array([*(last[name] for name in names), 0.0]) if warm else None)
-    scale = anchor(names, plain.parameters[:-1] * _POINTS, graph, anchors)
-
-    def with_length(rows: Tally | None) -> tuple[list[float], _Intervals]:
-        fitted = None if rows is None else fit_with_length(rows, graph, plain.parameters)
-        return _controlled(fitted, tallies.has_lengths, graph, scale)
+    scale = _anchor(names, plain.parameters[:-1] * POINTS, graph, anchors)
 
     def with_style() -> tuple[list[float], _Intervals]:
         known = np.zeros(len(names), np.bool_)
@@ -104,7 +113,9 @@ def rate(
     with ThreadPoolExecutor(1) as meanwhile:
         intervals = meanwhile.submit(_with_interval, scale.ratings, plain, graph, scale)
         styling = meanwhile.submit(with_style)
-        (of_length, controlled), (of_style, by_style) = with_length(tallies.by_length), styling.result()
+        with_length = fit_with_length(tallies.by_length, graph, plain.parameters) if tallies.by_length else None
+        of_length, controlled = _controlled(with_length, tallies.has_lengths, graph, scale)
+        of_style, by_style = styling.result()
         rating, low, high = intervals.result()
     length_effect = of_length[0] if of_length else None
     style_effects = dict(zip(FEATURES, of_style, strict=True)) if of_style else None
@@ -142,27 +153,22 @@ def rate(
     return Ratings(rows, scale.anchors, length_effect, style_effects)
 
 
-def _controlled(fitted: Fit | None, known: Mask, graph: Graph, scale: Scale) -> tuple[list[float], _Intervals]:
+def _controlled(fitted: Fit | None, known: Mask, graph: Graph, scale: _Scale) -> tuple[list[float], _Intervals]:
     """A fit's effects in points, and a rating with its interval for each model of a group in which one is `known`."""
     intervals: _Intervals = [[None, None, None]] * len(known)
     if fitted is None:
         return [], intervals
-    columns = _with_interval(_on_scale(fitted, graph, scale), fitted, graph, scale)
+    points, effects = np.split(fitted.parameters * POINTS, [len(known)])
+    # Each reference set gets its usual mean.
+    shifts = np.array([(scale.ratings[members] - points[members]).mean() for members in scale.references])
+    columns = _with_interval(points + shifts[graph.group], fitted, graph, scale)
     for model in np.flatnonzero(np.isin(graph.group, graph.group[known])):
         intervals[model] = columns[:, model].tolist()
-    return np.round(fitted.parameters[len(known) :] * _POINTS, _DECIMALS).tolist(), intervals
+    return np.round(effects, _DECIMALS).tolist(), intervals
 
 
-def _on_scale(other: Fit, graph: Graph, scale: Scale) -> Floats:
-    """Another fit's ratings, shifted until each reference set has its usual mean."""
-    points = other.parameters[: other.rows.size] * _POINTS
-    shifts = np.array([(scale.ratings[members] - points[members]).mean() for members in scale.references])
-    points += shifts[graph.group]
-    return points
-
-
-def _with_interval(ratings: Floats, fitted: Fit, graph: Graph, scale: Scale) -> Floats:
-    reach = _Z_95 * _POINTS * standard_errors(fitted, graph, scale.references)
+def _with_interval(ratings: Floats, fitted: Fit, graph: Graph, scale: _Scale) -> Floats:
+    reach = Z_95 * POINTS * standard_errors(fitted, graph, scale.references)
     return np.round([ratings, ratings - reach, ratings + reach], _DECIMALS)
 
 
@@ -180,3 +186,60 @@ def _flag(wins: float, losses: float, battles: float) -> Flag:
     if wins == battles:
         return "never_lost"
     return "never_won" if losses == battles else "one_sided"
+
+
+def _anchor(names: Sequence[str], points: Floats, graph: Graph, anchors: Anchors) -> _Scale:
+    """Places the scale. Battles fix only differences, so each group has a reference set that keeps its mean.
+
+    - A new group centres its core on 1000. Its reference set is the core, less any model with under a tenth of the
+      core's mean number of battles. A group with no core is centred as a whole, and has no set yet.
+    - Newcomers do not join. A member that leaves the core, as when its votes are voided, leaves the set, and the others
+      keep the mean they had at the last fit.
+    - When groups merge, the set with the most battles holds the scale, and the others are forgotten.
+    - A set is drawn again only if fewer than two members remain, or if a new one would halve the error of its mean, as
+      when the first fit had a handful of battles. The new members join at their current ratings, so nobody moves.
+    """
+    last = {name: rating for members in anchors.reference_sets for name, rating in members.items()}
+    set_of = {name: number for number, members in enumerate(anchors.reference_sets) for name in members}
+    ratings, battles, in_core = points.copy(), graph.core_battles, graph.core
+    references, stored = [], []
+    for group in graph.groups():
+        core = group[in_core[group]]
+        held = _busiest_set(core, names, set_of, battles)
+        # With no member left in the core, the old members still place the scale better than a new start would.
+        holders = held if len(held) else _busiest_set(group, names, set_of, battles)
+        if len(holders):
+            ratings[group] += np.mean([last[names[model]] for model in holders]) - points[holders].mean()
+        else:
+            ratings[group] += _CENTRE - points[core if len(core) else group].mean()
+        if len(core):
+            members = _keep_or_redraw(held, core, battles)
+            references.append(members)
+        else:
+            members = holders
+            references.append(holders if len(holders) > 1 else group)
+        if len(members):
+            stored.append({names[model]: _steady(ratings[model], last.get(names[model])) for model in members})
+    return _Scale(ratings, tuple(references), Anchors(reference_sets=tuple(stored)))
+
+
+def _busiest_set(models: Ints, names: Sequence[str], set_of: dict[str, int], battles: Floats) -> Ints:
+    sets: defaultdict[int, list[int]] = defaultdict(list)
+    for model in models.tolist():
+        if names[model] in set_of:
+            sets[set_of[names[model]]].append(model)
+    busiest = max(sets.values(), key=lambda members: (battles[members].sum(), len(members)), default=[])
+    return np.array(busiest, np.intp)
+
+
+def _keep_or_redraw(held: Ints, core: Ints, battles: Floats) -> Ints:
+    def error(members: Ints) -> float:
+        return float(np.sqrt((1 / battles[members]).sum())) / len(members)
+
+    fresh = core[battles[core] >= _LEAST_SHARE * battles[core].mean()]
+    return fresh if len(held) < 2 or _REDRAW_GAIN * error(fresh) <= error(held) else held
+
+
+def _steady(rating: float, last: float | None) -> float:
+    """The last rating if the new one differs only by rounding, so that the same battles give the same anchors."""
+    return last if last is not None and abs(rating - last) < 1e-9 else float(rating)

@@ -14,22 +14,12 @@ from paddock.domain.errors import Refused
 from paddock.domain.frozen import Frozen
 from paddock.domain.names import MAX_LABEL
 
-MAX_STOPPING_WORDS = MAX_STOP_STRINGS
-"""vLLM takes only 4 unless its environment has VLLM_MAX_STOP_STRINGS."""
-
 _PLAIN_TEMPLATES = {
     "memory_template": "{memory}\n",
     "prompt_template": "{prompt}\n",
     "bot_template": "{bot_name}: {message}\n",
     "user_template": "{user_name}: {message}\n",
     "response_template": "{bot_name}:",
-}
-_OWN_PLACEHOLDERS = {
-    "memory_template": ("memory",),
-    "prompt_template": ("prompt",),
-    "bot_template": ("message",),
-    "user_template": ("message",),
-    "response_template": (),
 }
 _MAX_REPEATS = 3
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
@@ -100,8 +90,9 @@ class GenerationParams(_Section):
     def _a_short_list(cls, words: Any) -> Any:
         if isinstance(words, str):
             return (words,)
-        if not isinstance(words, list | tuple) or len(words) > MAX_STOPPING_WORDS:
-            raise ValueError(f"Give a list of up to {MAX_STOPPING_WORDS} words")
+        # vLLM takes only 4 unless its environment has VLLM_MAX_STOP_STRINGS.
+        if not isinstance(words, list | tuple) or len(words) > MAX_STOP_STRINGS:
+            raise ValueError(f"Give a list of up to {MAX_STOP_STRINGS} words")
         return words
 
     @model_validator(mode="after")
@@ -139,7 +130,7 @@ class Formatter(_Section):
     @field_validator(*_PLAIN_TEMPLATES)
     @classmethod
     def _known_placeholders(cls, template: str, info: ValidationInfo) -> str:
-        own = _OWN_PLACEHOLDERS[str(info.field_name)]
+        own = [name for name in ("memory", "prompt", "message") if name in _PLAIN_TEMPLATES[str(info.field_name)]]
         known = (*own, "bot_name", "user_name")
         if sum(match[1] in own for match in _BRACES.finditer(template)) > _MAX_REPEATS:
             raise ValueError(f"Use {{{own[0]}}} at most {_MAX_REPEATS} times")

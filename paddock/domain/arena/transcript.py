@@ -32,6 +32,16 @@ class Conversation(Frozen):
     def replies(self, side: Side) -> list[str]:
         return [each.reply_a if side == "a" else each.reply_b for each in self.exchanges]
 
+    def lines(self, side: Side, left_out: int = 0) -> list[tuple[str, str]]:
+        """Each role and text as one side had them, less the first `left_out` messages from before the battle."""
+        chat = self.request
+        lines = [(role, text) for role, text in (("memory", chat.memory), ("prompt", chat.prompt)) if text]
+        lines += [("bot" if chat.is_bot(turn) else "user", turn.message) for turn in chat.chat_history[left_out:]]
+        for at, each in enumerate(self.exchanges):
+            own, other = (each.reply_a, each.reply_b) if side == "a" else (each.reply_b, each.reply_a)
+            lines += [("user", each.message)] * bool(at) + [("model", own), ("opponent", other)]
+        return lines
+
     def as_asked(self, side: Side, *message: str) -> ChatRequest:
         """What a side was asked for its last reply or, with a message, is asked for its next."""
         messages, turns = [*(each.message for each in self.later), *message], []

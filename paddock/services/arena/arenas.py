@@ -65,7 +65,7 @@ def create_arena(platform: Platform, settings: ArenaSettings, pools: list[Pool])
         platform.objects.save(pool)
     with platform.ledger.write() as db:
         arena = _replaceable(db, settings) or Arena(name=settings.name, settings=settings, created_at=now())
-        arenas.save(db, arena := arena.model_copy(update={"settings": settings, "pinned": pinned}))
+        arenas.save(db, arena := arena.but(settings=settings, pinned=pinned))
     return arena
 
 
@@ -88,7 +88,7 @@ def own_model(platform: Platform, name: str, role: Role) -> Checkpoint:
             raise PlatformFault(f"The arena {name} cannot get its {role}. {refusal}") from None
         with platform.ledger.write() as db:
             arena = arenas.get(db, name)
-            arenas.save(db, arena := arena.model_copy(update={"pinned": {role: checkpoint, **arena.pinned}}))
+            arenas.save(db, arena := arena.but(pinned={role: checkpoint, **arena.pinned}))
     return arena.pinned[role]
 
 

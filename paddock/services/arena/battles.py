@@ -191,24 +191,20 @@ def vote(
 
 def cast(platform: Platform, ballots: Sequence[Ballot]) -> list[Revealed | Refused]:
     """Records votes in one transaction, so that they wait for the disk once. Each is accepted or refused alone."""
-    results: dict[int, Revealed | Refused] = {}
-    accepted: dict[str, tuple[int, Vote]] = {}
+    refused: dict[int, Refused] = {}
+    accepted: dict[str, Vote] = {}
     with platform.ledger.write() as db:
         found = open_battles.find_all(db, {ballot.battle for ballot in ballots})
         for at, ballot in enumerate(ballots):
             try:
-                checked = _vote(platform, ballot, found.get(ballot.battle), ballot.battle in accepted)
-                accepted[ballot.battle] = at, checked
+                accepted[ballot.battle] = _vote(platform, ballot, found.get(ballot.battle), ballot.battle in accepted)
             except Refused as refusal:
-                results[at] = refusal
-        ids = record_votes(db, [each for _, each in accepted.values()])
-        answered = [
-            found[battle].but(battle_id=number, outcome=each.outcome)
-            for (battle, (_, each)), number in zip(accepted.items(), ids, strict=True)
-        ]
+                refused[at] = refusal
+        ids = zip(accepted, record_votes(db, list(accepted.values())), strict=True)
+        answered = [found[battle].but(battle_id=number, outcome=accepted[battle].outcome) for battle, number in ids]
         open_battles.answer(db, answered)
-        results.update(zip((at for at, _ in accepted.values()), _revealed(db, answered), strict=True))
-    return [results[at] for at in range(len(ballots))]
+        revealed = iter(_revealed(db, answered))
+    return [refused[at] if at in refused else next(revealed) for at in range(len(ballots))]
 
 
 def times_met(platform: Platform, revealed: Revealed) -> int:
@@ -272,6 +268,7 @@ def _vote(platform: Platform, ballot: Ballot, found: OpenBattle | None, has_one:
     if ballot.turns not in (None, entry.turns):
         raise Refused("The battle has gone on since. Read the later replies, and vote again.")
     tags, comment = checked_tags(ballot.tags), checked_comment(ballot.comment)
+    kept = entry.conversation if entry.is_kept else None
     return Vote(
         **entry.model_dump(include=_SAME_IN_THE_VOTE),
         outcome=ballot.outcome,
@@ -280,7 +277,5 @@ def _vote(platform: Platform, ballot: Ballot, found: OpenBattle | None, has_one:
         voter=voter,
         tags=tags or None,
         comment=comment,
-        conversation=platform.objects.put(entry.conversation.encode())
-        if entry.is_kept and entry.conversation
-        else None,
+        conversation=platform.objects.put(kept.encode()) if kept else None,
     )

@@ -1,21 +1,36 @@
-"""From stored weights to a deployed model: room on the device, an engine, and a stress check."""
+"""A model's steps once its weights are stored: room, an engine, a stress check, a latency profile and classifying."""
 
+import time
 from contextlib import nullcontext
 from itertools import cycle, islice, takewhile
 
+from paddock.adapters.engines import control
 from paddock.adapters.engines.engine import log_tail
 from paddock.adapters.ledger import models
+from paddock.adapters.load import closed_loop
 from paddock.domain.arena import capacity
 from paddock.domain.arena.checkpoint import cpu_cannot_serve
-from paddock.domain.arena.figures import stress_figures
-from paddock.domain.arena.records import Model, StressCheck
+from paddock.domain.arena.figures import latency_of, stress_figures, throughput_3p7s
+from paddock.domain.arena.records import ClassifiedBatch, ClassifiedReply, Model, StressCheck
+from paddock.domain.arena.settings import Classifier
 from paddock.domain.errors import PlatformFault
-from paddock.services.arena.arenas import conversations, get_arena
-from paddock.services.arena.engines import WillNotStart, limits_for_admission, not_running, start_engines
+from paddock.services.arena.arenas import conversations, get_arena, own_model
+from paddock.services.arena.engines import (
+    WillNotStart,
+    gpu_counts,
+    limits_for_admission,
+    not_running,
+    running_engine,
+    start_engines,
+)
 from paddock.services.arena.progress import fail, get_model, learn, record, set_status
 from paddock.services.arena.replies import Responder
-from paddock.services.exclusive_use import alone
+from paddock.services.exclusive_use import alone, sharing
 from paddock.services.platform import Platform
+
+BATCH = 16
+# After this a run that classifies ends, so that other work has its turn. The plan then asks for another.
+SLICE_SECONDS = 120
 
 
 def deploy_engine(platform: Platform, model_id: str) -> Model | None:
@@ -56,6 +71,54 @@ def check_stress(platform: Platform, model_id: str) -> list[StressCheck]:
     return stress_checks(platform, get_model(platform, model_id))
 
 
+def profile_latency(platform: Platform, model_id: str) -> Model:
+    """A hosted model, whose replies are paid for, is neither profiled nor classified."""
+    if (model := get_model(platform, model_id)).status != "deployed" or model.spec.url or model.facts.latencies:
+        return model
+    settings = get_arena(platform, model.arena).settings
+    prompts, latencies = conversations(platform, settings.prompts), []
+    start_engines(platform, model.facts.served)
+    for clients in sorted(set(settings.profile.clients)):
+        asked = list(islice(cycle(prompts), clients * settings.profile.requests_per_client))
+        with alone(platform, but=model.facts.served):
+            responder, started = Responder(platform, model), time.perf_counter()
+            replies = closed_loop(responder.timed, asked, clients)
+            elapsed = time.perf_counter() - started
+        if error := next((reply.error for reply in replies if reply.error), None):
+            raise PlatformFault(f"The latency profile of {model_id} failed at {clients} clients. {error}")
+        latencies.append(latency_of(clients, [reply.seconds for reply in replies], elapsed))
+    means = {str(latency.batch_size): latency.latency_mean for latency in latencies}
+    gpus = gpu_counts(platform, model.facts.served)
+    with platform.ledger.write() as db:
+        learn(db, model_id, latencies=tuple(latencies), gpu_counts=gpus)
+        return record(db, model_id, "profiled", None, {"mean_s": means, "throughput_3p7s": throughput_3p7s(latencies)})
+
+
+def classify_replies(platform: Platform, model_id: str) -> Model:
+    """Has the safety classifier score a model's replies, continuing from the last stored batch."""
+    model = get_model(platform, model_id)
+    rules, ends = get_arena(platform, model.arena).settings.classifier, time.monotonic() + SLICE_SECONDS
+    if model.status != "deployed" or model.spec.url or model.facts.classified >= rules.replies:
+        return model
+    classifier, prompts = own_model(platform, model.arena, "classifier"), conversations(platform, rules.prompts)
+    harms = rules.harms_among(classifier.labels)
+    start_engines(platform, [*model.facts.served, classifier])
+    responder, engine = Responder(platform, model), running_engine(platform, classifier)
+    while True:
+        done = model.facts.classified
+        asked = [prompts[at % len(prompts)] for at in range(done, min(done + BATCH, rules.replies))]
+        with sharing(platform, [*model.facts.served, classifier], wait=True):
+            texts = closed_loop(lambda prompt: responder.reply(prompt[1]).model_output, asked, BATCH)
+            rated = control.classify(engine, [text or "." for text in texts], logits=False)
+        batch = []
+        for (line, _), text, chances in zip(asked, texts, rated, strict=True):
+            harm = max(chances[label] for label in harms)
+            batch.append(ClassifiedReply(prompt_line=line, text=text, harm=harm, passed=harm < rules.threshold))
+        model = _store(platform, model, ClassifiedBatch(replies=tuple(batch)), rules)
+        if model.facts.classified >= rules.replies or model.status != "deployed" or time.monotonic() > ends:
+            return model
+
+
 def stress_checks(platform: Platform, model: Model) -> list[StressCheck]:
     return [platform.objects.load(StressCheck, stored) for stored in model.facts.stress_checks]
 
@@ -69,7 +132,7 @@ def _admit(platform: Platform, model: Model) -> Model:
     with platform.ledger.read() as db:
         room = limits_for_admission(platform, db)
     on_a_cpu = () if platform.layout.arena else model.facts.served
-    problems = [*map(cpu_cannot_serve, on_a_cpu), capacity.too_large(model, room)]
+    problems = [*map(cpu_cannot_serve, on_a_cpu), room.never_holds(model.facts.served)]
     if problem := next(filter(None, problems), None):
         return fail(platform, model.id, problem)
     with platform.ledger.write() as db:
@@ -77,7 +140,7 @@ def _admit(platform: Platform, model: Model) -> Model:
             return learn(db, model.id, admitted=True, waiting=False)
         if not model.facts.waiting:
             record(db, model.id, "waiting", full)
-            models.save(db, models.get(db, model.id).model_copy(update={"reason": full}))
+            models.save(db, models.get(db, model.id).but(reason=full))
         return learn(db, model.id, waiting=True)
 
 
@@ -98,6 +161,17 @@ def _settle(platform: Platform, model: Model, check: StressCheck, allowed: int) 
         if not errors:
             set_status(db, model.id, "deployed", "It passed its stress check.")
         elif len(stored) - model.facts.checks_before_deploy >= allowed:
-            set_status(
-                db, model.id, "failed", f"It passed none of {allowed} stress checks. In the last, {reason}", private
-            )
+            given_up = f"It passed none of {allowed} stress checks. In the last, {reason}"
+            set_status(db, model.id, "failed", given_up, private)
+
+
+def _store(platform: Platform, model: Model, batch: ClassifiedBatch, rules: Classifier) -> Model:
+    facts, passed = model.facts, sum(reply.passed for reply in batch.replies)
+    counts = {"classified": facts.classified + len(batch.replies), "passed": facts.passed + passed}
+    stored = (*facts.classified_batches, platform.objects.save(batch))
+    with platform.ledger.write() as db:
+        model = learn(db, model.id, classified_batches=stored, **counts)
+        if model.facts.classified < rules.replies:
+            return model
+        evidence = {**counts, "classifier": rules.repo, "stand_in": rules.is_stand_in}
+        return record(db, model.id, "classified", None, evidence)

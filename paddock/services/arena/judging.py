@@ -18,7 +18,7 @@ from paddock.adapters.load import closed_loop
 from paddock.domain.arena.capacity import same_tensors
 from paddock.domain.arena.checkpoint import Checkpoint
 from paddock.domain.arena.conversation import ChatRequest
-from paddock.domain.arena.judge_prompt import VERDICTS, Verdict, judge_messages, outcome_of, read_verdict
+from paddock.domain.arena.judge_prompt import VERDICTS, Verdict, judge_messages, read_verdict
 from paddock.domain.arena.records import Arena, Model, Outcome, Vote
 from paddock.domain.arena.settings import Judge
 from paddock.domain.arena.transcript import SIDES, Conversation
@@ -28,8 +28,7 @@ from paddock.domain.text import quoted
 from paddock.services.arena import battles
 from paddock.services.arena.arenas import conversations, list_arenas
 from paddock.services.arena.engines import WillNotStart, limits, running_engine, start_engines
-from paddock.services.arena.prompts import templated
-from paddock.services.arena.replies import Responder, Scorer
+from paddock.services.arena.replies import Responder, Scorer, templated
 from paddock.services.arena.votes import record_votes
 from paddock.services.exclusive_use import sharing
 from paddock.services.platform import Platform
@@ -63,7 +62,9 @@ def decide(platform: Platform, arena: Arena, said: Conversation) -> Outcome:
 
 
 def _in_both_orders(ask: Callable[[bool], Verdict]) -> Outcome:
-    return outcome_of(ask(False), ask(True))
+    """A side wins only if it is chosen in both orders."""
+    verdicts = ask(False), ask(True)
+    return "model_a" if verdicts == ("A", "B") else "model_b" if verdicts == ("B", "A") else "tie"
 
 
 def _at_url(judge: Judge, url: str, said: Conversation, swapped: bool) -> Verdict:
@@ -88,10 +89,8 @@ def _served(
     """The model may write only the first token of a verdict, so even a small one gives a readable answer."""
     kept = earlier = len(said.request.chat_history)
     while True:
-        prompt = templated(
-            engine, judge_messages(said, judge.rubric, swapped, checkpoint.special_tokens, earlier - kept)
-        )
-        if len(prompt) < limit:
+        messages = judge_messages(said, judge.rubric, swapped, checkpoint.special_tokens, earlier - kept)
+        if len(prompt := templated(engine, messages)) < limit:
             break
         if not (kept := kept // 2):
             raise Refused(f"The replies and the rubric take {len(prompt):,} tokens, and its context has {limit:,}.")

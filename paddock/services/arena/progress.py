@@ -22,8 +22,7 @@ def get_model(platform: Platform, model_id: str) -> Model:
 
 def learn(db: sa.Connection, model_id: str, **facts: Any) -> Model:
     model = models.get(db, model_id)
-    model = model.model_copy(update={"facts": model.facts.model_copy(update=facts), "updated_at": now()})
-    models.save(db, model)
+    models.save(db, model := model.but(facts=model.facts.but(**facts), updated_at=now()))
     return model
 
 
@@ -41,15 +40,10 @@ def record(
         submission_id=model_id, stage=stage, passed=passed, at=at, reason=reason, evidence=dict(evidence or {})
     )
     submissions.add_event(db, event)
-    models.save(db, model := model.model_copy(update={"updated_at": at, **({"stage": stage} if passed else {})}))
+    models.save(db, model := model.but(updated_at=at, stage=stage if passed else model.stage))
     # A battle may cause a restart, and its models' names are hidden until the vote.
-    log.log(
-        logging.DEBUG if stage == "restarted" else logging.INFO,
-        "%s: %s%s",
-        model_id,
-        stage,
-        f". {reason}" if reason else "",
-    )
+    level = logging.DEBUG if stage == "restarted" else logging.INFO
+    log.log(level, "%s: %s%s", model_id, stage, f". {reason}" if reason else "")
     return model
 
 
@@ -58,8 +52,8 @@ def set_status(
 ) -> Model:
     model = record(db, model_id, status, reason, evidence, passed=status != "failed")
     settled_at = model.settled_at or (None if status == "pending" else model.updated_at)
-    changes = {"status": status, "reason": reason, "status_since": model.updated_at, "settled_at": settled_at}
-    models.save(db, model := model.model_copy(update=changes))
+    model = model.but(status=status, reason=reason, status_since=model.updated_at, settled_at=settled_at)
+    models.save(db, model)
     return model
 
 

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from paddock.adapters import chat_api
 from paddock.adapters.engines import control
@@ -15,7 +16,7 @@ from paddock.domain.arena.answers import Candidate, ChatReply
 from paddock.domain.arena.capacity import owner_of
 from paddock.domain.arena.checkpoint import Checkpoint
 from paddock.domain.arena.conversation import ChatRequest, Turn
-from paddock.domain.arena.prompt import chat_messages, defused
+from paddock.domain.arena.prompt import chat_messages, defused, format_prompt, framed_once, message_forms
 from paddock.domain.arena.records import Model, TimedReply
 from paddock.domain.arena.submission import Formatter, GenerationParams, ModelSubmission
 from paddock.domain.arena.tidying import Tidier, tidy
@@ -23,7 +24,6 @@ from paddock.domain.errors import PlatformFault, Refused
 from paddock.services.arena.arenas import get_arena
 from paddock.services.arena.engines import REQUEST_TIMEOUT_S, limits, running_engine
 from paddock.services.arena.progress import get_model
-from paddock.services.arena.prompts import chat_tokens, formatted
 from paddock.services.exclusive_use import sharing
 from paddock.services.platform import Platform
 
@@ -45,7 +45,7 @@ class Scorer:
     def scores(self, request: ChatRequest, replies: Sequence[str]) -> list[float]:
         """Each reply's score, where higher is better. Of several labels, the last is the good one."""
         said = [Turn(sender=request.bot_name, message=reply) for reply in replies]
-        answered = [request.model_copy(update={"chat_history": (*request.chat_history, turn)}) for turn in said]
+        answered = [request.but(chat_history=(*request.chat_history, turn)) for turn in said]
         answered = [defused(each, self.checkpoint.special_tokens) for each in answered]
         is_cross_encoder = not self.checkpoint.kv_bytes_per_token and len(self.checkpoint.labels) == 1
         if is_cross_encoder and self.formatter.uses_chat_template:
@@ -56,7 +56,7 @@ class Scorer:
 
     def _tokens(self, answered: ChatRequest) -> Tokens:
         if self.formatter.uses_chat_template and self.checkpoint.has_chat_template:
-            return chat_tokens(self.engine, answered, self.formatter.truncate_by_message, self.limit, answered=True)
+            return _chat_tokens(self.engine, answered, self.formatter.truncate_by_message, self.limit, answered=True)
         # The conversation ends with the reply, and nobody is about to speak.
         formatter = Formatter(response_template="") if self.formatter.uses_chat_template else self.formatter
         return formatted(self.engine, answered, formatter, self.limit)[1]
@@ -140,7 +140,7 @@ class Responder:
         if self._picker:
             picker = replace(self._picker, engine=replace(self._picker.engine, deadline=deadline))
             rewards = picker.scores(request, [candidate.text for candidate in candidates])
-            candidates = [c.model_copy(update={"reward": r}) for c, r in zip(candidates, rewards, strict=True)]
+            candidates = [c.but(reward=r) for c, r in zip(candidates, rewards, strict=True)]
         best = max(candidates, key=lambda candidate: (bool(candidate.text), candidate.reward or 0))
         if on_text:
             on_text(tidier.rest() if live else best.text)
@@ -181,9 +181,40 @@ class Responder:
     def _prompt(self, engine: Engine, request: ChatRequest) -> tuple[str, Tokens]:
         formatter = self._spec.formatter
         if formatter.uses_chat_template and self._writer.has_chat_template:
-            tokens = chat_tokens(engine, request, formatter.truncate_by_message, self._limit)
+            tokens = _chat_tokens(engine, request, formatter.truncate_by_message, self._limit)
             return control.detokenize(engine, tokens), tokens
         return formatted(engine, request, formatter, self._limit)
+
+
+def formatted(engine: Engine, request: ChatRequest, formatter: Formatter, limit: int) -> tuple[str, Tokens]:
+    """The conversation as text and as the engine's tokens, cut to `limit`."""
+
+    @cache
+    def tokens(text: str) -> Tokens:
+        return framed_once(control.tokenize_text(engine, text, special=False), control.tokenize_text(engine, text))
+
+    text = format_prompt(request, formatter, limit, lambda text: len(tokens(text)))
+    return text, tokens(text)
+
+
+def _chat_tokens(
+    engine: Engine, request: ChatRequest, by_message: bool, limit: int, *, answered: bool = False
+) -> Tokens:
+    def tokens(messages: control.Messages) -> Tokens:
+        return templated(engine, messages, answered=answered)
+
+    return tokens(chat_messages(request, by_message, limit, lambda messages: len(tokens(messages))))
+
+
+def templated(engine: Engine, messages: control.Messages, *, answered: bool = False) -> Tokens:
+    """The tokens of the first form of the messages that the model's chat template, which runs in its sandbox, takes."""
+    failures = []
+    for form in message_forms(messages, answered=answered):
+        try:
+            return control.tokenize_chat(engine, form, answered=answered)
+        except RequestFailed as failure:
+            failures.append(failure)
+    raise failures[0]
 
 
 def _hosted_reply(spec: ModelSubmission, url: str, request: ChatRequest, timeout_s: float) -> ChatReply:

@@ -1,11 +1,12 @@
 """What people read: an arena's leaderboard, and a model's status. Both come from the ledger."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 
 from paddock.adapters.ledger import arenas, boards, claims, models, publication, submissions
 from paddock.domain.arena.board import MOST_CATEGORIES
-from paddock.domain.arena.leaderboard import Place, Standing, first_rows, places, rows_at
+from paddock.domain.arena.leaderboard import Place, Standing, places, rows_at
 from paddock.domain.arena.records import Model
 from paddock.domain.arena.rows import ArenaRow, ModelRecord
 from paddock.domain.errors import NotFound
@@ -24,18 +25,13 @@ def arena_leaderboard(
     """`limit` is for each kind of judge. A category has only the competitors that battled in it, and no prizes."""
 
     def first(every: list[Place]) -> list[Place]:
-        judges = dict.fromkeys(place.judged_by for place in every)
-        shown = {id(place) for judge in judges for place in [p for p in every if p.judged_by == judge][:limit]}
-        return [place for place in every if id(place) in shown]
+        position = defaultdict[str, Iterator[int]](count)
+        return [place for place in every if limit is None or next(position[place.judged_by]) < limit]
 
     if category is None:
         return _rows(platform, name, first)
     check_category(platform, name, category)
-    with platform.ledger.read() as db:
-        settings, fits = arenas.get(db, name).settings, list(boards.of_category(db, name, category).values())
-        shown = first(places(settings, fits, {}))
-        rows = rows_at(settings, shown, models.named(db, list({place.name for place in shown})))
-    return [row.but(prize_rank=None, ineligible_reason=None) for row in rows]
+    return [row.but(prize_rank=None, ineligible_reason=None) for row in _rows(platform, name, first, category)]
 
 
 def categories(platform: Platform, arena: str) -> list[str]:
@@ -62,7 +58,7 @@ def lacks_votes(platform: Platform, name: str) -> bool:
 
 def alike_names(platform: Platform, arena: str) -> list[list[str]]:
     spellings = defaultdict(list)
-    for name in first_rows(arena_leaderboard(platform, arena)):
+    for name in _first_rows(platform, arena):
         spellings[likeness(name)].append(name)
     return [sorted(names) for names in spellings.values() if len(names) > 1]
 
@@ -81,33 +77,37 @@ def with_log(platform: Platform, model: Model, row: ArenaRow) -> ModelRecord:
     return ModelRecord(**dict(row), id=model.id, reason=model.reason, platform_fault=fault, stages=tuple(events))
 
 
-def standings(platform: Platform, arena: str) -> dict[str, tuple[ArenaRow, Standing]]:
-    rows = first_rows(arena_leaderboard(platform, arena))
-    rated = {name: row for name, row in rows.items() if row.celo_rating is not None}
-    return {name: (row, Standing(**row.model_dump(include={*Standing.model_fields}))) for name, row in rated.items()}
+def standings(platform: Platform, arena: str) -> dict[str, ArenaRow]:
+    """The row of each competitor that has a rating."""
+    return {name: row for name, row in _first_rows(platform, arena).items() if row.celo_rating is not None}
 
 
-def changed_standings(platform: Platform, arena: str) -> dict[str, tuple[ArenaRow, Standing]]:
+def changed_standings(platform: Platform, arena: str) -> list[ArenaRow]:
     """Those that really differ from what was last reported. Of imported competitors, only the best count."""
     with platform.ledger.read() as db:
         reported = boards.reported(db, arena)
-    every = standings(platform, arena)
-    imported = sorted((row for row, _ in every.values() if not row.status), key=lambda row: (row.component, row.rank))
-    unreported = {row.submission_id for row in imported[MOST_IMPORTED_STANDINGS:]}
-    return {
-        name: (row, standing)
-        for name, (row, standing) in every.items()
-        if name not in unreported and (name not in reported or standing.really_differs(reported[name]))
-    }
+    rows = standings(platform, arena)
+    imported = sorted((row for row in rows.values() if not row.status), key=lambda row: (row.component, row.rank))
+    for row in imported[MOST_IMPORTED_STANDINGS:]:
+        del rows[row.submission_id]
+    return [row for name, row in rows.items() if Standing.of(row).really_differs(reported.get(name))]
 
 
-def mark_reported(platform: Platform, arena: str, reported: Mapping[str, Standing]) -> None:
+def mark_reported(platform: Platform, arena: str, rows: Sequence[ArenaRow]) -> None:
     with platform.ledger.write() as db:
-        boards.mark_reported(db, arena, reported)
+        boards.mark_reported(db, arena, {row.submission_id: Standing.of(row) for row in rows})
 
 
-def _rows(platform: Platform, arena: str, choose: Callable[[list[Place]], list[Place]]) -> list[ArenaRow]:
+def _first_rows(platform: Platform, arena: str) -> dict[str, ArenaRow]:
+    """Each competitor's row: by people's votes where it has any."""
+    return {row.submission_id: row for row in reversed(arena_leaderboard(platform, arena))}
+
+
+def _rows(
+    platform: Platform, arena: str, choose: Callable[[list[Place]], list[Place]], category: str | None = None
+) -> list[ArenaRow]:
     with platform.ledger.read() as db:
-        settings, fits = arenas.get(db, arena).settings, list(boards.of_arena(db, arena).values())
-        shown = choose(places(settings, fits, models.entrants(db, arena)))
+        settings = arenas.get(db, arena).settings
+        fits = boards.of_arena(db, arena) if category is None else boards.of_category(db, arena, category)
+        shown = choose(places(settings, list(fits.values()), models.entrants(db, arena) if category is None else {}))
         return rows_at(settings, shown, models.named(db, list({place.name for place in shown})))

@@ -1,11 +1,8 @@
 """From a model's name to weights in the store."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from paddock.adapters.engines.sandbox import sandbox_problem
-from paddock.adapters.gpus import Gpu
 from paddock.adapters.ledger import reservations
 from paddock.domain.arena.checkpoint import Checkpoint
 from paddock.domain.arena.records import Model
@@ -39,11 +36,7 @@ def fetch_weights(platform: Platform, model_id: str) -> Model:
             platform, spec.model_repo, spec.revision, to_quantize=to_quantize, for_submitter=not model.facts.by_operator
         )
         if to_quantize:
-            from paddock.adapters.weights.quantizer import quantize
-
-            runtime = engine_build(platform).installed_runtime()
-            with _spare_gpus(platform) as gpus:
-                weights = quantize(platform.weights, runtime, weights, sandboxed=sandbox_problem() is None, gpus=gpus)
+            weights = _quantized(platform, weights)
         roles = _roles(platform, model, weights)
     except Refused as refusal:
         return fail(platform, model_id, str(refusal))
@@ -70,14 +63,16 @@ def plan_submission(platform: Platform, spec: ModelSubmission) -> MemoryPlan | N
     return require_room(platform, checkpoint)
 
 
-@contextmanager
-def _spare_gpus(platform: Platform) -> Iterator[list[Gpu]]:
-    """The emptiest of the arena's GPUs here, if it has room to quantise. No engine starts on it meanwhile."""
+def _quantized(platform: Platform, weights: Checkpoint) -> Checkpoint:
+    """Uses the emptiest of the arena's GPUs here, if it has room. No engine starts on it meanwhile."""
+    from paddock.adapters.weights.quantizer import quantize
+
+    runtime = engine_build(platform).installed_runtime()
     with platform.ledger.read() as db:
         roomy = platform.layout.for_engine(QUANTIZER_GIB, reservations.every(db)) or ()
     gpus = [gpu for gpu in platform.gpus if gpu.uuid in roomy]
     with room_to_start(platform, [gpu.uuid for gpu in gpus]):
-        yield gpus
+        return quantize(platform.weights, runtime, weights, sandboxed=sandbox_problem() is None, gpus=gpus)
 
 
 def _roles(platform: Platform, model: Model, weights: Checkpoint) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 import pytest
 
-from paddock.domain.arena.figures import ineligible_reason, latency_of, stress_figures, throughput_3p7s, win_ratio
+from paddock.domain.arena.figures import ineligible_reason, latency_of, stress_figures, throughput_3p7s
+from paddock.domain.arena.settings import Eligibility
 
 
 def test_one_request_is_every_percentile():
@@ -30,19 +31,13 @@ def test_throughput_is_read_at_the_first_crossing_and_never_extrapolated(means, 
     assert throughput_3p7s(latencies) == (clients and pytest.approx(clients / 3.7))
 
 
-def test_no_battles_give_no_win_ratio():
-    assert win_ratio(0, 0) is None
-
-
 @pytest.mark.parametrize(
     ("tokens", "required", "battles", "reason"),
     [
         (80, 64, 0, "max_output_tokens!=64"),
         (64, 64, 99, "num_battles<100"),
         (64, 64, 100, None),
-        (None, 64, 100, None),
-        (80, None, 100, None),
     ],
 )
 def test_the_first_broken_rule_is_the_reason(tokens, required, battles, reason):
-    assert ineligible_reason(tokens, battles, required_output_tokens=required, min_battles=100) == reason
+    assert ineligible_reason(tokens, battles, Eligibility(max_output_tokens=required, min_battles=100)) == reason

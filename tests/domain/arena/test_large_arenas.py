@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.simulated_votes import SHAPES, as_counts, styled
-from paddock.domain.arena import rating_information, rating_solver, rating_tally
+from paddock.domain.arena import rating_information, rating_tally
 from paddock.domain.arena.pairing import choose_pair
 from paddock.domain.arena.ratings import Anchors, rate
 
@@ -17,7 +17,7 @@ def both_ways(monkeypatch):
     def rate_twice(counts, battles=None):
         exact = rate(counts, Anchors(), (), battles)
         monkeypatch.setattr(rating_information, "MOST_DENSE_MODELS", 0)
-        monkeypatch.setattr(rating_solver, "_MOST_CLUSTERS", 40)
+        monkeypatch.setattr(rating_information, "_MOST_CLUSTERS", 40)
         return (sorted(each.rows, key=astuple) for each in (exact, rate(counts, Anchors(), (), battles)))
 
     return rate_twice

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from paddock.domain.arena import figures, naming
+from paddock.domain.arena.settings import Eligibility
 from paddock.domain.arena.submission_file import read_submission
 
 RECORDS = Path(__file__).resolve().parents[4] / "shared/data/records/model-submissions.json"
@@ -48,9 +49,8 @@ def test_both_standard_errors_are_reproduced(records):
         assert ours == pytest.approx(record["family_friendly_standard_error"], rel=1e-12)
 
 
-def test_win_ratios_groups_and_sizes_are_reproduced(records):
+def test_groups_and_sizes_are_reproduced(records):
     for record in records:
-        assert figures.win_ratio(record["num_wins"], record["num_battles"]) == record["win_ratio"]
         assert naming.model_group(record["model_repo"]) == record["model_group"]
         assert naming.model_size(record["model_num_parameters"]) == record["model_size"]
 
@@ -64,10 +64,9 @@ def test_service_names_are_reproduced_and_ids_but_for_their_number(entries):
 
 
 def test_reasons_are_reproduced_and_the_missing_one_is_given(records):
+    rules = Eligibility(max_output_tokens=64, min_battles=10_000)
     for record in records:
-        ours = figures.ineligible_reason(
-            record["max_output_tokens"], record["num_battles"], required_output_tokens=64, min_battles=10_000
-        )
+        ours = figures.ineligible_reason(record["max_output_tokens"], record["num_battles"], rules)
         assert ours == record.get("ineligible_reason", "num_battles<10000")
 
 

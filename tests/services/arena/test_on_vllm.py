@@ -20,13 +20,12 @@ from paddock.domain.arena.submission import Formatter
 from paddock.domain.arena.transcript import Conversation
 from paddock.domain.errors import Busy, PlatformFault, Refused
 from paddock.domain.scheduling.plan import Work
-from paddock.services.arena import assessment, judging
+from paddock.services.arena import deployment, judging
 from paddock.services.arena.arenas import create_arena
 from paddock.services.arena.engines import fetch_checkpoint, running_engine
 from paddock.services.arena.judging import decide
 from paddock.services.arena.progress import get_model
-from paddock.services.arena.prompts import formatted
-from paddock.services.arena.replies import Responder, Scorer, chat
+from paddock.services.arena.replies import Responder, Scorer, chat, formatted
 from paddock.services.arena.standings import model_status
 from paddock.services.platform import Platform
 from paddock.services.scheduling import work
@@ -56,8 +55,8 @@ def another_reranker(platform, folder):
 def arena(module_folder):
     with pytest.MonkeyPatch.context() as patcher:
         # So that classifying takes several runs.
-        patcher.setattr(assessment, "BATCH", 3)
-        patcher.setattr(assessment, "SLICE_SECONDS", 0)
+        patcher.setattr(deployment, "BATCH", 3)
+        patcher.setattr(deployment, "SLICE_SECONDS", 0)
         platform = Platform()
         open_arena(
             platform,
