@@ -10,6 +10,7 @@ from paddock.adapters.files import file_sha256, replacing
 from paddock.domain.errors import PlatformFault
 
 CHUNK_BYTES = 1 << 20
+Chunks = Callable[[], Iterable[bytes]]
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,10 @@ class Blob:
 
     digest: str
     size: int
-    chunks: Callable[[], Iterable[bytes]]
+    chunks: Chunks
 
     @classmethod
-    def of(cls, chunks: Callable[[], Iterable[bytes]]) -> Self:
+    def of(cls, chunks: Chunks) -> Self:
         hashed, size = hashlib.sha256(), 0
         for chunk in chunks():
             hashed.update(chunk)

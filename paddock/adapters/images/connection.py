@@ -4,7 +4,7 @@ import json
 import random
 import re
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -14,8 +14,9 @@ from typing import TypeVar
 
 import httpx
 
+from paddock.adapters.images.blobs import Chunks
 from paddock.adapters.images.credentials import Credential, find_credential, how_to_give_credential
-from paddock.adapters.images.documents import api_host
+from paddock.adapters.images.documents import DOCKER_HUB
 from paddock.domain.errors import PlatformFault
 
 _T = TypeVar("_T")
@@ -23,7 +24,6 @@ _T = TypeVar("_T")
 _FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 120
 Scopes = tuple[str, ...]
-Body = Callable[[], Iterable[bytes]]
 
 # A registry may hash or move a whole layer before it answers an upload.
 _UPLOAD_TIMEOUT = httpx.Timeout(600, connect=10)
@@ -65,7 +65,8 @@ class Connection:
 
     def __init__(self, host: str, *, plain_http: bool, ours: bool) -> None:
         self.host, self._plain_http, self._ours = host, plain_http, ours
-        self.url = httpx.URL(f"{'http' if plain_http else 'https'}://{api_host(host)}/v2/")
+        api_host = "registry-1.docker.io" if host == DOCKER_HUB else host
+        self.url = httpx.URL(f"{'http' if plain_http else 'https'}://{api_host}/v2/")
         self._scheme = ""
         self._challenge: dict[str, str] = {}
         self._tokens: dict[Scopes, str] = {}
@@ -78,7 +79,7 @@ class Connection:
         scopes: Scopes,
         expected: Collection[int],
         headers: Mapping[str, str] | None = None,
-        body: Body | None = None,
+        body: Chunks | None = None,
     ) -> Iterator[httpx.Response]:
         """Sends a request once, and yields the unread response. A failure that is worth a retry raises Transient."""
         try:
@@ -113,7 +114,7 @@ class Connection:
         return client
 
     def _send(
-        self, method: str, url: httpx.URL, authorization: str | None, headers: Mapping[str, str], body: Body | None
+        self, method: str, url: httpx.URL, authorization: str | None, headers: Mapping[str, str], body: Chunks | None
     ) -> httpx.Response:
         # A streamed upload gives no length, and neither does the request that ends it.
         is_streamed = method in ("PATCH", "PUT") and "Content-Length" not in headers

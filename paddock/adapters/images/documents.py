@@ -1,7 +1,7 @@
 """An image's name, by Docker's rules, and its JSON documents, as OCI and Docker's schema 2 define them."""
 
 import re
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 from pydantic.alias_generators import to_camel
@@ -47,13 +47,8 @@ class ImageManifest(Document):
     layers: list[Descriptor]
 
 
-class Reference(NamedTuple):
-    host: str
-    name: str
-    digest: str
-
-
-def parse_reference(text: str) -> Reference:
+def parse_reference(text: str) -> tuple[str, str, str]:
+    """The host, the name and the digest."""
     first, slash, rest = text.partition("/")
     names_host = slash and ("." in first or ":" in first or first == "localhost" or first != first.lower())
     host, path = (canonical_host(first), rest) if names_host else (DOCKER_HUB, text)
@@ -64,15 +59,11 @@ def parse_reference(text: str) -> Reference:
             "`skopeo inspect docker://NAME:TAG` shows the digest of a tag."
         )
     official = host == DOCKER_HUB and "/" not in pinned["name"]
-    return Reference(host, f"library/{pinned['name']}" if official else pinned["name"], pinned["digest"])
+    return host, f"library/{pinned['name']}" if official else pinned["name"], pinned["digest"]
 
 
 def canonical_host(host: str) -> str:
     return DOCKER_HUB if host.lower() in ("index.docker.io", "registry-1.docker.io") else host.lower()
-
-
-def api_host(host: str) -> str:
-    return "registry-1.docker.io" if host == DOCKER_HUB else host
 
 
 def is_loopback(host: str) -> bool:

@@ -55,7 +55,7 @@ class FolderRegistry(Registry):
                 target._push_blob(Blob(part.digest, part.size, partial(file_chunks, self._path(part.digest))))
             tags = [tag for digest, tag in listed if digest == f"sha256:{file.name}"]
             for tag in tags or [f"untagged-{file.name}"]:
-                target._store_manifest(Blob.holding(data), tag)
+                target.put_manifest(Blob.holding(data), tag)
 
     def blobs(self) -> dict[str, Path]:
         return {f"sha256:{file.name}": file for file in self.root.glob("blobs/sha256/[0-9a-f]*")}
@@ -66,7 +66,7 @@ class FolderRegistry(Registry):
         for digest in digests:
             if not (path := self._path(digest)).exists() or path.stat().st_size <= _LARGEST_MANIFEST:
                 with suppress(ValidationError):
-                    manifest = ImageManifest.model_validate_json(self._read_manifest(digest))
+                    manifest = ImageManifest.model_validate_json(self._verified(digest).read_bytes())
                     parts |= {part.digest for part in (manifest.config, *manifest.layers)}
         return parts
 
@@ -82,21 +82,23 @@ class FolderRegistry(Registry):
         # Older homes hold layers with no mark. A base in a folder has one layer, so the others were appended.
         return super()._is_appended(layer, position) or (position > 0 and not layer.annotations)
 
-    def _lost(self, digest: str) -> PlatformFault:
+    def lost(self, digest: str) -> PlatformFault:
         return PlatformFault(f"The registry's blob {self._path(digest)} is missing or does not match its digest.")
 
-    def _has(self, digest: str, size: int) -> bool:
+    def has(self, digest: str, size: int) -> bool:
         touch(self._path(digest))
         return is_intact(self._path(digest), digest)
 
-    def _tagged(self, tag: str) -> str | None:
-        digests = (entry["digest"] for entry in self._listed() if _tag_of(entry) == tag)
-        return next((digest for digest in digests if is_intact(self._path(digest), digest)), None)
+    def manifest(self, tag_or_digest: str) -> bytes | None:
+        digests = [tag_or_digest]
+        if ":" not in tag_or_digest:
+            digests = [entry["digest"] for entry in self._listed() if _tag_of(entry) == tag_or_digest]
+        return next((self._path(each).read_bytes() for each in digests if is_intact(self._path(each), each)), None)
 
-    def _store(self, blob: Blob) -> None:
-        blob.save(self._path(blob.digest), "the file being pushed")
+    def upload(self, blob: Blob, origin: str) -> None:
+        blob.save(self._path(blob.digest), origin)
 
-    def _store_manifest(self, manifest: Blob, tag: str) -> None:
+    def put_manifest(self, manifest: Blob, tag: str) -> None:
         self._push_blob(manifest)
         with FileLock(self.root / ".lock"):
             manifests = [entry for entry in self._listed() if _tag_of(entry) != tag]
@@ -107,10 +109,7 @@ class FolderRegistry(Registry):
         write_whole(self.root / "oci-layout", canonical({"imageLayoutVersion": "1.0.0"}))
         write_whole(self.root / "index.json", canonical({"schemaVersion": 2, "manifests": manifests}))
 
-    def _read_manifest(self, digest: str) -> bytes:
-        return self._verified(digest).read_bytes()
-
-    def _read(self, blob: Descriptor) -> bytes:
+    def read(self, blob: Descriptor) -> bytes:
         return self._file(blob).read_bytes()
 
     def _file(self, blob: Descriptor) -> Path:
@@ -118,7 +117,7 @@ class FolderRegistry(Registry):
 
     def _verified(self, digest: str) -> Path:
         if not is_intact(path := self._path(digest), digest):
-            raise self._lost(digest)
+            raise self.lost(digest)
         return path
 
     def _listed(self) -> list[Any]:

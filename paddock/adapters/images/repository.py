@@ -7,8 +7,8 @@ from functools import partial
 
 import httpx
 
-from paddock.adapters.images.blobs import Blob
-from paddock.adapters.images.connection import Body, Connection, Scopes, patiently
+from paddock.adapters.images.blobs import Blob, Chunks
+from paddock.adapters.images.connection import Connection, Scopes, patiently
 from paddock.adapters.images.documents import INDEX, MANIFEST, Descriptor
 from paddock.domain.errors import PlatformFault
 
@@ -72,7 +72,7 @@ class Repository:
 
         patiently(attempt)
 
-    def stream(self, chunks: Body) -> Blob:
+    def stream(self, chunks: Chunks) -> Blob:
         """Uploads content whose digest is worked out on the way, as `docker push` does."""
         hashed, size = hashlib.sha256(), 0
 
@@ -96,7 +96,7 @@ class Repository:
 
         return patiently(attempt)
 
-    def try_pushing(self) -> None:
+    def check(self) -> None:
         """Checks the right to push. An upload is a last resort: docker-registry keeps a file of each cancelled one."""
         if patiently(self._judges_manifests, attempts=2):
             return
