@@ -30,10 +30,8 @@ class Runtime:
 
     def __init__(self, cache: Path, releases: Releases, baseline: Baseline, variant: str = "") -> None:
         self._releases, self._baseline, self._variant = releases, baseline, variant
-        self.title, interpreter = (
-            f"{releases.title} {baseline.release}",
-            sha256(f"{INTERPRETER} {sys.version}".encode()),
-        )
+        self.title = f"{releases.title} {baseline.release}"
+        interpreter = sha256(f"{INTERPRETER} {sys.version}".encode())
         name = f"{baseline.server}-{baseline.release}-{build_name(baseline)}-{interpreter[:8]}{variant}"
         self.folder = cache / "runtimes" / name
         self.python = self.folder / "bin" / "python"

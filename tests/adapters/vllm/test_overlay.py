@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from paddock.adapters.vllm.build.overlay import Overlay, Sources
+from paddock.adapters.vllm.build.cuda import Overlay, Sources
 from tests import needs
 
 UNIT = "csrc/libtorch_stable/pos_encoding_kernels.cu"

@@ -1,6 +1,6 @@
 import pytest
 
-from paddock.adapters.vllm.build.rebuild import hides_a_header, units_reached
+from paddock.adapters.vllm.build.kernels import hides_a_header, units_reached
 from paddock.adapters.vllm.build.source import GENERATED, GENERATOR, TREE
 from paddock.domain.errors import Refused
 from paddock.domain.patch.paths import Paths, check_allowed

@@ -7,8 +7,7 @@ import pytest
 from paddock.adapters.files import write_whole
 from paddock.adapters.vllm.build.builder import CpuBuild
 from paddock.adapters.vllm.build.confined import Limits
-from paddock.adapters.vllm.build.kernels import BINDINGS, LIBRARY, PRELUDE, Objects
-from paddock.adapters.vllm.build.rebuild import rebuild
+from paddock.adapters.vllm.build.kernels import BINDINGS, LIBRARY, PRELUDE, Objects, rebuild
 from paddock.adapters.vllm.build.source import RELEASES
 from paddock.domain.errors import PlatformFault
 from tests import needs

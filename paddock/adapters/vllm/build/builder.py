@@ -11,8 +11,7 @@ from paddock.adapters.building.build import Build, Rebuilt
 from paddock.adapters.building.runtime import Runtime
 from paddock.adapters.cache import once
 from paddock.adapters.images.layers import Entry, Symlink
-from paddock.adapters.vllm.build.kernels import LIBRARY, Objects, check_kernels, compile_objects, link_kernels
-from paddock.adapters.vllm.build.rebuild import rebuild
+from paddock.adapters.vllm.build.kernels import LIBRARY, Objects, check_kernels, compile_objects, rebuild
 from paddock.adapters.vllm.build.source import GENERATOR, RELEASES, TREE, torch_of
 from paddock.domain.errors import Refused
 from paddock.domain.patch.tree import Edits
@@ -93,7 +92,7 @@ class CpuBuild(Build):
 
     def library(self) -> Path:
         file = self._kernels / "kernels.so"
-        return once(file, lambda: link_kernels(self.objects(), file))
+        return once(file, lambda: self.objects().link(file))
 
     @property
     def _kernels(self) -> Path:

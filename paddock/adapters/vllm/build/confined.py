@@ -68,10 +68,10 @@ def lay_out(release: Path, edits: Edits, folder: Path) -> None:
 
 
 class Confined:
-    """Each command starts in `cwd`. In the sandbox it can read that and `readable`, and write to one folder."""
+    """Each command starts in `folder`. In the sandbox it can read that and `readable`, and write to one folder."""
 
-    def __init__(self, cwd: Path, readable: Sequence[Path], limits: Limits, *, sandboxed: bool) -> None:
-        self._cwd, self._readable, self._limits, self._sandboxed = cwd, (cwd, *readable), limits, sandboxed
+    def __init__(self, folder: Path, readable: Sequence[Path], limits: Limits, *, sandboxed: bool) -> None:
+        self._folder, self._readable, self._limits, self._sandboxed = folder, (folder, *readable), limits, sandboxed
         self._deadline = time.monotonic() + limits.seconds
         self.outputs: dict[str, str] = {}
 
@@ -95,7 +95,7 @@ class Confined:
         with tempfile.TemporaryFile() as output:
             process = subprocess.Popen(
                 self._wrapped(command, writable),
-                cwd=self._cwd,
+                cwd=self._folder,
                 env=_ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -120,7 +120,7 @@ class Confined:
         if not self._sandboxed:
             return [require("prlimit"), *limits, *tool]
         limited = ["prlimit", *limits, f"--nproc={_MOST_PROCESSES}", *tool]
-        return sandbox.sandboxed_in_place(limited, self._cwd, self._readable, writable)
+        return sandbox.sandboxed_in_place(limited, self._folder, self._readable, writable)
 
     def _watch(self, process: subprocess.Popen[bytes], output: int) -> str | None:
         while True:
