@@ -6,9 +6,9 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from paddock.adapters.engines.server import MODEL_NAME, Request, Server
 from paddock.adapters.engines.switch import Switch
@@ -50,9 +50,24 @@ class RequestFailed(PlatformFault):
         self.owner = engine.lease.owner
 
 
+class Ending(NamedTuple):
+    """`cause` never quotes the engine. Only an ending that is its `own` counts against a submitter."""
+
+    cause: str
+    own: bool = False
+
+    def error(self, owner: str) -> PaddockError:
+        if self.own:
+            return EngineFailure(self.cause)
+        return PlatformFault(f"The engine of {owner} ended early: {self.cause.rstrip('.')}.")
+
+
 @dataclass(frozen=True)
 class Engine(ABC):
-    """No request outlasts `deadline`, which is on the clock `time.perf_counter`."""
+    """No request outlasts `deadline`, which is on the clock `time.perf_counter`.
+
+    Only an engine on this machine can be frozen or measured. A pod shares its GPUs with no other.
+    """
 
     lease: Lease
     request_timeout_s: float
@@ -65,36 +80,46 @@ class Engine(ABC):
         """Raises `OSError` while there is nothing to connect to."""
 
     @abstractmethod
+    def ending(self) -> Ending | None:
+        """Why it ended, if it has."""
+
     def raise_if_ended(self) -> None:
         """`EngineFailure` if that was its own doing, and otherwise `PlatformFault`."""
+        if ending := self.ending():
+            raise ending.error(self.lease.owner)
 
     @property
     @abstractmethod
     def is_ready(self) -> bool:
         """It has answered, and has not ended."""
 
-    @abstractmethod
-    def log(self) -> str: ...
+    def log(self) -> str:
+        text = self._output(KEPT_LOG_BYTES).decode(errors="replace")
+        return printable(text.replace("\r\n", "\n").replace("\r", "\n"))
 
-    @abstractmethod
+    def _output(self, most_bytes: int) -> bytes:
+        """The last that it printed, if that can be seen."""
+        return b""
+
     def freeze(self) -> None:
         """Keeps it off a device that it shares with an engine which is being timed."""
+        return
 
-    @abstractmethod
-    def thaw(self) -> None: ...
+    def thaw(self) -> None:
+        return
 
-    @abstractmethod
     def kept_still(self) -> AbstractContextManager[None]:
         """Fails if the frozen engine ran during the block."""
+        return nullcontext()
 
     def switch(self) -> Switch:
         """Thaws and freezes it while it is timed."""
         return Switch()
 
     @property
-    @abstractmethod
     def memory_bytes(self) -> int:
         """What it takes of this machine's memory."""
+        return 0
 
     def take_peak_memory(self) -> int:
         """The most that `memory_bytes` has been since this was last called."""
@@ -123,10 +148,6 @@ class Engine(ABC):
             raise RequestFailed(self, route, error)
         return json.loads(b"".join(data for _, data in reads))
 
-    def stream(self, prompt: Sequence[int] | str, max_tokens: int) -> Reply:
-        """One greedy, timed completion. A failure is in the reply's `error`."""
-        return parse_stream(*self.send(*self.server.greedy_request(prompt, max_tokens)))
-
     def send(
         self, route: str, request: Mapping[str, Any], timeout_s: float = 0, on_read: OnRead | None = None
     ) -> tuple[list[Read], str | None]:
@@ -134,7 +155,7 @@ class Engine(ABC):
         return self.send_all(route, [request], timeout_s, on_read)[0]
 
     def complete(self, prompt: Sequence[int] | str, max_tokens: int, **settings: Any) -> Reply:
-        """As `stream`, but a failure is raised, as the engine's own or as the platform's."""
+        """One greedy, timed completion. A failure is raised, as the engine's own or as the platform's."""
         return self.complete_all([(prompt, max_tokens)], **settings)[0]
 
     def complete_all(self, asked: Sequence[tuple[Sequence[int] | str, int]], **settings: Any) -> list[Reply]:
@@ -177,10 +198,6 @@ class Engine(ABC):
                 return timed_streams(address, route, bodies, min(timeout_s or self.request_timeout_s, left), on_read)
         except OSError as error:
             return [([], f"cannot connect: {error.strerror or error}")] * len(requests)
-
-
-def readable_log(data: bytes) -> str:
-    return printable(data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def innermost_exception(log: str) -> str:

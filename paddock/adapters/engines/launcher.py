@@ -18,6 +18,7 @@ from paddock.adapters.engines.server import Server
 from paddock.adapters.ledger import leases
 from paddock.adapters.ledger.database import Ledger
 from paddock.adapters.ledger.leases import Lease
+from paddock.domain.answer import parse_stream
 from paddock.domain.engine import Engine as EngineSettings
 from paddock.domain.engine import Placement
 from paddock.domain.errors import PlatformFault
@@ -59,14 +60,6 @@ def has_settled(seconds: Sequence[float]) -> bool:
     return len(seconds) > 1 and abs(seconds[-1] - seconds[-2]) <= TOLERANCE * seconds[-1]
 
 
-def compiler_variables(settings: EngineSettings, cache: Path) -> dict[str, str]:
-    """For the compilers that an engine runs. Some do not look under its home's `CACHE` by themselves."""
-    folders = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor", "CUDA_CACHE_PATH": "cuda"}
-    # ninja would run an nvcc of several GiB on every core, and those count towards the engine's memory.
-    jobs = max(1, min(int(settings.memory_gib / settings.gpus / 16), len(os.sched_getaffinity(0))))
-    return {name: str(cache / folder) for name, folder in folders.items()} | {"MAX_JOBS": str(jobs)}
-
-
 @dataclass(frozen=True)
 class EngineSpec:
     """`host` and `model` may take minutes, so a launcher calls only what it needs. `model_key` names the weights.
@@ -96,6 +89,14 @@ class EngineSpec:
     def runs_outside_code(self) -> bool:
         return not self.trusted or self.settings.remote_code
 
+    def variables(self, cache: Path, *, on_gpus: bool) -> dict[str, str]:
+        """For its server, and the compilers that it runs. Some do not look under its home's `CACHE` by themselves."""
+        folders = {"TRITON_CACHE_DIR": "triton", "TORCHINDUCTOR_CACHE_DIR": "inductor", "CUDA_CACHE_PATH": "cuda"}
+        # ninja would run an nvcc of several GiB on every core, and those count towards the engine's memory.
+        jobs = max(1, min(int(self.settings.memory_gib / self.settings.gpus / 16), len(os.sched_getaffinity(0))))
+        compilers = {name: str(cache / folder) for name, folder in folders.items()} | {"MAX_JOBS": str(jobs)}
+        return self.server.environment(self.settings, on_gpus=on_gpus) | compilers
+
 
 class FailedStart(EngineFailure):
     def __init__(self, cause: str, log: str) -> None:
@@ -118,6 +119,13 @@ class Launcher(ABC):
     def every(self, request_timeout_s: float = 0) -> list[Engine]:
         """Those that have answered, and have not ended."""
         return [engine for lease in self._leases() if (engine := self._engine(lease, request_timeout_s)).is_ready]
+
+    def ending(self, owner: str) -> str | None:
+        """Why the owner's engine ended, while its lease is still there."""
+        for lease in self._leases():
+            if lease.owner == owner and lease.keeper and (ending := self._engine(lease, 0).ending()):
+                return ending.cause
+        return None
 
     def start(self, spec: EngineSpec) -> Engine:
         """The owner's engine, frozen, once it has answered a real request. One that runs already is kept."""
@@ -164,10 +172,6 @@ class Launcher(ABC):
     @abstractmethod
     def own_address(self) -> str:
         """The address at which an engine would reach this process, if nothing stopped it."""
-
-    @abstractmethod
-    def ending(self, owner: str) -> str | None:
-        """Why the owner's engine ended, while its lease is still there."""
 
     @abstractmethod
     def _engine(self, lease: Lease, request_timeout_s: float) -> Engine: ...
@@ -248,4 +252,4 @@ def await_answer(engine: Engine, spec: EngineSpec, started: float, timeout_s: fl
 def _first_request(engine: Engine, spec: EngineSpec) -> str | None:
     if spec.classifies:
         return engine.send("/classify", {"input": "Hello"})[1]
-    return engine.stream("Hello", 2).error
+    return parse_stream(*engine.send(*engine.server.greedy_request("Hello", 2))).error

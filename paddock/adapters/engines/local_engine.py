@@ -11,7 +11,7 @@ from pathlib import Path
 
 from paddock.adapters import processes
 from paddock.adapters.engines import keeper, tree
-from paddock.adapters.engines.engine import KEPT_LOG_BYTES, RAN_WHILE_FROZEN, Engine, EngineFailure, readable_log
+from paddock.adapters.engines.engine import RAN_WHILE_FROZEN, Ending, Engine, EngineFailure
 from paddock.adapters.engines.switch import ProcessSwitch, Switch
 from paddock.domain.errors import PaddockError, PlatformFault
 
@@ -34,18 +34,20 @@ class LocalEngine(Engine):
         finally:
             os.close(descriptor)
 
+    def ending(self) -> Ending | None:
+        if not (file := self.folder / keeper.ENDING).exists():
+            return None
+        noted = keeper.Ending.model_validate_json(file.read_bytes())
+        return Ending(noted.cause, own=not noted.by_platform)
+
     def raise_if_ended(self) -> None:
-        alive, file = processes.find(self.lease.keeper), self.folder / keeper.ENDING
+        alive = processes.find(self.lease.keeper)
         # An engine that cannot write its log may fail in any way, and is not to blame.
         if self.folder.exists() and shutil.disk_usage(self.folder).free < LEAST_FREE_BYTES:
             raise PlatformFault(f"The disk of {self.folder.parent} is full. Free some space.")
-        if file.exists():
-            ending = keeper.Ending.model_validate_json(file.read_bytes())
-            if not ending.by_platform:
-                raise EngineFailure(ending.cause)
-            raise PlatformFault(f"The engine of {self.lease.owner} ended early: {ending.cause}.")
+        super().raise_if_ended()
         if not alive:
-            raise PlatformFault(f"The engine of {self.lease.owner} ended early: its keeper was killed.")
+            raise Ending("its keeper was killed").error(self.lease.owner)
 
     @property
     def is_alive(self) -> bool:
@@ -102,10 +104,10 @@ class LocalEngine(Engine):
         (self.folder / keeper.PEAK).unlink(missing_ok=True)
         return max(peak, self.memory_bytes)
 
-    def log(self) -> str:
+    def _output(self, most_bytes: int) -> bytes:
         try:
             with (self.folder / keeper.LOG).open("rb") as file:
-                file.seek(max(0, file.seek(0, os.SEEK_END) - KEPT_LOG_BYTES))
-                return readable_log(file.read(KEPT_LOG_BYTES))
+                file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
+                return file.read(most_bytes)
         except FileNotFoundError:
-            return ""
+            return b""

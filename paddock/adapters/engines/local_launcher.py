@@ -18,14 +18,7 @@ from filelock import FileLock
 from paddock.adapters import processes
 from paddock.adapters.building.build import HostFiles
 from paddock.adapters.engines import keeper, preludes, sandbox
-from paddock.adapters.engines.launcher import (
-    EngineSpec,
-    FailedStart,
-    Launcher,
-    NoPlace,
-    await_answer,
-    compiler_variables,
-)
+from paddock.adapters.engines.launcher import EngineSpec, FailedStart, Launcher, NoPlace, await_answer
 from paddock.adapters.engines.local_engine import FACTS, SOCKET, LocalEngine
 from paddock.adapters.engines.server import CACHE, Server
 from paddock.adapters.files import link_or_copy, replacing, write_whole
@@ -64,12 +57,6 @@ class LocalLauncher(Launcher):
     def own_address(self) -> str:
         return "127.0.0.1"
 
-    def ending(self, owner: str) -> str | None:
-        for lease in self._leases():
-            if lease.owner == owner and (file := self._root / lease.engine_id / keeper.ENDING).exists():
-                return keeper.Ending.model_validate_json(file.read_bytes()).cause
-        return None
-
     def start_ahead(self, spec: EngineSpec) -> None:
         if self.running(spec.owner, 0) or self._started_ahead(spec):
             return
@@ -85,9 +72,8 @@ class LocalLauncher(Launcher):
         return [lease for lease in marked if self._engine(lease, 0).is_alive]
 
     def _engine(self, lease: Lease, request_timeout_s: float) -> LocalEngine:
-        return LocalEngine(
-            lease, request_timeout_s, server=self._servers[lease.server], folder=self._root / lease.engine_id
-        )
+        folder = self._root / lease.engine_id
+        return LocalEngine(lease, request_timeout_s, server=self._servers[lease.server], folder=folder)
 
     def _launch(self, lease: Lease, spec: EngineSpec) -> LocalEngine:
         if lease.keeper:
@@ -150,21 +136,17 @@ class LocalLauncher(Launcher):
     def _shared_with(self, lease: Lease) -> set[str]:
         """The devices on which this home has other engines."""
         with self._ledger.read() as db:
-            holds = [
-                each
-                for each in reservations.every(db)
-                if each.holder not in (lease.owner, lease.owner.partition("/")[0])
-            ]
+            holds = reservations.every(db)
+        held = (hold.device for hold in holds if hold.holder not in (lease.owner, lease.owner.partition("/")[0]))
         others = (each.device for each in self._leases() if each.engine_id != lease.engine_id)
-        return {*(hold.device for hold in holds), *(name for devices in others for name in devices.split(","))}
+        return {*held, *(name for devices in others for name in devices.split(","))}
 
     def _orders(self, spec: EngineSpec, folder: Path, outside: sandbox.Folders, gpus: Sequence[Gpu]) -> keeper.Orders:
         settings, memory_bytes = spec.settings, int(spec.settings.memory_gib * 2**30)
         seen = sandbox.INSIDE if spec.sandboxed else outside
         # Without a sandbox the path is relative to the working folder, since a socket's path holds only 107 bytes.
-        path, scratch = (
-            (seen.run / SOCKET, Path("/tmp")) if spec.sandboxed else (Path(SOCKET), (folder / HOME).resolve())
-        )
+        path = seen.run / SOCKET if spec.sandboxed else Path(SOCKET)
+        scratch = Path("/tmp") if spec.sandboxed else (folder / HOME).resolve()
         startup, python = STARTUP.inside if spec.sandboxed else STARTUP.outside, str(seen.runtime / "bin" / "python")
         # The folder of its socket is the one place where it can leave a file.
         settings = settings.but(
@@ -185,8 +167,7 @@ class LocalLauncher(Launcher):
             command = preludes.unpacking(command, mounts[-1].inside if spec.sandboxed else seed, scratch / CACHE)
         if spec.sandboxed:
             command = sandbox.sandboxed(command, outside, memory_bytes, settings.max_threads, gpus=gpus, more=mounts)
-        own = server.environment(settings, on_gpus=bool(gpus)) | compiler_variables(settings, scratch / CACHE)
-        own["PYTHONPATH"] = f"{seen.tree}:{startup}"
+        own = spec.variables(scratch / CACHE, on_gpus=bool(gpus)) | {"PYTHONPATH": f"{seen.tree}:{startup}"}
         return keeper.Orders(
             ledger=self._ledger.location,
             command=tuple(command),

@@ -14,25 +14,9 @@ class RemoteEngine(Engine):
     def address(self) -> AbstractContextManager[Address]:
         return nullcontext(self.at)
 
-    def raise_if_ended(self) -> None:
+    def ending(self) -> None:
         """Only a failed request shows that."""
 
     @property
     def is_ready(self) -> bool:
         return True
-
-    def log(self) -> str:
-        return ""
-
-    def freeze(self) -> None:
-        pass
-
-    def thaw(self) -> None:
-        pass
-
-    def kept_still(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    @property
-    def memory_bytes(self) -> int:
-        return 0

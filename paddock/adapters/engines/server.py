@@ -82,6 +82,7 @@ class FlagNames(NamedTuple):
 class Server(ABC):
     releases: ClassVar[Releases]
     tree: ClassVar[Tree]
+    builds: ClassVar[Mapping[EngineProfile, type[Build]]]
     flags: ClassVar[FlagNames]
     reserved: ClassVar[tuple[str, ...]]
     """Its further flags and variables that say where it listens, or where its model and caches are."""
@@ -106,8 +107,8 @@ class Server(ABC):
     def title(self) -> str:
         return self.releases.title
 
-    @abstractmethod
-    def build(self, cache: Path, baseline: Baseline, edits: Edits | None = None) -> Build: ...
+    def build(self, cache: Path, baseline: Baseline, edits: Edits | None = None) -> Build:
+        return self.builds[baseline.profile](cache, baseline, edits)
 
     # Its command.
 
@@ -188,9 +189,9 @@ class Server(ABC):
         """The request fields of the audit that it cannot take, each with the reason."""
         return {name: f"{self.title} has no field {name}" for name in self.ignores} | self.crashes_on(on_gpus=on_gpus)
 
-    @abstractmethod
     def in_its_words(self, route: str, body: Mapping[str, Any]) -> Request:
         """One of Paddock's own requests, under this engine's names for the fields."""
+        return route, dict(body)
 
     @abstractmethod
     def chat_to_tokenize(self, *, answered: bool, continued: bool) -> dict[str, Any]:

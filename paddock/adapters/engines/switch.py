@@ -1,6 +1,7 @@
 """Thaws and freezes an engine ten times a second, and tells what its processes did in between."""
 
 import os
+import signal
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -69,14 +70,10 @@ class ProcessSwitch(Switch):
 
     def thaw(self) -> None:
         self._count_stolen()
-        for process in self._known:
-            with suppress(psutil.NoSuchProcess):
-                process.resume()
+        tree.send(self._known, signal.SIGCONT)
 
     def freeze(self) -> None:
-        for process in self._known:
-            with suppress(psutil.NoSuchProcess):
-                process.suspend()
+        tree.send(self._known, signal.SIGSTOP)
 
     def settle(self) -> None:
         """A process that is new has missed its signal, so all that it did until now counts as stolen."""

@@ -1,7 +1,9 @@
 """Everything below a process that we started: signals to it, and what it is doing."""
 
 import re
+import signal
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +22,12 @@ def below(root: psutil.Process) -> list[psutil.Process]:
         return root.children(recursive=True)
     except psutil.NoSuchProcess:
         return []
+
+
+def send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 def activity(root: psutil.Process) -> Activity:
@@ -43,17 +51,13 @@ def freeze(root: psutil.Process) -> None:
         running = [process for process, threads in seen.items() if not _all_in(threads, _STILL)]
         if not running and seen == last:
             return
-        for process in running:
-            with suppress(psutil.NoSuchProcess):
-                process.suspend()
+        send(running, signal.SIGSTOP)
         last = seen
         time.sleep(0.002)
 
 
 def thaw(root: psutil.Process) -> None:
-    for process in below(root):
-        with suppress(psutil.NoSuchProcess):
-            process.resume()
+    send(below(root), signal.SIGCONT)
 
 
 def kill(root: psutil.Process) -> None:
@@ -62,9 +66,7 @@ def kill(root: psutil.Process) -> None:
     while time.monotonic() < deadline:
         if not (living := [process for process in below(root) if not _all_in(_threads(process), _DEAD)]):
             return
-        for process in living:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        send(living, signal.SIGKILL)
         time.sleep(0.02)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from paddock.adapters.building.build import Build
 from paddock.adapters.engines.server import (
     CHAT,
     PROFILER_KEY,
@@ -22,11 +21,9 @@ from paddock.adapters.engines.server import (
 )
 from paddock.adapters.sglang.build import RELEASES, TREE, CpuBuild, GpuBuild
 from paddock.domain.comparison.space import Space, flag, switch
-from paddock.domain.engine import Baseline
 from paddock.domain.engine import Engine as EngineSettings
 from paddock.domain.memory import MemoryPlan
 from paddock.domain.overrides import Overrides
-from paddock.domain.patch.tree import Edits
 
 # It ignores a field that it does not know, in silence.
 _NO_SUCH_FIELD = (
@@ -58,6 +55,7 @@ def _shortened(flag: str, to: str) -> tuple[str, ...]:
 
 class Sglang(Server):
     releases, tree, takes_a_socket = RELEASES, TREE, False
+    builds: ClassVar = {"cpu": CpuBuild, "cuda": GpuBuild}
     flags = FlagNames(
         context=_shortened("--context-length", "--context-l"),
         tensor_parallel=(*_shortened("--tp-size", "--tp"), "--tensor-parallel-size"),
@@ -79,9 +77,6 @@ class Sglang(Server):
         "repetition_penalty": "SGLang penalises only the reply's own tokens",
         "return_tokens_as_token_ids": "SGLang names a logprob's token only by its text",
     }
-
-    def build(self, cache: Path, baseline: Baseline, edits: Edits | None = None) -> Build:
-        return (GpuBuild if baseline.profile == "cuda" else CpuBuild)(cache, baseline, edits)
 
     def arguments(self, settings: EngineSettings, model: Path, listen: Listen, *, on_gpus: bool) -> list[str]:
         assert not isinstance(listen, Path)
@@ -113,9 +108,8 @@ class Sglang(Server):
         space |= flag("--chunked-prefill-size", *((16384, 2048) if gpus else (512,))) | switch("--enable-mixed-chunk")
         space |= flag("--max-running-requests", *((256, 64) if gpus else (16,)))
         if gpus:
-            space |= (
-                flag("--speculative-algorithm", "NGRAM") | switch("--enable-torch-compile") | flag("--page-size", 64)
-            )
+            space |= flag("--speculative-algorithm", "NGRAM") | switch("--enable-torch-compile")
+            space |= flag("--page-size", 64)
         return space | flag("--dp-size", *(n for n in (2, 4, 8) if gpus % n == 0)) if gpus > 1 else space
 
     def facts(self, engine: Running) -> Facts:
@@ -123,10 +117,10 @@ class Sglang(Server):
         resolved = {name: str(info[own])[:60] for own, name in _RESOLVED.items() if own in info}
         # Only the log says what "auto" came to.
         cached = re.search(r"KV Cache is allocated. dtype: torch\.(\w*float\d\d)\b", engine.log())
-        if resolved.get("dtype") == "auto":
-            resolved = (
-                resolved | {"dtype": cached[1]} if cached else {k: v for k, v in resolved.items() if k != "dtype"}
-            )
+        if resolved.get("dtype") == "auto" and cached:
+            resolved["dtype"] = cached[1]
+        elif resolved.get("dtype") == "auto":
+            del resolved["dtype"]
         step, page = (int(info.get(name) or 0) for name in ("chunked_prefill_size", "page_size"))
         return Facts(
             resolved=resolved,

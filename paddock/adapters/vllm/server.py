@@ -4,9 +4,8 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from paddock.adapters.building.build import Build
 from paddock.adapters.engines.server import (
     CHAT,
     COMPLETIONS,
@@ -14,7 +13,6 @@ from paddock.adapters.engines.server import (
     FlagNames,
     Listen,
     Rated,
-    Request,
     Running,
     Server,
     Tokens,
@@ -24,11 +22,10 @@ from paddock.adapters.vllm.build.builder import LEFT_OUT, CpuBuild
 from paddock.adapters.vllm.build.cuda import CudaBuild
 from paddock.adapters.vllm.build.source import RELEASES, TREE
 from paddock.domain.comparison.space import Space, flag, switch
-from paddock.domain.engine import MAX_STOP_STRINGS, Baseline
+from paddock.domain.engine import MAX_STOP_STRINGS
 from paddock.domain.engine import Engine as EngineSettings
 from paddock.domain.memory import MemoryPlan
 from paddock.domain.overrides import Overrides
-from paddock.domain.patch.tree import Edits
 
 # vLLM's least default, which is that of a CPU.
 STEP_TOKENS = 2048
@@ -43,6 +40,7 @@ _PROFILER = {"profiler": "torch", "torch_profiler_dir": "{run}", "torch_profiler
 
 class Vllm(Server):
     releases, tree, left_out, takes_a_socket = RELEASES, TREE, LEFT_OUT, True
+    builds: ClassVar = {"cpu": CpuBuild, "cuda": CudaBuild}
     flags = FlagNames(
         context=("--max-model-len",),
         tensor_parallel=("--tensor-parallel-size", "-tp"),
@@ -57,9 +55,6 @@ class Vllm(Server):
     reserved = ("--uds", "--generation-config", "VLLM_CPU_KVCACHE_SPACE", "VLLM_CACHE_ROOT")
     cpu_flags = ("--enforce-eager", "--dtype", "float32")
     profiler = Overrides(flags=("--profiler-config", json.dumps(_PROFILER | {"ignore_frontend": True})))
-
-    def build(self, cache: Path, baseline: Baseline, edits: Edits | None = None) -> Build:
-        return (CudaBuild if baseline.profile == "cuda" else CpuBuild)(cache, baseline, edits)
 
     def arguments(self, settings: EngineSettings, model: Path, listen: Listen, *, on_gpus: bool) -> list[str]:
         command = ["vllm.entrypoints.cli.main", "serve", str(model), *self.shared_arguments(settings, model)]
@@ -111,9 +106,6 @@ class Vllm(Server):
     def facts(self, engine: Running) -> Facts:
         return facts_in(engine.log())
 
-    def in_its_words(self, route: str, body: Mapping[str, Any]) -> Request:
-        return route, dict(body)
-
     def chat_to_tokenize(self, *, answered: bool, continued: bool) -> dict[str, Any]:
         return {"add_generation_prompt": not (answered or continued), "continue_final_message": continued}
 
@@ -132,9 +124,8 @@ class Vllm(Server):
             ]
             return Rated(tuple(choice["token_ids"] or ()), tops, choice["finish_reason"] == "stop")
 
-        route, asked = (
-            (CHAT, {"logprobs": True, "top_logprobs": top}) if "messages" in body else (COMPLETIONS, {"logprobs": top})
-        )
+        route = CHAT if "messages" in body else COMPLETIONS
+        asked = {"logprobs": True, "top_logprobs": top} if route == CHAT else {"logprobs": top}
         own = {"temperature": 0, "return_token_ids": True, "return_tokens_as_token_ids": True}
         choices = engine.post(route, {**body, **asked, **own}, timeout_s)["choices"]
         return [rated(choice) for choice in sorted(choices, key=lambda choice: choice["index"])]

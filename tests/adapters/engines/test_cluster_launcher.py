@@ -181,7 +181,7 @@ def test_throttling_an_expired_token_and_dropped_watches_are_outlasted(in_cluste
 def test_the_portals_account_can_chat_and_can_start_nothing(in_cluster, platform, one_script):
     platform.engines.start(one_script(platform))
     (portal := in_cluster("paddock-portal", engines="deployment")).check(for_portal=True)
-    assert portal.engines.running("owner", 9).stream([1], 2).token_ids == (7, 7)
+    assert portal.engines.running("owner", 9).complete([1], 2).token_ids == (7, 7)
     with pytest.raises(PlatformFault, match=r"403.*Apply deploy/rbac\.yaml"):
         portal.engines.stop("owner")
 

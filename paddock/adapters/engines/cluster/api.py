@@ -1,12 +1,14 @@
 """Requests to the Kubernetes API server, as plain JSON. Its faults are named, and never show a credential."""
 
 import json
+import math
 import os
 import socket
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from enum import Enum
+from typing import Any
 
 import urllib3
 from kubernetes import client, config
@@ -18,25 +20,26 @@ Object = dict[str, Any]
 PAGE = 500
 PATIENCE_S = 30.0
 _CONNECT_S, _READ_S = 5, 30
+_PAUSE_S = 0.2
 _PASSING = (0, 429, 500, 502, 503, 504)
 
 
-class Kind(NamedTuple):
-    group: str
-    plural: str
-    version: str = "v1"
+class Kind(Enum):
+    PODS = "", "pods"
+    SERVICES = "", "services"
+    EVENTS = "", "events"
+    NODES = "", "nodes"
+    DEPLOYMENTS = "apps", "deployments"
+    INFERENCE_SERVICES = "serving.kserve.io", "inferenceservices", "v1beta1"
+    NETWORK_POLICIES = "networking.k8s.io", "networkpolicies"
+    ACCESS_REVIEWS = "authorization.k8s.io", "selfsubjectaccessreviews"
 
-    @property
-    def root(self) -> str:
-        return f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
+    def __init__(self, group: str, plural: str, version: str = "v1") -> None:
+        self.group, self.plural = group, plural
+        self.root = f"/apis/{group}/{version}" if group else f"/api/{version}"
 
 
-PODS, SERVICES, EVENTS, NODES = (Kind("", plural) for plural in ("pods", "services", "events", "nodes"))
-DEPLOYMENTS = Kind("apps", "deployments")
-INFERENCE_SERVICES = Kind("serving.kserve.io", "inferenceservices", "v1beta1")
-NETWORK_POLICIES = Kind("networking.k8s.io", "networkpolicies")
-ACCESS_REVIEWS = Kind("authorization.k8s.io", "selfsubjectaccessreviews")
-CLUSTER_WIDE = (NODES, ACCESS_REVIEWS)
+CLUSTER_WIDE = (Kind.NODES, Kind.ACCESS_REVIEWS)
 
 
 class ApiFault(PlatformFault):
@@ -108,25 +111,13 @@ class Api:
             self.request("DELETE", self.path(kind, name), body={"propagationPolicy": "Foreground"})
 
     def request(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, Any] | None = None,
-        body: Object | None = None,
-        *,
-        patient: bool = True,
+        self, method: str, path: str, query: Object | None = None, body: Object | None = None, *, patient: bool = True
     ) -> Object:
         answer: Object = json.loads(self.send(method, path, query, body, patient=patient).data)
         return answer
 
     def send(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, Any] | None = None,
-        body: Object | None = None,
-        *,
-        patient: bool = True,
+        self, method: str, path: str, query: Object | None = None, body: Object | None = None, *, patient: bool = True
     ) -> urllib3.BaseHTTPResponse:
         """A `patient` request outlasts throttling and a short outage. Only a watch's answer is left unread."""
         deadline, pause_s, renewed = time.monotonic() + (PATIENCE_S if patient else 0), 0.1, False
@@ -144,9 +135,7 @@ class Api:
                 time.sleep(min(fault.retry_after_s or pause_s, PATIENCE_S))
                 pause_s = min(2 * pause_s, 5)
 
-    def _send_once(
-        self, method: str, path: str, query: Mapping[str, Any], body: Object | None
-    ) -> urllib3.BaseHTTPResponse:
+    def _send_once(self, method: str, path: str, query: Object, body: Object | None) -> urllib3.BaseHTTPResponse:
         session = self._client = self._client or self._connect()
         server = f"The Kubernetes API server at {session.configuration.host}"
         try:
@@ -189,6 +178,57 @@ class Api:
                 " usable kubeconfig. Run Paddock in a pod of deploy/, or set KUBECONFIG."
             ) from None
         return _session(settings)
+
+
+class Watch:
+    """Each wait resumes from the last change seen, so a connection that drops loses none."""
+
+    def __init__(self, api: Api, kind: Kind, labels: Mapping[str, str]) -> None:
+        self._api, self._kind, self._labels = api, kind, labels
+        self._list()
+
+    @property
+    def objects(self) -> list[Object]:
+        """The oldest first."""
+        return sorted(self._by_uid.values(), key=lambda each: each["metadata"]["creationTimestamp"])
+
+    def wait(self, seconds: float) -> None:
+        """Returns after one change or about this long. It may return sooner."""
+        event = self._next_event(max(1, math.ceil(seconds)))
+        if event is None:
+            time.sleep(_PAUSE_S)
+        elif event["type"] == "ERROR":
+            # Mostly 410 Gone: the server no longer knows the changes since that version.
+            time.sleep(_PAUSE_S)
+            self._list()
+        else:
+            metadata = event["object"]["metadata"]
+            self._version = metadata["resourceVersion"]
+            if event["type"] == "DELETED":
+                self._by_uid.pop(metadata["uid"], None)
+            elif event["type"] != "BOOKMARK":
+                self._by_uid[metadata["uid"]] = event["object"]
+
+    def _list(self) -> None:
+        found, self._version = self._api.listing(self._kind, self._labels)
+        self._by_uid = {each["metadata"]["uid"]: each for each in found}
+
+    def _next_event(self, seconds: int) -> Object | None:
+        query = {"watch": "true", "allowWatchBookmarks": "true", "labelSelector": selector(self._labels)}
+        since = {"resourceVersion": self._version, "timeoutSeconds": seconds}
+        try:
+            response = self._api.send("GET", self._api.path(self._kind), {**query, **since})
+        except ApiFault as fault:
+            if fault.status != 410:
+                raise
+            return {"type": "ERROR"}
+        try:
+            return next((json.loads(line) for line in response), None)
+        except (urllib3.exceptions.HTTPError, OSError, ValueError):
+            return None
+        finally:
+            response.close()
+            response.release_conn()
 
 
 def selector(labels: Mapping[str, str]) -> str:

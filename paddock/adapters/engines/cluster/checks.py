@@ -7,22 +7,7 @@ from typing import NoReturn
 from kubernetes.utils import parse_quantity
 
 from paddock.adapters.engines.cluster import diagnosis, manifests
-from paddock.adapters.engines.cluster.api import (
-    ACCESS_REVIEWS,
-    CLUSTER_WIDE,
-    DEPLOYMENTS,
-    EVENTS,
-    INFERENCE_SERVICES,
-    NETWORK_POLICIES,
-    NODES,
-    PODS,
-    SERVICES,
-    Api,
-    ApiFault,
-    Kind,
-    Object,
-    selector,
-)
+from paddock.adapters.engines.cluster.api import CLUSTER_WIDE, Api, ApiFault, Kind, Object, selector
 from paddock.adapters.engines.launcher import EngineSpec
 from paddock.adapters.engines.server import Server
 from paddock.adapters.gpus import LEAST_DRIVER
@@ -34,14 +19,14 @@ Finding = tuple[str, str, str | None]
 """A name, what was found, and the fix, or None if it is fine."""
 
 NEEDED = {
-    (INFERENCE_SERVICES, ""): ("create", "get", "list", "delete"),
-    (DEPLOYMENTS, ""): ("create", "get", "list", "delete"),
-    (SERVICES, ""): ("create", "get", "list", "delete"),
-    (PODS, ""): ("get", "list", "watch"),
-    (PODS, "log"): ("get",),
-    (EVENTS, ""): ("list",),
-    (NETWORK_POLICIES, ""): ("list",),
-    (NODES, ""): ("get", "list"),
+    (Kind.INFERENCE_SERVICES, ""): ("create", "get", "list", "delete"),
+    (Kind.DEPLOYMENTS, ""): ("create", "get", "list", "delete"),
+    (Kind.SERVICES, ""): ("create", "get", "list", "delete"),
+    (Kind.PODS, ""): ("get", "list", "watch"),
+    (Kind.PODS, "log"): ("get",),
+    (Kind.EVENTS, ""): ("list",),
+    (Kind.NETWORK_POLICIES, ""): ("list",),
+    (Kind.NODES, ""): ("get", "list"),
 }
 # The first releases with image volumes, and the driver that vLLM's image needs.
 LEAST = {"Kubernetes": (1, 31), "kubelet": (1, 31), "containerd": (2, 1), "cri-o": (1, 31), "driver": (LEAST_DRIVER,)}
@@ -56,7 +41,7 @@ def connect(api: Api) -> None:
 
 
 def uses_kserve(api: Api, settings: KubernetesSettings) -> bool:
-    installed = settings.engines != "deployment" and api.serves(INFERENCE_SERVICES)
+    installed = settings.engines != "deployment" and api.serves(Kind.INFERENCE_SERVICES)
     if settings.engines == "kserve" and not installed:
         raise PlatformFault('KServe is not installed. Install it, or set engines = "auto" under [kubernetes].')
     return installed
@@ -97,7 +82,7 @@ def _permissions(api: Api) -> Iterator[Finding]:
 def _may(api: Api, verb: str, kind: Kind, below: str) -> bool:
     asked = {"verb": verb, "group": kind.group, "resource": kind.plural, "subresource": below}
     asked |= {} if kind in CLUSTER_WIDE else {"namespace": api.namespace}
-    review = api.request("POST", api.path(ACCESS_REVIEWS), body={"spec": {"resourceAttributes": asked}})
+    review = api.request("POST", api.path(Kind.ACCESS_REVIEWS), body={"spec": {"resourceAttributes": asked}})
     return bool(review["status"]["allowed"])
 
 
@@ -109,17 +94,17 @@ def _dry_run(
 
     spec = EngineSpec("doctor", server, "", unneeded, unneeded, "doctor", EngineSettings())
     image = settings.arena_image or f"engine@sha256:{'0' * 64}"
-    pod = manifests.pod_spec(spec, settings, manifests.Images(image, image))
+    pod = manifests.pod_spec(spec, settings, image, image)
     # KServe makes a Deployment too, and only that shows whether the volume is kept.
     for kserve in {False, uses_kserve(api, settings)}:
         for kind, body in manifests.objects(pod, labels, spec.owner, kserve=kserve):
             try:
                 kept = api.create(kind, body, dry_run=True)
             except ApiFault as fault:
-                if kind != INFERENCE_SERVICES or " cannot create " in str(fault):
+                if kind != Kind.INFERENCE_SERVICES or " cannot create " in str(fault):
                     raise
                 return str(fault), _KSERVE_FIX
-            if kind == DEPLOYMENTS and not diagnosis.has_weights(kept["spec"]["template"]["spec"]):
+            if kind == Kind.DEPLOYMENTS and not diagnosis.has_weights(kept["spec"]["template"]["spec"]):
                 return diagnosis.NO_IMAGE_VOLUMES, f"{diagnosis.IMAGE_VOLUMES_FIX}."
     return "accepted, with its image volume", None
 
@@ -128,7 +113,7 @@ def egress(api: Api, labels: Mapping[str, str]) -> tuple[str, str | None]:
     """Policies add up, so one that allows anything undoes one that denies all."""
     ruling = {
         policy["metadata"]["name"]: policy["spec"].get("egress")
-        for policy in api.every(NETWORK_POLICIES, {})
+        for policy in api.every(Kind.NETWORK_POLICIES, {})
         if "Egress" in policy["spec"]["policyTypes"] and _selects(policy["spec"].get("podSelector", {}), labels)
     }
     if allowing := [name for name, rules in ruling.items() if rules]:
@@ -152,7 +137,8 @@ def _gpus(node: Object, settings: KubernetesSettings) -> int:
 
 
 def _gpu_nodes(api: Api, settings: KubernetesSettings) -> list[Object]:
-    return [n for n in api.every(NODES, settings.node_selector) if _gpus(n, settings) and diagnosis.holds(n, "Ready")]
+    nodes = api.every(Kind.NODES, settings.node_selector)
+    return [node for node in nodes if _gpus(node, settings) and diagnosis.holds(node, "Ready")]
 
 
 def _upgrade(versions: Mapping[str, str]) -> str | None:

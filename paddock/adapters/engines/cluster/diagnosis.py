@@ -1,12 +1,10 @@
 """What a pod's state says: whether its engine ended, why, and whose fault that is."""
 
 import re
-from typing import NamedTuple
 
 from paddock.adapters.engines.cluster.api import Object
 from paddock.adapters.engines.cluster.manifests import CONTAINER, WEIGHTS
-from paddock.adapters.engines.engine import EngineFailure
-from paddock.domain.errors import PaddockError, PlatformFault
+from paddock.adapters.engines.engine import Ending
 
 NO_IMAGE_VOLUMES = "the API server drops image volumes, on which the weights arrive"
 IMAGE_VOLUMES_FIX = "Turn on the feature gate ImageVolume on the API server and on the GPU nodes' kubelets"
@@ -22,18 +20,6 @@ _DISRUPTIONS = {
     "DeletionByTaintManager": "its node was lost or tainted",
     "DeletionByPodGC": "its node was lost",
 }
-
-
-class Ending(NamedTuple):
-    """`cause` never quotes the engine. Only an ending that is its `own` counts against a submitter."""
-
-    cause: str
-    own: bool = False
-
-    def error(self, owner: str) -> PaddockError:
-        if self.own:
-            return EngineFailure(self.cause)
-        return PlatformFault(f"The engine of {owner} ended early: {self.cause.rstrip('.')}.")
 
 
 def ending(pod: Object | None, node_lost: bool = False) -> Ending | None:

@@ -5,18 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from paddock.adapters.engines.cluster import checks, manifests
-from paddock.adapters.engines.cluster.api import (
-    DEPLOYMENTS,
-    INFERENCE_SERVICES,
-    NODES,
-    PODS,
-    SERVICES,
-    Api,
-    Kind,
-    Object,
-)
-from paddock.adapters.engines.cluster.arrival import Arrival
-from paddock.adapters.engines.cluster.engine import ClusterEngine, keeper_of, on_lost_node
+from paddock.adapters.engines.cluster.api import Api, Kind, Object
+from paddock.adapters.engines.cluster.engine import Arrival, ClusterEngine, keeper_of, on_lost_node
 from paddock.adapters.engines.cluster.manifests import ENGINE, GUEST_ON, HOME
 from paddock.adapters.engines.engine import EngineFailure
 from paddock.adapters.engines.launcher import EngineSpec, FailedStart, Launcher, NoPlace, await_answer
@@ -60,12 +50,6 @@ class ClusterLauncher(Launcher):
 
     def examine(self) -> list[checks.Finding]:
         return checks.examine(self._api, next(iter(self._servers.values())), self._settings, self._home_id)
-
-    def ending(self, owner: str) -> str | None:
-        for lease in self._leases():
-            if lease.owner == owner and lease.keeper and (ending := self._engine(lease, 0).ending()):
-                return ending.cause
-        return None
 
     def _engine(self, lease: Lease, request_timeout_s: float) -> ClusterEngine:
         return ClusterEngine(lease, request_timeout_s, server=self._servers[lease.server], api=self._api)
@@ -111,13 +95,13 @@ class ClusterLauncher(Launcher):
     def _apply(self, spec: EngineSpec, labels: Mapping[str, str]) -> None:
         kserve = checks.uses_kserve(self._api, self._settings)
         weights = self._registry.push_files(spec.model, weights_tag(spec.model_key))
-        images = manifests.Images(self._registry.reference(spec.image_digest), self._registry.reference(weights))
-        pod = manifests.pod_spec(spec, self._settings, images)
+        engine_image, weights_image = self._registry.reference(spec.image_digest), self._registry.reference(weights)
+        pod = manifests.pod_spec(spec, self._settings, engine_image, weights_image)
         for kind, body in manifests.objects(pod, labels, spec.owner, kserve=kserve):
             self._api.create(kind, body)
 
     def _note_placement(self, lease: Lease, spec: EngineSpec, node: str) -> Lease:
-        if (found := self._api.get(NODES, node)) is None:
+        if (found := self._api.get(Kind.NODES, node)) is None:
             raise PlatformFault(f"The engine of {spec.owner} ended early: its node {node} was lost.")
         model = found["metadata"].get("labels", {}).get(self._settings.gpu_model_label)
         if (wanted := spec.beside) and (wanted.node not in (None, node) or wanted.gpu_model not in (None, model)):
@@ -134,7 +118,7 @@ class ClusterLauncher(Launcher):
             owners = self._objects(labels)
             for kind, each in owners:
                 self._delete(kind, each)
-            pods = self._api.every(PODS, labels)
+            pods = self._api.every(Kind.PODS, labels)
             if not owners and not pods:
                 return
             # Nothing confirms the end of a pod on a lost node. It keeps its GPUs, so no engine is put beside it.
@@ -164,7 +148,7 @@ class ClusterLauncher(Launcher):
 
     def _objects(self, labels: Mapping[str, str]) -> list[tuple[Kind, Object]]:
         """Of both sorts of engine, since the setting may have changed since one was started."""
-        kinds = (INFERENCE_SERVICES, DEPLOYMENTS, SERVICES)
+        kinds = (Kind.INFERENCE_SERVICES, Kind.DEPLOYMENTS, Kind.SERVICES)
         return [(kind, each) for kind in kinds for each in self._api.every(kind, labels)]
 
     def _delete(self, kind: Kind, thing: Object) -> None:

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from paddock.adapters.engines import preludes
-from paddock.adapters.engines.cluster.api import DEPLOYMENTS, INFERENCE_SERVICES, SERVICES, Kind, Object
-from paddock.adapters.engines.launcher import ENVIRONMENT, EngineSpec, compiler_variables
+from paddock.adapters.engines.cluster.api import Kind, Object
+from paddock.adapters.engines.launcher import ENVIRONMENT, EngineSpec
 from paddock.adapters.engines.server import CACHE
 from paddock.adapters.settings import KubernetesSettings
 
@@ -20,11 +19,6 @@ _CACHE, _SEED = Path("/tmp", CACHE), Path("/cache")
 _USER = {"runAsNonRoot": True, "runAsUser": 2000, "runAsGroup": 0}
 
 
-class Images(NamedTuple):
-    engine: str
-    weights: str
-
-
 def labels_of(home_id: str, engine_id: str, guest_on: str | None) -> dict[str, str]:
     return {HOME: home_id, ENGINE: engine_id, **({GUEST_ON: guest_on} if guest_on else {})}
 
@@ -32,15 +26,15 @@ def labels_of(home_id: str, engine_id: str, guest_on: str | None) -> dict[str, s
 def objects(pod: Object, labels: Mapping[str, str], owner: str, *, kserve: bool) -> list[tuple[Kind, Object]]:
     metadata = {"name": f"engine-{labels[ENGINE]}", "labels": dict(labels), "annotations": {"paddock/owner": owner}}
     if kserve:
-        return [(INFERENCE_SERVICES, _inference_service(metadata, pod))]
-    return [(DEPLOYMENTS, _deployment(metadata, pod)), (SERVICES, _service(metadata, pod))]
+        return [(Kind.INFERENCE_SERVICES, _inference_service(metadata, pod))]
+    return [(Kind.DEPLOYMENTS, _deployment(metadata, pod)), (Kind.SERVICES, _service(metadata, pod))]
 
 
-def pod_spec(spec: EngineSpec, settings: KubernetesSettings, images: Images) -> Object:
+def pod_spec(spec: EngineSpec, settings: KubernetesSettings, engine_image: str, weights_image: str) -> Object:
     pod: Object = {
-        "containers": [_container(spec, settings, images.engine)],
+        "containers": [_container(spec, settings, engine_image)],
         "volumes": [
-            {"name": WEIGHTS, "image": {"reference": images.weights, "pullPolicy": "IfNotPresent"}},
+            {"name": WEIGHTS, "image": {"reference": weights_image, "pullPolicy": "IfNotPresent"}},
             {"name": "scratch", "emptyDir": {"sizeLimit": settings.scratch}},
             {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": _times(settings.shared_memory, spec)}},
         ],
@@ -52,7 +46,7 @@ def pod_spec(spec: EngineSpec, settings: KubernetesSettings, images: Images) -> 
         "dnsConfig": {"nameservers": ["127.0.0.1"]},
         "terminationGracePeriodSeconds": 5,
         "nodeSelector": dict(settings.node_selector),
-        "tolerations": tolerations(settings),
+        "tolerations": [each.model_dump(exclude_none=True) for each in settings.tolerations],
         "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
     }
     if _has_cache(spec, settings):
@@ -68,17 +62,12 @@ def pod_spec(spec: EngineSpec, settings: KubernetesSettings, images: Images) -> 
     return pod
 
 
-def tolerations(settings: KubernetesSettings) -> list[dict[str, Any]]:
-    return [each.model_dump(exclude_none=True) for each in settings.tolerations]
-
-
 def _container(spec: EngineSpec, settings: KubernetesSettings, image: str) -> Object:
     # The kubelet expands $(NAME) in a command or a variable, and reads $$ as $.
     escaped = spec.settings.but(flags=tuple(flag.replace("$", "$$") for flag in spec.settings.flags))
     arguments = spec.server.arguments(escaped, Path(MODEL), ("$(POD_IP)", settings.port), on_gpus=True)
     # KServe refuses PYTHONPATH here, so an image that needs one sets it itself.
-    environment = {**ENVIRONMENT, "HOME": "/tmp", **spec.server.environment(spec.settings, on_gpus=True)}
-    environment |= compiler_variables(spec.settings, _CACHE)
+    environment = {**ENVIRONMENT, "HOME": "/tmp", **spec.variables(_CACHE, on_gpus=True)}
     environment |= {name: value.replace("$", "$$") for name, value in spec.settings.environment.items()}
     command = preludes.probing(["python3", "-m", *arguments], spec.probe, must_be_blocked=spec.runs_outside_code)
     cache = []
