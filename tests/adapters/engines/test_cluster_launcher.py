@@ -128,12 +128,13 @@ def test_a_pod_that_is_taken_away_is_the_platforms_fault(platform, kubernetes, k
         engine.complete([1], 2)
 
 
-def test_a_failed_request_on_a_lost_node_is_the_platforms_fault(platform, kubernetes, one_script):
+@pytest.mark.parametrize("fail", [lambda e: e.complete([1], 2), lambda e: e.raise_if_ending()], ids=["timed", "audit"])
+def test_a_failed_request_on_a_lost_node_is_the_platforms_fault(platform, kubernetes, one_script, fail):
     engine = platform.engines.start(one_script(platform, "serve(1)", request_timeout_s=1))
     lost = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
     kubernetes.patch(f"/api/v1/nodes/{engine.placement.node}/status", lost).raise_for_status()
     with pytest.raises(PlatformFault, match="was lost"):
-        engine.complete([1], 2)
+        fail(engine)
     lost["status"]["conditions"][0]["status"] = "True"
     kubernetes.patch(f"/api/v1/nodes/{engine.placement.node}/status", lost)
 

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 from paddock.adapters.engines.cluster import diagnosis
 from paddock.adapters.engines.cluster.api import Api, ApiFault, Kind, Object, Watch
 from paddock.adapters.engines.cluster.manifests import CONTAINER
-from paddock.adapters.engines.engine import Ending, Engine, EngineFailure, FailedRequest
+from paddock.adapters.engines.engine import Ending, Engine, EngineFailure
 from paddock.adapters.engines.launcher import NoPlace
 from paddock.domain.errors import PlatformFault
 
@@ -48,7 +48,7 @@ class ClusterEngine(Engine):
         # The pods of a lost node are marked as not ready, so the node of one that is ready need not be read.
         return diagnosis.ending(pod, bool(pod and not diagnosis.holds(pod, "Ready") and on_lost_node(self.api, pod)))
 
-    def await_cause(self) -> None:
+    def raise_if_ending(self) -> None:
         """Raises what lies behind a failure, if anything does. A request fails sooner than Kubernetes learns why."""
         started = time.monotonic()
         self.raise_if_ended()
@@ -59,10 +59,6 @@ class ClusterEngine(Engine):
             self.raise_if_ended()
         if (pod := self._pod()) and on_lost_node(self.api, pod):
             raise Ending(f"its node {self.lease.node} was lost").error(self.lease.owner)
-
-    def raise_failed(self, error: str) -> NoReturn:
-        self.await_cause()
-        raise FailedRequest(error)
 
     @property
     def is_ready(self) -> bool:

@@ -161,7 +161,7 @@ class ClusterLauncher(Launcher):
 
 def _failed_start(engine: ClusterEngine, failure: EngineFailure) -> FailedStart:
     try:
-        engine.await_cause()
+        engine.raise_if_ending()
     except EngineFailure as behind:
         failure = behind
     # What follows the colon of a failed request is the engine's own text.
