@@ -30,7 +30,7 @@ def table_asset(
         return Report({**counts, "revision": revision, "top": preview(platform, key)})
 
     def write_stale(platform: Platform) -> Iterator[tuple[str, Report]]:
-        keys = (partition.removeprefix(prefix) for partition in publish(platform, name).partitions)
+        keys = (partition.removeprefix(prefix) for partition in publish(platform, name))
         return ((key, report(platform, key)) for key in keys)
 
     @step(

@@ -101,7 +101,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         store, result = WeightStore(cache, ObjectStore(Path(scratch))), Path(scratch) / "result.json"
         architectures = supported_architectures(source)
-        original = store.fetch(arguments.model, "main", architectures=architectures, max_parameters=10**12).checkpoint
+        original = store.store(store.survey(arguments.model, "main", architectures)).checkpoint
         started = time.monotonic()
         quantized = quantize(store, runtime, original, sandboxed=sandbox_problem() is None)
         seconds = time.monotonic() - started

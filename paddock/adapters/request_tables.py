@@ -179,7 +179,7 @@ class RequestTableBuilder:
         if self._is_paced:
             advice = "Nothing says in which unit. Give --time-unit s, ms, us or ns, or workload.time_unit in a manifest"
             cells.refuse("timestamp", kept & self.clock.in_doubt(times), advice)
-        return times / self.clock.per_second
+        return np.asarray(times / self.clock.per_second)
 
     def _add_blocks(self, cells: _Cells, rows: NDArray[np.void], lengths: NDArray[Any], kept: NDArray[Any]) -> None:
         sizes = np.full(len(rows), float((cells.format and cells.format.block_size) or USUAL_BLOCK))

@@ -123,7 +123,7 @@ def test_the_inbox_sets_a_refused_file_aside_with_its_cause(either, monkeypatch)
     for name in ("nowhere/é.patch", "b.patch.part"):
         overwrite(platform, f"objects/inbox/{name}", b"text")
     assert [[file.name for file in files] for files in inbox.waiting_files(platform)] == [["nowhere/é.patch"]]
-    assert inbox.collect(platform) == [] and [file.name for file in platform.inbox.listing()] == ["b.patch.part"]
+    assert inbox.take_files(platform)[0] == [] and [file.name for file in platform.inbox.listing()] == ["b.patch.part"]
     if isinstance(platform.inbox, BucketInbox):
         kept = [platform.bucket.get(each.name) for each in platform.bucket.listing("objects/inbox-refused/")]
     else:

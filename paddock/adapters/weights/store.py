@@ -15,22 +15,18 @@ from paddock.adapters.objects import ObjectStore
 from paddock.adapters.weights.architectures import Architectures
 from paddock.adapters.weights.config import SCHEME_FILES, Config, read_scheme
 from paddock.adapters.weights.footprint import read_footprint
-from paddock.adapters.weights.origin import FolderOrigin, HubOrigin, Origin
+from paddock.adapters.weights.origin import FolderOrigin, HubOrigin
 from paddock.adapters.weights.recipe import choose_recipe
 from paddock.adapters.weights.shards import read_shards
 from paddock.adapters.weights.tokenizer import TOKENIZER_FILES, read_tokenizer
 from paddock.domain.arena.checkpoint import Checkpoint, digest_of
 from paddock.domain.arena.tensors import Tensor, count_parameters
-from paddock.domain.errors import Refused
 from paddock.domain.memory import Footprint
 
 _SETTINGS_FILES = {
     *(CONFIG, "generation_config.json", *SCHEME_FILES, *TOKENIZER_FILES),
     *("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json"),
 }
-# Float32, stored twice. Without a bound on bytes, tensors named like buffers could fill the disk uncounted.
-_MOST_BYTES_PER_PARAMETER = 8
-_ROOM_FOR_BUFFERS = 2**28
 
 
 @dataclass(frozen=True)
@@ -71,23 +67,19 @@ class WeightStore:
         self.objects = objects
         self._hub, self._public_hub = Hub(cache, endpoint), Hub(cache, endpoint, anonymous=True)
 
-    def fetch(
-        self, repo: str, revision: str, *, architectures: Architectures, max_parameters: int | None = None
-    ) -> Fetched:
-        """Checks and stores a model. `repo` is a name on the hub, or the absolute path of a folder."""
-        return self.store(self.survey(repo, revision, architectures, max_parameters))
-
     def survey(
         self,
         repo: str,
         revision: str,
         architectures: Architectures,
-        max_parameters: int | None = None,
         with_code: Collection[str] = (),
         *,
         anonymous: bool = False,
     ) -> Survey:
-        """Checks a model from its settings and its tensors' headers. Each REPO@COMMIT in `with_code` keeps its code."""
+        """Checks a model from its settings and its tensors' headers. Each REPO@COMMIT in `with_code` keeps its code.
+
+        `repo` is a name on the hub, or the absolute path of a folder.
+        """
         hub = self._public_hub if anonymous else self._hub
         commit = None if Path(repo).is_absolute() else hub.pin(repo, revision)
         origin = self._on_the_hub(hub, repo, commit) if commit else FolderOrigin(weights_in(Path(repo)))
@@ -97,8 +89,6 @@ class WeightStore:
         labels = config.labels if kind == "classify" else ()
         scheme, shards = read_scheme(origin, config), read_shards(origin)
         num_parameters = count_parameters(shards.tensors, tied=config.tied, packings=scheme.packings)
-        if max_parameters is not None:
-            _check_size(origin, num_parameters, sum(origin.sizes[file] for file in shards.files), max_parameters)
         has_chat_template, special_tokens = read_tokenizer(origin, remote_code=remote_code)
         code = {file for file in origin.sizes if remote_code and any(fnmatch(file, pattern) for pattern in CODE)}
         settings = sorted(_SETTINGS_FILES & origin.sizes.keys() | code)
@@ -175,15 +165,3 @@ class WeightStore:
 
     def _on_the_hub(self, hub: Hub, repo: str, commit: str) -> HubOrigin:
         return HubOrigin(hub, repo, commit, self.cache / "downloads", self.objects)
-
-
-def _check_size(origin: Origin, num_parameters: int, size_bytes: int, max_parameters: int) -> None:
-    if num_parameters > max_parameters:
-        found, limit = f"it has {num_parameters:,} parameters", f"{max_parameters:,}"
-    elif size_bytes > (most_bytes := max_parameters * _MOST_BYTES_PER_PARAMETER + _ROOM_FOR_BUFFERS):
-        found, limit = f"its tensors take {size_bytes:,} bytes", f"{most_bytes:,}"
-    else:
-        return
-    raise Refused(
-        f"{origin.name} is too large for the device: {found}, and the limit is {limit}. Submit a smaller model."
-    )

@@ -42,4 +42,4 @@ class Clock:
             return (times / self.per_second <= _EARLIEST_S) | (times / self.per_second >= _LATEST_S)
         if self._rule == "whole":
             return np.not_equal(times % 1, 0)
-        return np.not_equal(times, self._first) if self._rule == "first" else np.zeros(len(times), bool)
+        return np.asarray(times != self._first) if self._rule == "first" else np.zeros(len(times), bool)

@@ -35,11 +35,6 @@ def waiting_files(platform: Platform) -> list[list[Dropped]]:
     ]
 
 
-def collect(platform: Platform) -> list[Patch]:
-    """Submits the files that have stopped changing, and returns the patches that are new."""
-    return take_files(platform)[0]
-
-
 def has_settled_files(platform: Platform) -> bool:
     return any(files[0].settled for files in waiting_files(platform))
 

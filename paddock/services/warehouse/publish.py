@@ -1,7 +1,6 @@
 """Brings the warehouse up to date with the ledger."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 from pydantic import BaseModel
 
@@ -46,14 +45,8 @@ _SOURCES: dict[str, dict[str, Callable[[Platform, str], Iterable[BaseModel]]]] =
 _OWN_WRITERS = {"battles": append_battles, "rating_history": append_history, "voters": write_voters}
 
 
-@dataclass(frozen=True)
-class Published:
-    rows: int
-    partitions: list[str]
-
-
-def publish(platform: Platform, name: str, partition: str | None = None) -> Published:
-    """Writes one partition of the table anew, or else those that are stale."""
+def publish(platform: Platform, name: str, partition: str | None = None) -> list[str]:
+    """Writes one partition of the table anew, or else those that are stale. Returns those that it wrote."""
     warehouse, stale = warehouse_of(platform), stale_partitions(platform, name)
     wanted = list(stale) if partition is None else [partition]
     for each in wanted:
@@ -63,7 +56,7 @@ def publish(platform: Platform, name: str, partition: str | None = None) -> Publ
     with platform.ledger.write() as db:
         for each in stale.keys() & wanted:
             publication.mark_published(db, name, each, stale[each])
-    return Published(warehouse.row_count(TABLES[name]), sorted(wanted))
+    return sorted(wanted)
 
 
 def rows_and_revision(platform: Platform, name: str, partition: str) -> tuple[int, int]:

@@ -155,8 +155,8 @@ def store(store_in):
 
 @pytest.fixture
 def fetch(store):
-    def fetch(repo="owner/model", revision="main", max_parameters=10**6, store=store):
-        return store.fetch(repo, revision, architectures=ARCHITECTURES, max_parameters=max_parameters)
+    def fetch(repo="owner/model", revision="main", store=store):
+        return store.store(store.survey(repo, revision, ARCHITECTURES))
 
     return fetch
 

@@ -4,6 +4,7 @@ import pytest
 
 from paddock.adapters.weights.architectures import Architectures
 from paddock.domain.errors import PlatformFault, Refused
+from tests.adapters.weights.conftest import ARCHITECTURES
 
 REPO = "owner/model"
 
@@ -65,14 +66,13 @@ def test_consolidated_weights_beside_shards_are_neither_counted_nor_downloaded(h
 
 
 @pytest.mark.parametrize("ignores_ranges", [False, True])
-def test_a_model_too_large_is_refused_from_its_header_with_both_figures(hub, model, fetch, ignores_ranges):
+def test_a_models_size_is_known_from_its_header_before_its_tensors_are_fetched(hub, model, store, ignores_ranges):
     model.tensors("model.safetensors", {f"layers.{number}.weight": (10,) for number in range(2000)})
     hub.ignores_ranges = ignores_ranges
     hub.publish(REPO, model)
-    with pytest.raises(Refused, match="too large for the device: it has 20,000 parameters, and the limit is 19,999"):
-        fetch(max_parameters=19_999)
-    assert hub.downloaded == ["config.json"]
-    assert fetch(max_parameters=20_000).checkpoint.num_parameters == 20_000
+    found = store.survey(REPO, "main", ARCHITECTURES).checkpoint
+    assert (found.num_parameters, found.footprint.floats) == (20_000, 20_000)
+    assert not tensors_downloaded(hub)
 
 
 FAULTS = {

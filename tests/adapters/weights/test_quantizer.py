@@ -75,8 +75,8 @@ def test_a_real_model_becomes_a_w4a16_checkpoint_with_all_its_parameters(cache, 
     runtime, objects = CpuRuntime(cache, RELEASES, baseline), ObjectStore(tmp_path / "objects")
     runtime.install(source)
     installed = sorted(runtime.packages.iterdir())
-    limits = {"architectures": supported_architectures(source), "max_parameters": 10**9}
-    original = WeightStore(cache, objects).fetch("HuggingFaceTB/SmolLM2-135M-Instruct", "main", **limits).checkpoint
+    shared, known = WeightStore(cache, objects), supported_architectures(source)
+    original = shared.store(shared.survey("HuggingFaceTB/SmolLM2-135M-Instruct", "main", known)).checkpoint
     # With a cache of its own, the quantiser is installed and run each time.
     store = WeightStore(tmp_path / "cache", objects)
 
@@ -87,7 +87,7 @@ def test_a_real_model_becomes_a_w4a16_checkpoint_with_all_its_parameters(cache, 
     assert (group["weights"]["num_bits"], group["weights"]["group_size"]) == (4, 64)
     assert (quantized.quantization, quantized.num_parameters) == ("w4a16", 134_515_008)
     assert quantized.size_bytes < original.size_bytes / 2
-    resubmitted = store.fetch(str(folder), "main", **limits).checkpoint
+    resubmitted = store.store(store.survey(str(folder), "main", known)).checkpoint
     assert resubmitted.model_copy(update={"repo": original.repo, "revision": original.revision}) == quantized
     assert sorted(runtime.packages.iterdir()) == installed
 

@@ -18,7 +18,7 @@ from paddock.domain.errors import PlatformFault, Refused
 )
 def test_real_models_are_described_rightly(cache, source, tmp_path, repo, facts, token):
     store, architectures = WeightStore(cache, ObjectStore(tmp_path)), supported_architectures(source)
-    it = store.fetch(repo, "main", architectures=architectures, max_parameters=10**9).checkpoint
+    it = store.store(store.survey(repo, "main", architectures)).checkpoint
     assert (it.num_parameters, it.kind, it.max_positions, it.kv_bytes_per_token, it.has_chat_template) == facts
     assert token in it.special_tokens
     assert len(it.revision) == 40

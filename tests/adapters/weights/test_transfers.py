@@ -32,7 +32,7 @@ def reads(hub, model):
 
 
 def test_on_one_machine_paddock_reads_a_models_tensors_once(reads, fetch, store, hub, tmp_path):
-    assert reads(lambda: store.folder(fetch(max_parameters=SIZE).checkpoint)) == 1
+    assert reads(lambda: store.folder(fetch().checkpoint)) == 1
     campaigns = Hub(tmp_path / "other", hub.url)
     commit = campaigns.pin(REPO, "main")
     assert reads(lambda: [store.footprint(REPO, commit), *(campaigns.weights(REPO, commit) for _ in "12")]) == 1
@@ -47,9 +47,9 @@ def test_in_a_cluster_they_are_read_twice_and_reach_the_registry_alone(reads, fe
     (registry := (platform := worker()).registry).check()
     platform.check()
     first, fetched = pod("first"), []
-    assert reads(lambda: fetched.append(fetch(max_parameters=SIZE, store=first))) == 2
+    assert reads(lambda: fetched.append(fetch(store=first))) == 2
     assert max(each.size for each in platform.bucket.listing("objects/")) < SIZE / 100
-    assert fetch(max_parameters=SIZE, store=pod("second")).transferred_bytes < SIZE / 100
+    assert fetch(store=pod("second")).transferred_bytes < SIZE / 100
     registry.unpack(registry.push_files(None, weights_tag(fetched[0].checkpoint.digest)), tmp_path / "node")
     assert {file.name: file.read_bytes() for file in (tmp_path / "node").iterdir()} == model
 

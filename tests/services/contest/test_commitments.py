@@ -111,7 +111,7 @@ def test_a_watcher_submits_through_the_inbox_and_blocks_set_the_order(contest, c
         (contest.inbox.folder / f"{number}.patch.commitment.json").write_text(json.dumps(signed))
         assert inbox.waiting_files(contest) == []
         (contest.inbox.folder / f"{number}.patch").write_bytes(patch(number).data)
-        inbox.collect(contest)
+        inbox.take_files(contest)
 
     assert [row.submitter for row in contest_leaderboard(contest, "demo")] == [ADA.address, BO.address]
     [reason] = (contest.objects.root / "inbox-refused").rglob("reason.txt")
