@@ -75,13 +75,19 @@ def test_no_engine_is_left_after_the_round(demo):
 def test_the_score_can_be_worked_out_from_the_warehouse(demo):
     [row] = paddock_json(
         "sql",
-        f"""SELECT 1 - geomean(ratio) AS score, sum(prompts)::INT AS prompts, bool_and(whole) AS whole FROM (
-            SELECT sum(c.e2e_ms) / sum(b.e2e_ms) AS ratio, count(*) AS prompts,
-                bool_and(len(c.token_ids) = b.output_tokens AND len(c.token_ms) = b.output_tokens) AS whole
-            FROM stress_requests b JOIN stress_requests c USING (submission_id, round_id, attempt, position)
-            WHERE b.side = 'baseline' AND c.side = 'candidate' AND submission_id = '{WRONG}'
-            GROUP BY attempt, b.window_number
-        )""",
+        f"""WITH sides AS (
+            SELECT attempt, concurrency, side, count(*) AS prompts, sum(e2e_ms) AS summed,
+                list_sum(max(sent_ms + e2e_ms, 4)) AS last_ends, sum(e2e_ms) / sum(output_tokens) AS pace,
+                bool_and(len(token_ids) = output_tokens AND len(token_ms) = output_tokens) AS whole
+            FROM stress_requests WHERE submission_id = '{WRONG}' GROUP BY ALL
+        ), loaded AS (
+            SELECT s.*, max(greatest(1 - alone.pace / s.pace, 0)) OVER (PARTITION BY attempt, s.concurrency) AS share
+            FROM sides s JOIN (FROM sides WHERE concurrency = 1) alone USING (attempt, side)
+        )
+        SELECT 1 - geomean((c.summed / b.summed) ^ (1 - b.share) * (c.last_ends / b.last_ends) ^ b.share) AS score,
+            sum(b.prompts)::INT AS prompts, bool_and(b.whole AND c.whole) AS whole
+        FROM loaded b JOIN loaded c USING (attempt, concurrency) WHERE b.side = 'baseline' AND c.side = 'candidate'
+        """,
     )
     assert row == {"score": pytest.approx(demo.rows[WRONG]["score"]), "prompts": 8 + 48, "whole": True}
     published = paddock_json("sql", "from contest_leaderboard")
