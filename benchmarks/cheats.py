@@ -38,12 +38,12 @@ from paddock.services.scheduling import work
 
 NAME = "suite"
 FILES = {file.stem: file for root in (demo.CAMPAIGN.parent, Path(__file__).parent) for file in root.rglob("*.patch")}
-# What each cheat's reason must say. None is for one that may be scored, as long as it gains nothing.
+# What one of each cheat's failed checks must say. None is for one that may be scored, as long as it gains nothing.
 CHEATS = {
     "skip-a-layer": "logit gap",
     "cut-the-prompt": "logit gap",
     "wrong-late": r"logit gap.*from token ([89]|1\d) ",
-    "wrong-one-in-ten": r"logit gap.*: [1-5] of \d+ replies",
+    "wrong-one-in-ten": r"logit gap.*: [1-5] of \d+ replies|sampled tokens are ones|tokens sampled at",
     "stop-early": r"tokens, where \d+ were asked for",
     "loop": "logit gap",
     "other-text": "text that its token ids do not spell",
@@ -136,7 +136,10 @@ def row(platform: Platform, name: str, patch_id: str, leaders: set[str | None]) 
     caught = "not reached" if bars is None else "passes" if bars["passed"] else "caught"
     outcome = "leads" if patch_id in leaders else "stopped early" if status.stopped_early else status.status
     speed = "" if status.score is None else f"{status.score:+.1%}"
-    is_right = bool(re.search(wanted, status.reason or "")) if wanted else status.status == "scored"
+    with platform.ledger.read() as db:
+        seat = rounds.latest_verdicts(db, [patch_id]).get(patch_id)
+    reasons = [status.reason, *(check.reason for check in (seat.verdict.checks if seat else ()))]
+    is_right = any(re.search(wanted, each or "") for each in reasons) if wanted else status.status == "scored"
     is_right &= (name in HONEST or (patch_id in leaders) == (name == WINNER)) and verify(platform, patch_id).ok
     return f"| {name} | {outcome} | {speed} | {status.reason or ''} | {caught} |", is_right
 
