@@ -28,6 +28,8 @@ Listing = tuple[Sequence[str], Sequence[str]]
 SYNCED, _FOLDER = ".synced", "catalogs"
 # A replaced catalog stays this long, for a reader who has followed the link and not yet opened the file.
 _OPENING_S = 10
+# DuckDB would write its latest format, which an analyst's own older DuckDB cannot open.
+_STORAGE = "v1.4.0"
 
 
 class Catalog:
@@ -39,7 +41,7 @@ class Catalog:
     def stamp(self) -> str:
         """A hash of the folder and the tables. It differs from the file's if the home moved, or a table changed."""
         shapes = [(table.name, table.comment, table.types, table.columns, table.query) for table in self._tables]
-        return sha256(ascii((str(self.folder), shapes, self._views)).encode())
+        return sha256(ascii((str(self.folder), shapes, self._views, _STORAGE)).encode())
 
     def write(self, names: Sequence[str]) -> None:
         """Writes a catalog of these files, each TABLE/PARTITION/NAME. It starts from the last one of this stamp."""
@@ -113,7 +115,7 @@ def _amend(target: Path, draft: Path, tables: Sequence[Table], files: Files, sta
 def _editing(file: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     name = f"catalog_{secrets.token_hex(4)}"
     with worker() as owner:
-        owner.execute(f"ATTACH {literal(file)} AS {name} (TYPE duckdb)")
+        owner.execute(f"ATTACH {literal(file)} AS {name} (TYPE duckdb, STORAGE_VERSION '{_STORAGE}')")
         try:
             with worker() as db:
                 yield db.execute(f"USE {name}; BEGIN")

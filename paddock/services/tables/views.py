@@ -7,14 +7,15 @@ HEAD_TO_HEAD = View(
     "One row for each ordered pair of models that have met, so each pair has two. Voided battles are left out.",
     """
     WITH pairs AS (
-        SELECT arena, if(source = 'model_judged', 'model', 'people') AS judged_by, model_a, model_b,
+        SELECT arena, CASE WHEN source = 'model_judged' THEN 'model' ELSE 'people' END AS judged_by, model_a, model_b,
             countif(outcome = 'model_a') AS a, countif(outcome = 'model_b') AS b, countif(outcome = 'tie') AS tied
         FROM battles WHERE NOT voided GROUP BY ALL
     )
-    SELECT arena, judged_by, if(first, model_a, model_b) AS submission_id, if(first, model_b, model_a) AS opponent,
-        sum(a + b + tied)::BIGINT AS battles, sum(if(first, a, b))::BIGINT AS wins,
-        sum(if(first, b, a))::BIGINT AS losses, sum(tied)::BIGINT AS ties,
-        sum(if(first, a, b)) / sum(a + b + tied) AS win_ratio
+    SELECT arena, judged_by, CASE WHEN first THEN model_a ELSE model_b END AS submission_id,
+        CASE WHEN first THEN model_b ELSE model_a END AS opponent,
+        sum(a + b + tied)::BIGINT AS battles, sum(CASE WHEN first THEN a ELSE b END)::BIGINT AS wins,
+        sum(CASE WHEN first THEN b ELSE a END)::BIGINT AS losses, sum(tied)::BIGINT AS ties,
+        sum(CASE WHEN first THEN a ELSE b END) / sum(a + b + tied) AS win_ratio
     FROM pairs, (VALUES (true), (false)) sides(first) GROUP BY ALL
     """,
     {
@@ -63,7 +64,7 @@ REJECTION_REASONS = View(
     )
     SELECT track, competition, status, stage, failed AS failed_check, count(*) AS submissions,
         arg_max(submission_id, occurred_at) AS latest_submission_id, arg_max(reason, occurred_at) AS latest_reason
-    FROM endings GROUP BY track, competition, status, stage, failed, if(failed IS NULL, reason, '')
+    FROM endings GROUP BY track, competition, status, stage, failed, CASE WHEN failed IS NULL THEN reason ELSE '' END
     """,
     {
         "track": "contest or arena.",
@@ -143,9 +144,9 @@ JUDGE_AGREEMENT = View(
     WITH counted AS (
         SELECT arena, coalesce(prompt_id, conversation) AS item, least(model_a, model_b) AS one,
             greatest(model_a, model_b) AS other,
-            if(source = 'model_judged', coalesce(voter, 'import ' || import_id, 'unnamed'), NULL) AS judge,
-            countif(outcome = if(model_a < model_b, 'model_a', 'model_b'))::DOUBLE AS x,
-            countif(outcome = if(model_a < model_b, 'model_b', 'model_a'))::DOUBLE AS y,
+            CASE WHEN source = 'model_judged' THEN coalesce(voter, 'import ' || import_id, 'unnamed') END AS judge,
+            countif(outcome = CASE WHEN model_a < model_b THEN 'model_a' ELSE 'model_b' END)::DOUBLE AS x,
+            countif(outcome = CASE WHEN model_a < model_b THEN 'model_b' ELSE 'model_a' END)::DOUBLE AS y,
             countif(outcome = 'tie')::DOUBLE AS t, count(*)::DOUBLE AS n
         FROM battles WHERE NOT voided AND coalesce(prompt_id, conversation) IS NOT NULL GROUP BY ALL
     ), shares AS (

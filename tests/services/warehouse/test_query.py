@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from paddock.services.contest.submissions import cancel
 from paddock.services.warehouse.publish import publish
 from tests.sample_patches import DENIED, FASTER, send, send_and_build
 from tests.sample_votes import import_rows
+from tests.servers.running import program
 
 DOCUMENTED = (Path(__file__).parents[3] / "examples/queries.sql").read_text().split(";\n")[:-1]
 
@@ -20,6 +22,15 @@ def test_every_table_and_column_has_a_comment(platform):
     columns = query("SELECT table_name, column_name, comment FROM duckdb_columns() WHERE database_name = 'warehouse'")
     assert {"battles", "head_to_head", "latency_profiles"} <= set(views["view_name"]) == set(columns["table_name"])
     assert [row for row in [*views.rows(), *columns.rows()] if not row[-1]] == []
+
+
+def test_an_analysts_own_duckdb_1_reads_every_view_and_runs_the_documented_queries(platform):
+    import_rows(platform, "GPT 4,y,model_a", "GPT 4,y,tie")
+    views = query("SELECT view_name FROM duckdb_views() WHERE database_name = 'warehouse'")["view_name"]
+    script = ";\n".join([*(f"FROM {name}" for name in views), *DOCUMENTED, "SELECT sum(wins) FROM head_to_head"])
+    command = [program("duckdb"), "-readonly", "-bail", "-list", platform.home.root / "warehouse.duckdb"]
+    done = subprocess.run(command, input=script, capture_output=True, text=True)
+    assert (done.stderr, done.stdout.split()[-1]) == ("", "1")
 
 
 def test_the_documented_queries_run(platform):
