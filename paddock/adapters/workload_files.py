@@ -73,7 +73,8 @@ def _batches(file: WorkloadFile, encoding: str | None) -> Iterator[Batch]:
 
     if (suffix := file.path.suffix.lower()) == ".toml":
         settings = validate(Synthetic, read_toml(read_given(file.path, LONGEST_ROW), str(file)), str(file))
-        return in_batches(((number, row, 0) for number, row in enumerate(settings.rows(), 1)), str(file), "request")
+        rows = enumerate(settings.rows(), 1)
+        return in_batches(((number, row, len(str(row))) for number, row in rows), str(file), "request")
     batches = read_table(file.path, str(file), likeness, encoding=encoding)
     header = (first := next(batches)).header
     may_be_a_list = suffix == ".txt" and header and not file.columns
