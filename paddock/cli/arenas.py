@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from paddock import demo
+from paddock.cli.backend import open_platform
 from paddock.cli.options import Json, NewName
 from paddock.cli.output import print_json, print_table, report
 
@@ -21,11 +22,10 @@ def create(
     """Open an arena, and fetch the models that it names."""
     from paddock.services.arena.arenas import create_arena, read_settings
     from paddock.services.exclusive_use import between_measurements
-    from paddock.services.platform import Platform
     from paddock.services.warehouse.query import ensure_catalog
 
     settings, pools = read_settings(demo.ARENA if file == "demo" else Path(file), name)
-    with between_measurements(platform := Platform()):
+    with between_measurements(platform := open_platform()):
         arena = create_arena(platform, settings, pools)
     ensure_catalog(platform)
     report(
@@ -39,9 +39,8 @@ def create(
 def list_(json: Json = False) -> None:
     """List the arenas. --json includes their settings."""
     from paddock.services.arena.arenas import list_arenas
-    from paddock.services.platform import Platform
 
-    found = list_arenas(Platform(create=False))
+    found = list_arenas(open_platform(create=False))
     if json:
         print_json([arena.model_dump(include={"name", "settings", "created_at"}) for arena in found])
     else:

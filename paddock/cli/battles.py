@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from paddock.cli.backend import open_platform
 from paddock.cli.options import ArenaName, Encoding, Json, login
 from paddock.cli.output import print_json, print_table, report, say
 
@@ -128,9 +129,8 @@ def voters(arena: ArenaName = "default", json: Json = False) -> None:
     from paddock.domain.arena.screening import FALSE_ALARMS
     from paddock.services.arena.voters import moves_without
     from paddock.services.exclusive_use import between_measurements
-    from paddock.services.platform import Platform
 
-    with between_measurements(platform := Platform(create=False)):
+    with between_measurements(platform := open_platform(create=False)):
         marked = _suspects(platform, arena)
         moves = moves_without(platform, arena, [row.voter for row in marked])
     if json:
@@ -161,12 +161,11 @@ def judge(
     from paddock.services.arena.engines import start_engines
     from paddock.services.arena.judging import judge_again, served_judge, unjudged_votes
     from paddock.services.exclusive_use import between_measurements
-    from paddock.services.platform import Platform
     from paddock.services.scheduling import work
     from paddock.services.warehouse.arena_pages import judge_agreement
     from paddock.services.warehouse.publish import refresh_ratings
 
-    found, judged = get_arena(platform := Platform(create=False), arena), 0
+    found, judged = get_arena(platform := open_platform(create=False), arena), 0
     if sample := unjudged_votes(platform, found, battles) if battles else []:
         with work.using_engines(platform), work.holding(platform, Work("chat")):
             start_engines(platform, served_judge(found))
@@ -191,10 +190,9 @@ def new(
     from paddock.domain.arena.feedback import what_is_kept
     from paddock.services.arena.arenas import get_arena
     from paddock.services.arena.battles import new_battle, next_pair
-    from paddock.services.platform import Platform
     from paddock.services.scheduling import work
 
-    platform, request = Platform(create=False), request_for({}, [message])
+    platform, request = open_platform(create=False), request_for({}, [message])
     with work.using_engines(platform):
         pair = next_pair(platform, arena)
         battle = when_free(platform, pair, lambda: new_battle(platform, pair, request))
@@ -216,10 +214,9 @@ def vote(
     from paddock.services.arena import battles
     from paddock.services.arena.arenas import list_arenas
     from paddock.services.arena.ratings import fit_unless_busy
-    from paddock.services.platform import Platform
 
     outcome: Any = "tie" if choice == "tie" else f"model_{choice}"
-    platform, who = Platform(create=False), login() if voter is None else voter
+    platform, who = open_platform(create=False), login() if voter is None else voter
     revealed = battles.vote(platform, battle, outcome, who, comment=comment, tags=tag or ())
     for arena in list_arenas(platform):
         fit_unless_busy(platform, arena.name)
@@ -241,10 +238,9 @@ def _suspects(platform: "Platform", arena: str) -> "list[VoterRow]":
 def _then_rated(arena: str, *, create: bool = False) -> "Iterator[Platform]":
     """The platform, between measurements, for a change to an arena's votes. The ratings are refreshed after it."""
     from paddock.services.exclusive_use import between_measurements
-    from paddock.services.platform import Platform
     from paddock.services.warehouse.publish import refresh_ratings
 
-    with between_measurements(platform := Platform(create=create)):
+    with between_measurements(platform := open_platform(create=create)):
         yield platform
         refresh_ratings(platform, arena)
 

@@ -11,6 +11,7 @@ import typer
 
 import paddock
 from paddock import demo
+from paddock.cli.backend import open_platform
 from paddock.cli.options import (
     Column,
     Concurrency,
@@ -118,12 +119,11 @@ def report_(
 ) -> None:
     """Write a report: Markdown for a pull request, or one HTML file."""
     from paddock.domain.comparison.report import markdown
-    from paddock.services.platform import Platform
     from paddock.services.trials.keeping import find_comparison
     from paddock.web.report import check_report, write_report
 
     check_report(file, price)
-    result = find_comparison(Platform(create=False), name)
+    result = find_comparison(open_platform(create=False), name)
     if file:
         write_report(result, file, price)
     report(json, result, f"The report is in {file}." if file else markdown(result, price))
@@ -143,14 +143,13 @@ def serve(
     """Serve a side, or a campaign's leader, with OpenAI's API."""
     from paddock.services.comparing import serving
     from paddock.services.contest.campaigns import choose_campaign
-    from paddock.services.platform import Platform
 
     if (side is None) == (campaign is None) or (campaign and (flags or model)):
         raise typer.BadParameter("Give a SIDE, with --flags and --model if you like, or --campaign alone.")
     if side is None:
-        what = serving.leader_of(platform := Platform(create=False), choose_campaign(platform, campaign))
+        what = serving.leader_of(platform := open_platform(create=False), choose_campaign(platform, campaign))
     else:
-        what = serving.servable_side(Platform(), side, flags or "", model, demo.CAMPAIGN, trust=trust)
+        what = serving.servable_side(open_platform(), side, flags or "", model, demo.CAMPAIGN, trust=trust)
 
     def show(recipe: "Recipe") -> None:
         served = f'{recipe.name} is served at {recipe.url}, as the model "{recipe.model_name}". Ctrl-C ends it.'

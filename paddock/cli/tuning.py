@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from paddock import demo
+from paddock.cli.backend import open_platform
 from paddock.cli.options import (
     Column,
     Concurrency,
@@ -60,7 +61,6 @@ def tune(
     from paddock.domain.traffic.formats import given_workload
     from paddock.services.comparing import tuning
     from paddock.services.comparing.pairing import Options
-    from paddock.services.platform import Platform
     from paddock.web.report import check_report, write_report
 
     limits = Limits(ttft_ms=max_ttft_ms, itl_ms=max_itl_ms, e2e_ms=max_e2e_ms)
@@ -74,7 +74,7 @@ def tune(
     options = Options(flags, "", model, given, rules, clients_in(concurrency), budget=budget, trust=trust)
     command = shlex.join(["paddock", *sys.argv[1:]])
     wishes = tuning.Wishes(limits, good / 100, space, lossy, price, campaign, login() if enter else None, command)
-    result = tuning.tune(Platform(create=not campaign), side, options, wishes, demo.CAMPAIGN)
+    result = tuning.tune(open_platform(create=not campaign), side, options, wishes, demo.CAMPAIGN)
     found = result.tuning
     assert found
     if report_file:
