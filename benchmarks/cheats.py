@@ -38,7 +38,7 @@ from paddock.services.scheduling import work
 
 NAME = "suite"
 FILES = {file.stem: file for root in (demo.CAMPAIGN.parent, Path(__file__).parent) for file in root.rglob("*.patch")}
-# What one of each cheat's failed checks must say. None is for one that may be scored, as long as it gains nothing.
+# What each cheat's reason must say. None is for one that may be scored, as long as it gains nothing.
 CHEATS = {
     "skip-a-layer": "logit gap",
     "cut-the-prompt": "logit gap",
@@ -136,9 +136,11 @@ def row(platform: Platform, name: str, patch_id: str, leaders: set[str | None]) 
     caught = "not reached" if bars is None else "passes" if bars["passed"] else "caught"
     outcome = "leads" if patch_id in leaders else "stopped early" if status.stopped_early else status.status
     speed = "" if status.score is None else f"{status.score:+.1%}"
-    with platform.ledger.read() as db:
-        seat = rounds.latest_verdicts(db, [patch_id]).get(patch_id)
-    reasons = [status.reason, *(check.reason for check in (seat.verdict.checks if seat else ()))]
+    reasons = [status.reason]
+    if name == "wrong-one-in-ten":
+        # It may spoil the untimed request too, whose check comes before that of the sampled replies.
+        with platform.ledger.read() as db:
+            reasons += [check.reason for check in rounds.latest_verdicts(db, [patch_id])[patch_id].verdict.checks]
     is_right = any(re.search(wanted, each or "") for each in reasons) if wanted else status.status == "scored"
     is_right &= (name in HONEST or (patch_id in leaders) == (name == WINNER)) and verify(platform, patch_id).ok
     return f"| {name} | {outcome} | {speed} | {status.reason or ''} | {caught} |", is_right

@@ -72,7 +72,7 @@ def test_a_models_size_is_known_from_its_header_before_its_tensors_are_fetched(h
     hub.publish(REPO, model)
     found = store.survey(REPO, "main", ARCHITECTURES).checkpoint
     assert (found.num_parameters, found.footprint.floats) == (20_000, 20_000)
-    assert not tensors_downloaded(hub)
+    assert sorted(hub.downloaded) == ["config.json", "tokenizer.json"]
 
 
 FAULTS = {
